@@ -1,0 +1,71 @@
+/* Seals and opens batches of chunks, on CPU threads or on the GPU. Every call is safe from any thread. */
+#pragma once
+
+#include "crypto/keys.h"
+#include "crypto/suite.h"
+
+enum { DFS_MIN_CHUNK_SIZE = 4096, DFS_MAX_CHUNK_SIZE = 1 << 20 };
+
+/* All that is derived from the master key and one file's nonce. Tables are made on first use. */
+struct dfs_file_keys;
+
+DFS_MUST_CHECK int dfs_file_keys_new(struct dfs_file_keys **keys, const struct dfs_master_key *master,
+                                     const struct dfs_file_nonce *nonce);
+/* Wipes them. Accepts NULL. */
+void dfs_file_keys_free(struct dfs_file_keys *keys);
+
+/* Consecutive chunks of one file. All are full but the last, which holds at least one byte. */
+struct dfs_batch {
+    struct dfs_file_keys *keys;
+    uint8_t *out; /* Opening may work in place. Sealing may not: a failed GPU batch is redone from `in`. */
+    const uint8_t *in;
+    size_t len;
+    uint32_t chunk_size; /* A power of two. */
+    uint64_t first_chunk;
+
+    /* Sealing sets these three; opening reads them. */
+    enum dfs_suite_id suite;
+    struct dfs_nonce nonce; /* Chunk `first_chunk + k` uses `nonce + k`. */
+    uint8_t *tags;          /* dfs_suite_tags_len() for each chunk, packed. Sealing needs DFS_MAX_TAGS_LEN. */
+};
+
+enum dfs_engine_mode { DFS_ENGINE_AUTO, DFS_ENGINE_GPU, DFS_ENGINE_CPU };
+
+struct dfs_engine_options {
+    enum dfs_engine_mode mode;
+    unsigned threads; /* CPU threads on one batch, the caller's included; 0: one for each core. */
+    void (*warn)(const char *line); /* Hears of a GPU failure. May be NULL. */
+};
+
+struct dfs_engine_status {
+    enum dfs_engine_mode mode;
+    bool gpu_active;
+    char gpu[256];      /* The GPU's name if it is active, or else the reason for none. */
+    const char *vector; /* The CPU code in use, such as "avx2". */
+    uint64_t gpu_sealed, gpu_opened, cpu_sealed, cpu_opened; /* In bytes. */
+};
+
+struct dfs_engine;
+
+/* Starts threads and CUDA, so call it after any fork. With DFS_ENGINE_GPU and no GPU that passes its
+ * known-answer test, returns -ENODEV and puts the reason in `why`. */
+DFS_MUST_CHECK int dfs_engine_new(struct dfs_engine **engine, char *why, size_t why_len,
+                                  const struct dfs_engine_options *options);
+void dfs_engine_free(struct dfs_engine *engine);
+void dfs_engine_status(struct dfs_engine_status *status, struct dfs_engine *engine);
+
+/* "auto", "gpu" or "cpu". Parsing returns -EINVAL for any other word. */
+const char *dfs_engine_mode_name(enum dfs_engine_mode mode);
+DFS_MUST_CHECK int dfs_engine_mode_parse(enum dfs_engine_mode *mode, const char *name);
+
+/* Page-aligned memory that the GPU can reach directly and that core dumps and children never see. Batches
+ * may lie anywhere, but are fastest here. Release wipes it, and must come before dfs_engine_free(). */
+void *dfs_engine_alloc(struct dfs_engine *engine, size_t len);
+void dfs_engine_release(struct dfs_engine *engine, void *memory, size_t len);
+
+/* Draws a fresh nonce, picks the cipher's CPU or GPU suite, and seals. */
+DFS_MUST_CHECK int dfs_engine_seal(struct dfs_engine *engine, struct dfs_batch *batch,
+                                   const struct dfs_cipher *cipher);
+
+/* Verifies every tag. If any fails, returns -EBADMSG with all of `out` zeroed. */
+DFS_MUST_CHECK int dfs_engine_open(struct dfs_engine *engine, const struct dfs_batch *batch);

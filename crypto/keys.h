@@ -1,0 +1,37 @@
+/* Keys and nonces, each a type of its own so that swapping two cannot compile, and where they come from. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define DFS_MUST_CHECK __attribute__((warn_unused_result))
+
+enum { DFS_KEY_LEN = 32, DFS_FILE_NONCE_LEN = 32, DFS_NONCE_LEN = 12, DFS_TAG_LEN = 16 };
+
+struct dfs_master_key {
+    uint8_t bytes[DFS_KEY_LEN];
+};
+
+struct dfs_key {
+    uint8_t bytes[DFS_KEY_LEN];
+};
+
+struct dfs_file_nonce {
+    uint8_t bytes[DFS_FILE_NONCE_LEN];
+};
+
+/* A 96-bit little-endian number. */
+struct dfs_nonce {
+    uint8_t bytes[DFS_NONCE_LEN];
+};
+
+/* Returns `nonce + count`, modulo 2^96. */
+struct dfs_nonce dfs_nonce_add(struct dfs_nonce nonce, uint64_t count);
+
+/* Fills `out` from OpenSSL's generator. Returns 0 or -EIO. */
+DFS_MUST_CHECK int dfs_random(void *out, size_t len);
+
+/* HKDF-Expand (RFC 5869) with SHA-256. The master key is uniformly random, so it serves as the PRK.
+ * The info string is `label`, a zero byte, then `context`; together at most 128 bytes. */
+DFS_MUST_CHECK int dfs_derive(void *out, size_t out_len, const struct dfs_master_key *master,
+                              const char *label, const void *context, size_t context_len);

@@ -1,0 +1,50 @@
+#include "fs/log/storage.h"
+
+#include <errno.h>
+
+ssize_t dfs_storage_read_file(struct dfs_storage *storage, void *out, size_t capacity, const char *path)
+{
+    struct dfs_handle *file;
+    int err = storage->ops->open(storage, &file, path);
+    if (err)
+        return err;
+    ssize_t len = storage->ops->read(storage, file, out, capacity, 0);
+    storage->ops->close(storage, file);
+    return len;
+}
+
+int dfs_storage_replace_file(struct dfs_storage *storage, const char *path, const void *data, size_t len)
+{
+    char draft[64];
+    snprintf(draft, sizeof draft, "%s.new", path);
+    struct dfs_handle *file;
+    int err = dfs_storage_remove(storage, draft);
+    if (!err)
+        err = storage->ops->create(storage, &file, draft);
+    if (err)
+        return err;
+    err = storage->ops->append(storage, file, data, len);
+    if (!err)
+        err = storage->ops->sync(storage, file);
+    storage->ops->close(storage, file);
+    if (!err)
+        err = storage->ops->rename(storage, draft, path);
+    if (err) {
+        dfs_storage_remove(storage, draft);
+        return err;
+    }
+    return storage->ops->sync_dir(storage, ".");
+}
+
+int dfs_storage_ensure_dir(struct dfs_storage *storage, const char *path, const char *parent)
+{
+    int err = storage->ops->mkdir(storage, path);
+    /* A folder that exists may be a killed mount's, with its name not durable yet. */
+    return err && err != -EEXIST ? err : storage->ops->sync_dir(storage, parent);
+}
+
+int dfs_storage_remove(struct dfs_storage *storage, const char *path)
+{
+    int err = storage->ops->unlink(storage, path);
+    return err == -ENOENT ? 0 : err;
+}

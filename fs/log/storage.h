@@ -1,0 +1,69 @@
+/* The storage seam: all that dynafs asks of a backing store. Nothing in it overwrites a byte.
+ *
+ * Paths are relative to the volume, whose own folder is ".". Calls return 0 or a negative errno, from any
+ * thread. Appends to one file never overlap each other, but reads and syncs of it may overlap them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "fs/base/report.h"
+
+struct dfs_storage;
+struct dfs_handle; /* An open file; each kind of storage casts it to a type of its own. */
+
+struct dfs_space {
+    uint64_t total, free; /* In bytes. */
+};
+
+/* Returns 0 to go on. Any other value ends the listing and becomes its result. */
+typedef int dfs_list_fn(void *context, const char *name);
+
+struct dfs_storage_ops {
+    /* Makes a new, empty file, open to append and read; -EEXIST if the name is taken. */
+    int (*create)(struct dfs_storage *storage, struct dfs_handle **file, const char *path);
+    /* Opens a file to read. */
+    int (*open)(struct dfs_storage *storage, struct dfs_handle **file, const char *path);
+    void (*close)(struct dfs_storage *storage, struct dfs_handle *file);
+    /* After an error, any prefix of `data` may have been added. */
+    int (*append)(struct dfs_storage *storage, struct dfs_handle *file, const void *data, size_t len);
+    /* Returns the count read, which is short only at the end of the file. */
+    ssize_t (*read)(struct dfs_storage *storage, struct dfs_handle *file, void *out, size_t len,
+                    uint64_t off);
+    int (*size)(struct dfs_storage *storage, struct dfs_handle *file, uint64_t *size);
+    /* Makes the file's bytes and length durable, but not its name. */
+    int (*sync)(struct dfs_storage *storage, struct dfs_handle *file);
+    /* A hint that a sync will follow. It promises nothing. */
+    void (*start_sync)(struct dfs_storage *storage, struct dfs_handle *file, uint64_t off, uint64_t len);
+
+    int (*mkdir)(struct dfs_storage *storage, const char *path);
+    /* Makes durable what was created, renamed and unlinked directly in that folder. */
+    int (*sync_dir)(struct dfs_storage *storage, const char *path);
+    /* Visits each name but "." and "..", in any order. `visit` may call the storage. */
+    int (*list)(struct dfs_storage *storage, const char *path, dfs_list_fn *visit, void *context);
+    /* Replaces `to`, if it exists. */
+    int (*rename)(struct dfs_storage *storage, const char *from, const char *to);
+    int (*unlink)(struct dfs_storage *storage, const char *path);
+    int (*space)(struct dfs_storage *storage, struct dfs_space *space);
+    void (*free)(struct dfs_storage *storage);
+};
+
+struct dfs_storage {
+    const struct dfs_storage_ops *ops;
+    uint64_t origin; /* Stands for this machine and this path. */
+};
+
+/* Reads up to `capacity` bytes from the start of a file, and returns how many. */
+ssize_t dfs_storage_read_file(struct dfs_storage *storage, void *out, size_t capacity, const char *path);
+
+/* Durably replaces a file in the volume's own folder, by way of PATH.new. A crash leaves the old or the new.
+ */
+int dfs_storage_replace_file(struct dfs_storage *storage, const char *path, const void *data, size_t len);
+
+/* Makes a folder unless it exists, and makes its name durable in `parent`. */
+int dfs_storage_ensure_dir(struct dfs_storage *storage, const char *path, const char *parent);
+
+/* Unlinks a file; one that is already gone is no error. */
+int dfs_storage_remove(struct dfs_storage *storage, const char *path);

@@ -1,0 +1,1 @@
+dfs_layer(dfs_kernels kernels)

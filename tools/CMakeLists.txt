@@ -1,0 +1,15 @@
+dfs_layer(dfs_cli cli dfs_header)
+dfs_layer(dfs_bench bench dfs_cli m)
+
+function(dfs_command name main)
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${main})
+        add_executable(${name} ${main})
+        target_link_libraries(${name} PRIVATE dfs_cli ${ARGN})
+    endif()
+endfunction()
+
+dfs_command(dynafs dynafs.c dfs_fuse)
+dfs_command(dynafs-mkfs mkfs.c dfs_volume)
+dfs_command(dynafs-fsck fsck.c dfs_check)
+dfs_command(dynafs-key key.c)
+dfs_command(dynafs-bench bench.c dfs_bench)
