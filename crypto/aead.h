@@ -16,3 +16,6 @@ DFS_MUST_CHECK int dfs_aead_seal(void *out, uint8_t tag[DFS_TAG_LEN], const void
 /* Returns -EBADMSG, with `out` zeroed, unless the tag holds. */
 DFS_MUST_CHECK int dfs_aead_open(void *out, const void *in, size_t len, const uint8_t tag[DFS_TAG_LEN],
                                  const struct dfs_aead_params *params);
+
+/* A thread keeps the last key that it used until it exits. This wipes the calling thread's at once. */
+void dfs_aead_forget(void);
