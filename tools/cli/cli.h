@@ -1,0 +1,40 @@
+/* What every command does alike: start safely, read numbers, and report in one escaped line. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "fs/base/report.h"
+#include "tools/cli/exit.h"
+
+/* Call it first. Forbids core dumps and tracing, which a fork inherits, and fills any closed standard
+ * descriptor so that no file of a volume can take its number. */
+void dfs_cli_harden(void);
+
+/* Prints "COMMAND VERSION (format N)". */
+void dfs_cli_print_version(void);
+
+/* Prints "COMMAND: OBJECT: TEXT", or "COMMAND: TEXT" if `object` is NULL. Returns the exit code for `err`. */
+int dfs_cli_fail(const char *object, int err, const struct dfs_error *error);
+
+/* Prints "COMMAND: MESSAGE; see 'COMMAND --help'" and returns DFS_EXIT_USAGE. */
+int dfs_cli_usage(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* The same for the '?' or ':' that getopt_long() has just returned. Begin its short options with ':'. */
+int dfs_cli_bad_option(int option, char *const argv[]);
+
+/* Flushes standard output. Returns `status`, or DFS_EXIT_FAILURE with a message if output was lost. */
+int dfs_cli_finish(int status);
+
+/* Prints a word so that a shell reads it back unchanged, whatever its bytes. */
+void dfs_cli_print_quoted(FILE *out, const char *word);
+
+/* The parsers take no sign, fraction or space. They return -EINVAL, or -ERANGE for a value out of range. */
+
+int dfs_parse_number(uint64_t *value, const char *text, uint64_t min, uint64_t max);
+
+/* "4096", "16k", "16K", "16KB" or "16KiB"; also M, G and T. All are powers of 1024. */
+int dfs_parse_size(uint64_t *bytes, const char *text);
+
+/* "90" in seconds, or with units: "500ms", "90s", "10m" or "10min", "1h30m", "2d". */
+int dfs_parse_duration(uint64_t *ms, const char *text);
