@@ -1,0 +1,108 @@
+#include "tools/cli/cli.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "fs/base/identity.h"
+#include "fs/base/text.h"
+
+void dfs_cli_harden(void)
+{
+    /* The limit alone does not stop a dump that is piped to a handler such as systemd-coredump. */
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    prctl(PR_SET_DUMPABLE, 0);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        /* Read-only, so that writing to a closed output still fails. */
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY);
+    }
+}
+
+void dfs_cli_print_version(void)
+{
+    printf("%s %s (format %d)\n", program_invocation_short_name, DYNAFS_VERSION, DFS_FORMAT_VERSION);
+}
+
+int dfs_cli_fail(const char *object, int err, const struct dfs_error *error)
+{
+    dfs_log(LOG_ERR, "%s%s%s", object ? object : "", object ? ": " : "", error->text);
+    return err == -EKEYREJECTED ? DFS_EXIT_WRONG_KEY : DFS_EXIT_FAILURE;
+}
+
+int dfs_cli_usage(const char *format, ...)
+{
+    struct dfs_error error;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(error.text, sizeof error.text, format, args);
+    va_end(args);
+    dfs_log(LOG_ERR, "%s; see '%s --help'", error.text, program_invocation_short_name);
+    return DFS_EXIT_USAGE;
+}
+
+int dfs_cli_bad_option(int option, char *const argv[])
+{
+    const char *word = argv[optind - 1];
+    if (option == ':')
+        return dfs_cli_usage("option '%s' needs a value", word);
+    if (optopt > 0 && optopt < 256)
+        return dfs_cli_usage("unknown option '-%c'", optopt);
+    /* The value stays unsaid: it may be a password. */
+    int name_len = strcspn(word, "=");
+    if (optopt >= 256)
+        return dfs_cli_usage("option '%.*s' takes no value", name_len, word);
+    return dfs_cli_usage("unknown option '%.*s'", name_len, word);
+}
+
+int dfs_cli_finish(int status)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    dfs_log(LOG_ERR, "cannot write to standard output: %s", strerror(errno));
+    return status ? status : DFS_EXIT_FAILURE;
+}
+
+/* The $'...' form, which reads the \xNN escapes of dfs_text_print(). */
+static void print_dollar_quoted(FILE *out, const char *word)
+{
+    fputs("$'", out);
+    while (*word) {
+        size_t len = strcspn(word, "'\\");
+        char *run = strndup(word, len);
+        if (run)
+            dfs_text_print(out, run);
+        free(run);
+        word += len;
+        if (*word)
+            fprintf(out, "\\%c", *word++);
+    }
+    fputc('\'', out);
+}
+
+void dfs_cli_print_quoted(FILE *out, const char *word)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:@%";
+    char *escaped = dfs_text_escape(word);
+    if (*word && !word[strspn(word, plain)]) {
+        fputs(word, out);
+    } else if (escaped && strcmp(escaped, word) == 0) {
+        fputc('\'', out);
+        for (; *word; word++) {
+            if (*word == '\'')
+                fputs("'\\''", out);
+            else
+                fputc(*word, out);
+        }
+        fputc('\'', out);
+    } else {
+        print_dollar_quoted(out, word);
+    }
+    free(escaped);
+}
