@@ -3,6 +3,8 @@
  */
 #pragma once
 
+#include "kernels/tables.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -12,12 +14,20 @@ enum dfs_suite_id {
     DFS_SUITE_MAA_GCM = 3,
     DFS_SUITE_MEAA_BARE = 4,
     DFS_SUITE_MAA_BARE = 5,
+    DFS_SUITE_ORSCA_GCM = 6,
+    DFS_SUITE_PLBC_GCM = 7,
+    DFS_SUITE_GCM_SIV = 8,
+    DFS_SUITE_GCM_SIV_FK = 9,
 };
 
 enum dfs_cipher_id {
     DFS_CIPHER_MEAA = 1,
     DFS_CIPHER_GCM = 2,
     DFS_CIPHER_MEAA_BARE = 3,
+    DFS_CIPHER_ORSCA = 4,
+    DFS_CIPHER_PLBC = 5,
+    DFS_CIPHER_GCM_SIV = 6,
+    DFS_CIPHER_GCM_SIV_FK = 7,
 };
 
 enum { DFS_MAX_TAGS_LEN = 48 };
@@ -38,3 +48,20 @@ const struct dfs_cipher *dfs_cipher_at(size_t index);
 
 /* Bytes of tags for each chunk; 0 for an unknown suite. */
 size_t dfs_suite_tags_len(unsigned suite);
+
+enum dfs_envelope { DFS_ENVELOPE_NONE, DFS_ENVELOPE_GCM, DFS_ENVELOPE_SIV, DFS_ENVELOPE_SIV_FK };
+
+/* A chunk goes through the paper's cipher, if there is one, and then through the envelope, if there is one.
+ */
+struct dfs_suite {
+    const char *name;
+    enum dfs_suite_id id;
+    enum dfs_envelope envelope;
+    enum dfs_paper_id paper;
+    bool layered;       /* Whether `paper` applies. */
+    bool on_gpu;        /* The GPU can seal and open it. The CPU always can. */
+    size_t gpu_min_len; /* The `auto` engine gives the GPU batches from this size on; 0: none. */
+};
+
+/* NULL for an unknown suite. Suites are numbered from 1, without gaps. */
+const struct dfs_suite *dfs_suite_by_id(unsigned id);

@@ -1,0 +1,194 @@
+#include "crypto/cpu.h"
+
+#include "crypto/batch.h"
+#include "crypto/siv.h"
+
+#include <errno.h>
+#include <openssl/crypto.h>
+#include <stdatomic.h>
+
+/* A woken thread arrives some tens of microseconds late, so each must have at least this much to do. Bare
+ * messages go several times faster than batches. */
+enum { BATCH_SHARE_LEN = 128 << 10, MESSAGE_SHARE_LEN = 512 << 10, MIN_PIECE_LEN = 16 << 10 };
+
+/* Pieces handed out to threads. Runs start long, so that each thread streams through memory, and shrink, so
+ * that all end together. */
+struct dealer {
+    atomic_size_t next;
+    size_t count, threads, longest;
+};
+
+static bool deal(struct dealer *dealer, size_t *first, size_t *end)
+{
+    *first = dealer->next;
+    do {
+        if (*first >= dealer->count)
+            return false;
+        size_t share = (dealer->count - *first) / (2 * dealer->threads);
+        *end = *first + dfs_max(1, dfs_min(share, dealer->longest));
+    } while (!atomic_compare_exchange_weak(&dealer->next, first, *end));
+    return true;
+}
+
+static void spread(struct dfs_pool *pool, void (*work)(void *), void *arg, struct dealer *dealer,
+                   size_t shares)
+{
+    dealer->threads = dfs_max(1, dfs_min(shares, dealer->count));
+    if (pool)
+        dfs_pool_run(pool, work, arg, dealer->threads - 1);
+    else
+        work(arg);
+}
+
+struct batch_job {
+    const struct dfs_batch *batch;
+    const struct dfs_suite *suite;
+    const struct dfs_tables *tables; /* The file's, if the suite has both layers. */
+    struct dfs_key key;
+    bool open;
+    struct dealer dealer;
+    atomic_int err;
+};
+
+/* What one thread keeps from chunk to chunk. */
+struct worker {
+    struct dfs_stream stream;
+    struct dfs_siv siv;
+    const struct batch_job *job;
+};
+
+/* Sealing writes `stored_mac`, and opening checks it. */
+static int run_paper(struct dfs_stream *stream, const struct dfs_span *span, uint8_t *stored_mac)
+{
+    const struct dfs_tables *tables = stream->tables;
+    uint64_t sums[DFS_GROUP_WORDS] = {0};
+    uint8_t mac[DFS_MAC_LEN];
+    dfs_stream_run(stream, sums, span);
+    if (!dfs_paper_has_mac(tables->cipher))
+        return 0;
+    dfs_mac_finish(span->decrypt ? mac : stored_mac, tables->cipher, tables->boxes, sums);
+    return span->decrypt && CRYPTO_memcmp(mac, stored_mac, sizeof mac) != 0 ? -EBADMSG : 0;
+}
+
+static int run_bare(struct worker *worker, const struct dfs_batch *chunk)
+{
+    const struct batch_job *job = worker->job;
+    struct dfs_bare_tables bare;
+    int err =
+        dfs_file_bare_tables(&bare, chunk->keys, job->suite, chunk->nonce, chunk->first_chunk, chunk->len);
+    if (!err) {
+        struct dfs_span span = {chunk->out, chunk->in, chunk->len, 0, job->open};
+        dfs_stream_begin(&worker->stream, &bare.tables);
+        err = run_paper(&worker->stream, &span, chunk->tags);
+        dfs_stream_end(&worker->stream);
+    }
+    explicit_bzero(&bare, sizeof bare);
+    return err;
+}
+
+static int run_envelope(struct worker *worker, const struct dfs_batch *chunk, const uint8_t *in)
+{
+    const struct batch_job *job = worker->job;
+    uint8_t ad[DFS_CHUNK_AD_LEN];
+    dfs_batch_ad(ad, chunk);
+    struct dfs_aead_params params = {&job->key, chunk->nonce, ad, sizeof ad};
+    if (job->suite->envelope == DFS_ENVELOPE_GCM)
+        return job->open ? dfs_aead_open(chunk->out, in, chunk->len, chunk->tags, &params)
+                         : dfs_aead_seal(chunk->out, chunk->tags, in, chunk->len, &params);
+    return job->open ? dfs_siv_open(&worker->siv, chunk->out, in, chunk->len, chunk->tags, &params)
+                     : dfs_siv_seal(&worker->siv, chunk->out, chunk->tags, in, chunk->len, &params);
+}
+
+/* The second layer runs in place on what the first has just written, while it is in cache. */
+static int run_chunk(struct worker *worker, const struct dfs_batch *chunk)
+{
+    const struct batch_job *job = worker->job;
+    if (job->suite->envelope == DFS_ENVELOPE_NONE)
+        return run_bare(worker, chunk);
+    if (!job->suite->layered)
+        return run_envelope(worker, chunk, chunk->in);
+
+    struct dfs_span span = {chunk->out, job->open ? chunk->out : chunk->in, chunk->len,
+                            dfs_batch_first_word(chunk), job->open};
+    int err = job->open ? run_envelope(worker, chunk, chunk->in) : 0;
+    if (!err)
+        err = run_paper(&worker->stream, &span, chunk->tags + DFS_TAG_LEN);
+    return err || job->open ? err : run_envelope(worker, chunk, chunk->out);
+}
+
+static void work_on_batch(void *arg)
+{
+    struct batch_job *job = arg;
+    struct worker worker; /* No initializer: it would clear the stream's large cache. */
+    worker.job = job;
+    worker.siv = (struct dfs_siv){.four_keys = job->suite->envelope == DFS_ENVELOPE_SIV_FK};
+    dfs_stream_begin(&worker.stream, job->tables);
+    size_t next, end;
+    while (!job->err && deal(&job->dealer, &next, &end)) {
+        for (; !job->err && next < end; next++) {
+            struct dfs_batch chunk = dfs_batch_part(job->batch, next, 1);
+            int err = run_chunk(&worker, &chunk);
+            if (err)
+                job->err = err;
+        }
+    }
+    dfs_stream_end(&worker.stream);
+    dfs_aes_end(&worker.siv.aes);
+}
+
+int dfs_cpu_run_batch(struct dfs_pool *pool, const struct dfs_batch *batch, bool open)
+{
+    const struct dfs_suite *suite = dfs_suite_by_id(batch->suite);
+    struct batch_job job = {.batch = batch, .suite = suite, .open = open};
+    if (suite->layered && suite->envelope != DFS_ENVELOPE_NONE) {
+        job.tables = dfs_batch_tables(batch, suite->paper);
+        if (!job.tables)
+            return -ENOMEM;
+    }
+    job.dealer.count = dfs_batch_chunks(batch);
+    job.dealer.longest = BATCH_SHARE_LEN / batch->chunk_size;
+    job.err = dfs_file_envelope_key(&job.key, batch->keys, suite);
+    spread(pool, work_on_batch, &job, &job.dealer, batch->len / BATCH_SHARE_LEN);
+    explicit_bzero(&job.key, sizeof job.key);
+    return job.err;
+}
+
+struct message_job {
+    const struct dfs_tables *tables;
+    const struct dfs_span *message;
+    struct dealer dealer;
+    _Atomic uint64_t sums[DFS_GROUP_WORDS];
+};
+
+static void work_on_message(void *arg)
+{
+    struct message_job *job = arg;
+    const struct dfs_span *message = job->message;
+    uint64_t sums[DFS_GROUP_WORDS] = {0};
+    struct dfs_stream stream;
+    dfs_stream_begin(&stream, job->tables);
+    size_t first, end;
+    while (deal(&job->dealer, &first, &end)) {
+        size_t off = first * MIN_PIECE_LEN, len = dfs_min(end * MIN_PIECE_LEN, message->len) - off;
+        struct dfs_span span = {message->out + off, message->in + off, len,
+                                message->first_word + off / DFS_WORD_LEN, message->decrypt};
+        if (job->tables->cipher == DFS_PAPER_ORSCA)
+            dfs_stream_run_lanes(&stream, message, dfs_orsca_lanes(off), dfs_orsca_lanes(len));
+        else
+            dfs_stream_run(&stream, sums, &span);
+    }
+    dfs_stream_end(&stream);
+    for (size_t k = 0; k < DFS_GROUP_WORDS; k++)
+        job->sums[k] ^= sums[k];
+}
+
+void dfs_cpu_run_message(struct dfs_pool *pool, uint64_t sums[DFS_GROUP_WORDS],
+                         const struct dfs_tables *tables, const struct dfs_span *message)
+{
+    struct message_job job = {.tables = tables, .message = message};
+    job.dealer.count = dfs_div_up(message->len, MIN_PIECE_LEN);
+    job.dealer.longest = MESSAGE_SHARE_LEN / MIN_PIECE_LEN;
+    spread(pool, work_on_message, &job, &job.dealer, message->len / MESSAGE_SHARE_LEN);
+    for (size_t k = 0; k < DFS_GROUP_WORDS; k++)
+        sums[k] ^= job.sums[k];
+}

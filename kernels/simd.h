@@ -1,0 +1,269 @@
+/* The vector loops, written once for any width. The file that includes this defines first:
+ *   vec                    a vector of 64-bit words
+ *   struct box, box_load   a box in the form that box_apply, which substitutes every byte, wants
+ *   evens, odds            the even or the odd words of two vectors, interleaved
+ *   even_pairs, odd_pairs  the even or the odd 128-bit pairs of two vectors, in any fixed order
+ */
+#pragma once
+
+#include "kernels/loops.h"
+
+#include <string.h>
+
+typedef uint8_t byte_vec __attribute__((vector_size(sizeof(vec))));
+
+enum { VEC_WORDS = sizeof(vec) / DFS_WORD_LEN, WINDOW_SHIFT = 16 };
+
+DFS_INLINE vec load(const void *from)
+{
+    vec value;
+    memcpy(&value, from, sizeof value);
+    return value;
+}
+
+DFS_INLINE void store(void *to, vec value)
+{
+    memcpy(to, &value, sizeof value);
+}
+
+DFS_INLINE vec count_from(uint64_t first)
+{
+    static const uint64_t ramp[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    return load(ramp) + first;
+}
+
+DFS_INLINE vec add_bytes(vec a, vec b)
+{
+    return (vec)((byte_vec)a + (byte_vec)b);
+}
+
+/* The bits of `a` under the mask, and those of `b` elsewhere. */
+DFS_INLINE vec select_bits(uint64_t mask, vec a, vec b)
+{
+    return (a & mask) | (b & ~mask);
+}
+
+DFS_INLINE vec splitmix(vec words)
+{
+    words += DFS_SPLITMIX_STEP;
+    words = (words ^ words >> 30) * DFS_SPLITMIX_FIRST;
+    words = (words ^ words >> 27) * DFS_SPLITMIX_SECOND;
+    return words ^ words >> 31;
+}
+
+DFS_INLINE uint64_t xor_words(vec words)
+{
+    uint64_t sum = 0;
+    for (unsigned k = 0; k < VEC_WORDS; k++)
+        sum ^= words[k];
+    return sum;
+}
+
+/* Regroups four vectors, so that vector k holds word k of every group. */
+DFS_INLINE void to_columns(vec v[DFS_GROUP_WORDS])
+{
+    vec even01 = evens(v[0], v[1]), odd01 = odds(v[0], v[1]);
+    vec even23 = evens(v[2], v[3]), odd23 = odds(v[2], v[3]);
+    v[0] = even_pairs(even01, even23);
+    v[1] = even_pairs(odd01, odd23);
+    v[2] = odd_pairs(even01, even23);
+    v[3] = odd_pairs(odd01, odd23);
+}
+
+/* XORs keystream into the vector that starts at `word` of the span, and returns the ciphertext. */
+DFS_INLINE vec apply(const struct dfs_span *span, size_t word, vec key)
+{
+    vec in = load(span->in + word * DFS_WORD_LEN);
+    store(span->out + word * DFS_WORD_LEN, in ^ key);
+    return span->decrypt ? in : in ^ key;
+}
+
+static const uint64_t *meaa_table(struct dfs_stream *stream, uint64_t index)
+{
+    uint64_t epoch = index >> DFS_EPOCH_SHIFT;
+    if (!epoch)
+        return stream->tables->words;
+    if (stream->cached != epoch)
+        dfs_tables_copy_words(stream->cache.epoch_words, stream->tables, index);
+    stream->cached = epoch;
+    stream->filled = 1;
+    return stream->cache.epoch_words;
+}
+
+DFS_INLINE void meaa(struct dfs_stream *stream, uint64_t *result, const struct dfs_span span)
+{
+    const uint64_t *table = meaa_table(stream, span.first_word);
+    /* AuthFun's two key bytes are plain addends, so they go in before the words are regrouped. */
+    uint64_t addends[DFS_STRIDE_WORDS] = {0};
+    for (size_t k = 0; k < DFS_STRIDE_WORDS; k += DFS_GROUP_WORDS) {
+        addends[k] = stream->tables->boxes[k];
+        addends[k + 2] = stream->tables->boxes[(k + 10) & 63];
+    }
+    vec sums[DFS_GROUP_WORDS] = {0}, index = count_from(span.first_word);
+    for (size_t word = 0; word < span.len / DFS_WORD_LEN; word += DFS_GROUP_WORDS * VEC_WORDS) {
+        const uint64_t *entries = table + (span.first_word + word) % DFS_SEEDS;
+        vec v[DFS_GROUP_WORDS];
+        DFS_UNROLL
+        for (size_t k = 0; k < DFS_GROUP_WORDS; k++, index += (uint64_t)VEC_WORDS) {
+            vec key = splitmix(index ^ load(entries + k * VEC_WORDS));
+            v[k] = apply(&span, word + k * VEC_WORDS, key) +
+                   load(addends + word % DFS_STRIDE_WORDS + k * VEC_WORDS);
+        }
+        to_columns(v);
+        v[0] += v[1];
+        v[3] ^= v[0];
+        v[3] = v[3] >> 32 | v[3] << 32;
+        v[2] += v[3];
+        v[1] ^= v[2];
+        v[1] = v[1] >> 24 | v[1] << 40;
+        DFS_UNROLL
+        for (size_t k = 0; k < DFS_GROUP_WORDS; k++)
+            sums[k] ^= splitmix(v[k]);
+    }
+    for (size_t k = 0; k < DFS_GROUP_WORDS; k++)
+        result[k] ^= xor_words(sums[k]);
+    explicit_bzero(addends, sizeof addends);
+}
+
+/* MAA works on slices of eight vectors, whose bytes make eight planes: a box then costs one lookup for a byte
+ * of every word in the slice. */
+enum { SLICE_WORDS = DFS_WORD_LEN * VEC_WORDS };
+
+/* Swaps byte j of vector k's words with byte k of vector j's: words become planes, and planes words. */
+DFS_INLINE void transpose_bytes(vec v[DFS_WORD_LEN])
+{
+    static const uint64_t masks[] = {0x00ff00ff00ff00ff, 0x0000ffff0000ffff, 0x00000000ffffffff};
+    DFS_UNROLL
+    for (unsigned level = 0; level < 3; level++) {
+        unsigned distance = 1U << level;
+        DFS_UNROLL
+        for (unsigned k = 0; k < DFS_WORD_LEN; k++) {
+            if (k & distance)
+                continue;
+            vec low = v[k], high = v[k + distance];
+            v[k] = select_bits(masks[level], low, high << 8 * distance);
+            v[k + distance] = select_bits(masks[level], low >> 8 * distance, high);
+        }
+    }
+}
+
+static void maa_fill_slice(struct dfs_stream *stream, size_t first, const struct box *s1,
+                           const struct box *s2)
+{
+    struct dfs_maa_window *window = &stream->cache.window;
+    vec v[DFS_WORD_LEN];
+    DFS_UNROLL
+    for (size_t k = 0; k < DFS_WORD_LEN; k++) {
+        size_t at = first + k * VEC_WORDS;
+        v[k] = load(stream->tables->words + at) ^ count_from((stream->cached << WINDOW_SHIFT) + at);
+    }
+    transpose_bytes(v);
+    store(window->input1 + first, v[1]);
+    store(window->addend1 + first, box_apply(s2, v[6]));
+    store(window->addend6 + first, box_apply(s1, v[6]));
+    DFS_UNROLL
+    for (size_t k = 0; k < DFS_WORD_LEN; k++)
+        v[k] = k == 1 || k == 6 ? (vec){0} : add_bytes(box_apply(s1, v[k]), box_apply(s2, v[7 - k]));
+    transpose_bytes(v);
+    DFS_UNROLL
+    for (size_t k = 0; k < DFS_WORD_LEN; k++)
+        store(window->words + first + k * VEC_WORDS, v[k]);
+}
+
+/* Byte `from` of each word, moved to byte `to`, with zeros around it. */
+DFS_INLINE vec move_byte(vec words, unsigned from, unsigned to)
+{
+    return (from > to ? words >> 8 * (from - to) : words << 8 * (to - from)) & UINT64_C(0xff) << 8 * to;
+}
+
+DFS_INLINE void maa(struct dfs_stream *stream, uint64_t *result, const struct dfs_span span)
+{
+    const struct dfs_maa_window *window = &stream->cache.window;
+    struct box s1, s2;
+    box_load(&s1, stream->tables->boxes);
+    box_load(&s2, stream->tables->boxes + DFS_BOX_LEN);
+    vec cipher_sum = {0}, mixed_sum = {0};
+    for (size_t word = 0; word < span.len / DFS_WORD_LEN; word += SLICE_WORDS) {
+        uint64_t index = span.first_word + word;
+        size_t first = index % DFS_MAA_PERIOD;
+        if (stream->cached != index >> WINDOW_SHIFT) {
+            stream->cached = index >> WINDOW_SHIFT;
+            stream->filled = 0;
+        }
+        if (!(stream->filled >> first / SLICE_WORDS & 1)) {
+            maa_fill_slice(stream, first, &s1, &s2);
+            stream->filled |= 1U << first / SLICE_WORDS;
+        }
+        uint8_t period_bits = (index - first) >> 8;
+        vec input1 = (vec)((byte_vec)load(window->input1 + first) ^ period_bits);
+        vec byte1 = add_bytes(box_apply(&s1, input1), load(window->addend1 + first));
+        vec byte6 = add_bytes(box_apply(&s2, byte1), load(window->addend6 + first));
+        DFS_UNROLL
+        for (size_t half = 0; half < DFS_WORD_LEN; half += DFS_GROUP_WORDS) {
+            vec v[DFS_GROUP_WORDS];
+            DFS_UNROLL
+            for (size_t k = half; k < half + DFS_GROUP_WORDS; k++) {
+                vec round = load(window->words + first + k * VEC_WORDS) | move_byte(byte1, k, 1) |
+                            move_byte(byte6, k, 6);
+                v[k - half] = apply(&span, word + k * VEC_WORDS, splitmix(round));
+            }
+            cipher_sum ^= v[0] ^ v[1] ^ v[2] ^ v[3];
+            vec pairs01 = evens(v[0], v[1]) ^ odds(v[0], v[1]),
+                pairs23 = evens(v[2], v[3]) ^ odds(v[2], v[3]);
+            mixed_sum ^= splitmix(box_apply(&s1, even_pairs(pairs01, pairs23) ^ odd_pairs(pairs01, pairs23)));
+        }
+    }
+    for (size_t k = 0; k < VEC_WORDS; k++)
+        result[k % DFS_GROUP_WORDS] ^= cipher_sum[k];
+    for (size_t k = 0; k < DFS_GROUP_WORDS; k++)
+        result[k] ^= xor_words(mixed_sum);
+}
+
+static void plbc(const struct dfs_tables *tables, const struct dfs_span span)
+{
+    struct box s1;
+    box_load(&s1, tables->boxes);
+    vec index = count_from(span.first_word);
+    for (size_t word = 0; word < span.len / DFS_WORD_LEN; word += 2 * VEC_WORDS) {
+        const uint64_t *entries = tables->words + (span.first_word + word) % DFS_SEEDS;
+        vec a = index ^ load(entries), b = (index + (uint64_t)VEC_WORDS) ^ load(entries + VEC_WORDS);
+        vec even = box_apply(&s1, odds(a, b)), odd = splitmix(evens(a, b)) ^ even;
+        apply(&span, word, evens(even, odd));
+        apply(&span, word + VEC_WORDS, odds(even, odd));
+        index += (uint64_t)2 * VEC_WORDS;
+    }
+}
+
+static void run(struct dfs_stream *stream, uint64_t sums[DFS_GROUP_WORDS], const struct dfs_span *span)
+{
+    /* A constant direction gives each its own loop. */
+    struct dfs_span encrypt = *span, decrypt = *span;
+    encrypt.decrypt = false;
+    decrypt.decrypt = true;
+    if (stream->tables->cipher == DFS_PAPER_PLBC)
+        plbc(stream->tables, *span);
+    else if (stream->tables->cipher == DFS_PAPER_MEAA)
+        span->decrypt ? meaa(stream, sums, decrypt) : meaa(stream, sums, encrypt);
+    else
+        span->decrypt ? maa(stream, sums, decrypt) : maa(stream, sums, encrypt);
+}
+
+/* Two vectors trade bytes, so that each box is looked up once for both. */
+static void orsca_step(uint8_t *out, const uint8_t *in, size_t len, uint64_t *states, const uint8_t *boxes)
+{
+    const uint64_t even_bytes = 0x00ff00ff00ff00ff;
+    struct box s1, s2;
+    box_load(&s1, boxes);
+    box_load(&s2, boxes + DFS_BOX_LEN);
+    for (size_t off = 0; off < len; off += 2 * sizeof(vec), states += 2 * VEC_WORDS) {
+        vec a = splitmix(load(states)), b = splitmix(load(states + VEC_WORDS));
+        vec even = box_apply(&s1, select_bits(even_bytes, a, b << 8));
+        vec odd = box_apply(&s2, select_bits(even_bytes, a >> 8, b));
+        a = select_bits(even_bytes, even, odd << 8);
+        b = select_bits(even_bytes, even >> 8, odd);
+        store(states, a);
+        store(states + VEC_WORDS, b);
+        store(out + off, load(in + off) ^ a);
+        store(out + off + sizeof a, load(in + off + sizeof a) ^ b);
+    }
+}
