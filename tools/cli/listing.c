@@ -1,0 +1,80 @@
+#include "tools/cli/listing.h"
+
+#include <inttypes.h>
+#include <time.h>
+
+enum { DATE_LEN = 32 };
+
+static void format_date(char text[static DATE_LEN], uint64_t seconds)
+{
+    time_t when = (time_t)seconds;
+    struct tm fields;
+    if (!gmtime_r(&when, &fields) || !strftime(text, DATE_LEN, "%Y-%m-%d %H:%M UTC", &fields))
+        snprintf(text, DATE_LEN, "unknown");
+}
+
+void dfs_listing_print(FILE *out, const struct dfs_headers *headers)
+{
+    const struct dfs_header *header = dfs_headers_best(headers);
+    char id[DFS_ID_TEXT_LEN];
+    dfs_id_format(id, header->id);
+    fprintf(out, "Id:          %s\n", id);
+    fprintf(out, "Format:      %d\n", DFS_FORMAT_VERSION);
+    fprintf(out, "Cipher:      %s (%s)\n", header->cipher->name, header->cipher->protection);
+    fprintf(out, "Chunk size:  %u KiB\n", header->chunk_size >> 10);
+    fprintf(out, "Serial:      %" PRIu64 "\n", header->serial);
+    for (unsigned i = 0; i < DFS_HEADER_COPIES; i++) {
+        const struct dfs_header_copy *copy = &headers->copies[i];
+        if (copy->state != DFS_COPY_GOOD)
+            fprintf(out, "Warning:     %s is %s; dynafs-fsck --repair rewrites it\n", copy->name,
+                    dfs_copy_state_name(copy->state));
+    }
+    fprintf(out, "\nSlot  Kind          Created               Argon2id\n");
+    for (unsigned i = 0; i < DFS_SLOTS; i++) {
+        const struct dfs_slot *slot = &header->slots[i];
+        if (slot->kind == DFS_SECRET_NONE)
+            continue;
+        char date[DATE_LEN];
+        format_date(date, slot->created);
+        fprintf(out, "%4u  %-12s  %-20s  %u MiB, %u %s\n", i, dfs_secret_kind_name(slot->kind), date,
+                slot->cost.memory_mib, slot->cost.passes, slot->cost.passes == 1 ? "pass" : "passes");
+    }
+}
+
+static void print_slots_json(FILE *out, const struct dfs_header *header)
+{
+    static const char *const kinds[] = {
+        [DFS_SECRET_PASSWORD] = "password",
+        [DFS_SECRET_KEYFILE] = "keyfile",
+        [DFS_SECRET_RECOVERY] = "recovery",
+    };
+    const char *separator = "";
+    for (unsigned i = 0; i < DFS_SLOTS; i++) {
+        const struct dfs_slot *slot = &header->slots[i];
+        if (slot->kind == DFS_SECRET_NONE)
+            continue;
+        fprintf(out,
+                "%s\n    {\"slot\": %u, \"kind\": \"%s\", \"created\": %" PRIu64
+                ", \"memory_mib\": %u, \"passes\": %u, \"lanes\": %u}",
+                separator, i, kinds[slot->kind], slot->created, slot->cost.memory_mib, slot->cost.passes,
+                slot->cost.lanes);
+        separator = ",";
+    }
+}
+
+void dfs_listing_print_json(FILE *out, const struct dfs_headers *headers)
+{
+    const struct dfs_header *header = dfs_headers_best(headers);
+    const struct dfs_header_copy *copies = headers->copies;
+    char id[DFS_ID_TEXT_LEN];
+    dfs_id_format(id, header->id);
+    fprintf(out, "{\n  \"id\": \"%s\",\n  \"format\": %d,\n", id, DFS_FORMAT_VERSION);
+    fprintf(out, "  \"cipher\": \"%s\",\n  \"weak_cipher\": %s,\n", header->cipher->name,
+            header->cipher->weak ? "true" : "false");
+    fprintf(out, "  \"chunk_size\": %u,\n  \"serial\": %" PRIu64 ",\n", header->chunk_size, header->serial);
+    fprintf(out, "  \"copies\": {\"%s\": \"%s\", \"%s\": \"%s\"},\n", copies[0].name,
+            dfs_copy_state_name(copies[0].state), copies[1].name, dfs_copy_state_name(copies[1].state));
+    fprintf(out, "  \"slots\": [");
+    print_slots_json(out, header);
+    fprintf(out, "\n  ]\n}\n");
+}
