@@ -1,6 +1,7 @@
 #include "fs/header/copies.h"
 
 #include <assert.h>
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <openssl/crypto.h>
@@ -202,6 +203,9 @@ static int reject(const struct dfs_header *header, const struct dfs_secret *secr
         remedy = "the volume has no key file, so give a password, as with --passfile";
     else if (secret->kind == DFS_SECRET_PASSWORD && !dfs_header_count_slots(header, DFS_SECRET_PASSWORD))
         remedy = "the volume has no password, so give its --keyfile or its recovery key";
+    else if (secret->kind == DFS_SECRET_PASSWORD &&
+             (isblank(secret->bytes[0]) || isblank(secret->bytes[secret->len - 1])))
+        remedy = "it begins or ends with a space, and spaces count";
     return dfs_fail(error, -EKEYREJECTED, "wrong %s; %s", dfs_secret_kind_name(secret->kind), remedy);
 }
 
