@@ -1,0 +1,174 @@
+#include "fs/log/segment.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <xxhash.h>
+
+#include "kernels/bytes.h"
+
+enum { MAGIC_LEN = 8, SEGMENTS_PER_FOLDER = 256 };
+
+static const char trailer_magic[MAGIC_LEN] = "dynafs\r\n";
+
+struct dfs_path dfs_segment_folder(struct dfs_segment_id id, enum dfs_segment_kind kind)
+{
+    struct dfs_path path = {"meta"};
+    if (kind == DFS_DATA)
+        snprintf(path.text, sizeof path.text, "data/%02x", (uint8_t)(id.seq / SEGMENTS_PER_FOLDER));
+    return path;
+}
+
+struct dfs_path dfs_segment_path(struct dfs_segment_id id, enum dfs_segment_kind kind)
+{
+    static const char suffixes[][3] = {[DFS_TWIN_A] = ".a", [DFS_TWIN_B] = ".b", [DFS_DATA] = ""};
+    struct dfs_path path = dfs_segment_folder(id, kind);
+    size_t len = strlen(path.text);
+    snprintf(path.text + len, sizeof path.text - len, "/%016" PRIx64 "-%016" PRIx64 "%s", id.seq, id.mount,
+             suffixes[kind]);
+    return path;
+}
+
+int dfs_segment_file_compare(const void *a, const void *b)
+{
+    const struct dfs_segment_file *left = a, *right = b;
+    if (left->id.seq != right->id.seq)
+        return DFS_ORDER(left->id.seq, right->id.seq);
+    if (left->id.mount != right->id.mount)
+        return DFS_ORDER(left->id.mount, right->id.mount);
+    return DFS_ORDER(left->kind, right->kind);
+}
+
+struct listing {
+    struct dfs_array *files;
+    struct dfs_storage *storage;
+    struct dfs_path folder;
+};
+
+/* A name counts only if it is exactly what dfs_segment_path() would give. */
+static int list_file(void *context, const char *name)
+{
+    struct listing *listing = context;
+    char *end, path[sizeof listing->folder + 64];
+    struct dfs_segment_file file = {.id.seq = strtoull(name, &end, 16)};
+    if (*end != '-' || !file.id.seq || file.id.seq > INT64_MAX)
+        return 0;
+    file.id.mount = strtoull(end + 1, NULL, 16);
+    snprintf(path, sizeof path, "%s/%s", listing->folder.text, name);
+    for (file.kind = DFS_TWIN_A; file.kind <= DFS_DATA; file.kind++) {
+        if (strcmp(path, dfs_segment_path(file.id, file.kind).text) == 0)
+            return dfs_array_push(listing->files, &file);
+    }
+    return 0;
+}
+
+/* A folder that is gone holds no segments; whoever needs them says so. */
+static int list_folder(struct listing *listing, dfs_list_fn *visit)
+{
+    int err = listing->storage->ops->list(listing->storage, listing->folder.text, visit, listing);
+    return err == -ENOENT || err == -ENOTDIR ? 0 : err;
+}
+
+static int list_subfolder(void *context, const char *name)
+{
+    struct listing inner = *(struct listing *)context;
+    if (strlen(name) != 2)
+        return 0;
+    snprintf(inner.folder.text, sizeof inner.folder.text, "data/%s", name);
+    return list_folder(&inner, list_file);
+}
+
+static int list_sorted(struct listing listing, dfs_list_fn *visit)
+{
+    int err = list_folder(&listing, visit);
+    dfs_array_sort(listing.files, sizeof(struct dfs_segment_file), dfs_segment_file_compare);
+    return err;
+}
+
+int dfs_segment_list_meta(struct dfs_array *files, struct dfs_storage *storage)
+{
+    return list_sorted((struct listing){files, storage, {"meta"}}, list_file);
+}
+
+int dfs_segment_list_data(struct dfs_array *files, struct dfs_storage *storage)
+{
+    return list_sorted((struct listing){files, storage, {"data"}}, list_subfolder);
+}
+
+bool dfs_segment_listed(const struct dfs_array *files, struct dfs_segment_id id, enum dfs_segment_kind kind)
+{
+    struct dfs_segment_file key = {id, kind};
+    return files->count && bsearch(&key, files->items, files->count, sizeof key, dfs_segment_file_compare);
+}
+
+struct dfs_checksum *dfs_checksum_new(struct dfs_segment_id id)
+{
+    XXH3_state_t *state = XXH3_createState();
+    /* Seeding with the name shows a segment that was swapped for another. */
+    if (state)
+        XXH3_64bits_reset_withSeed(state, id.seq ^ id.mount);
+    return (struct dfs_checksum *)state;
+}
+
+void dfs_checksum_add(struct dfs_checksum *checksum, const void *data, size_t len)
+{
+    XXH3_64bits_update((XXH3_state_t *)checksum, data, len);
+}
+
+void dfs_checksum_trailer(uint8_t trailer[DFS_TRAILER_LEN], const struct dfs_checksum *checksum)
+{
+    memcpy(trailer, trailer_magic, MAGIC_LEN);
+    dfs_store64(trailer + MAGIC_LEN, XXH3_64bits_digest((const XXH3_state_t *)checksum));
+}
+
+void dfs_checksum_free(struct dfs_checksum *checksum)
+{
+    XXH3_freeState((XXH3_state_t *)checksum);
+}
+
+static int checksum_prefix(struct dfs_checksum *checksum, struct dfs_storage *storage,
+                           struct dfs_handle *handle, uint64_t len)
+{
+    uint8_t buffer[65536];
+    for (uint64_t off = 0; off < len;) {
+        ssize_t got = storage->ops->read(storage, handle, buffer, dfs_min(sizeof buffer, len - off), off);
+        if (got <= 0)
+            return got < 0 ? (int)got : -ENODATA;
+        dfs_checksum_add(checksum, buffer, got);
+        off += got;
+    }
+    return 0;
+}
+
+static int verify_handle(struct dfs_storage *storage, struct dfs_handle *handle, struct dfs_segment_id id)
+{
+    uint64_t size;
+    int err = storage->ops->size(storage, handle, &size);
+    if (err || size < DFS_TRAILER_LEN)
+        return err ? err : -ENODATA;
+    uint8_t stored[DFS_TRAILER_LEN] = {0}, expected[DFS_TRAILER_LEN];
+    ssize_t got = storage->ops->read(storage, handle, stored, sizeof stored, size - sizeof stored);
+    if (got < 0)
+        return (int)got;
+    if (memcmp(stored, trailer_magic, MAGIC_LEN) != 0)
+        return -ENODATA;
+
+    struct dfs_checksum *checksum = dfs_checksum_new(id);
+    if (!checksum)
+        return -ENOMEM;
+    err = checksum_prefix(checksum, storage, handle, size - sizeof stored);
+    dfs_checksum_trailer(expected, checksum);
+    dfs_checksum_free(checksum);
+    return err ? err : memcmp(stored, expected, sizeof stored) == 0 ? 0 : -EBADMSG;
+}
+
+int dfs_segment_verify(struct dfs_storage *storage, const struct dfs_segment_file *file)
+{
+    struct dfs_handle *handle;
+    int err = storage->ops->open(storage, &handle, dfs_segment_path(file->id, file->kind).text);
+    if (err)
+        return err;
+    err = verify_handle(storage, handle, file->id);
+    storage->ops->close(storage, handle);
+    return err;
+}

@@ -1,0 +1,56 @@
+/* Segments: the append-only files of both logs, with their names and their closing checksum. */
+#pragma once
+
+#include "fs/base/array.h"
+#include "fs/log/storage.h"
+
+#define DFS_MIB (UINT64_C(1) << 20)
+
+enum { DFS_BLOCK_SIZE = 4096, DFS_TRAILER_LEN = 16 };
+
+/* The mount's random id keeps two copies of a volume from ever writing the same file. */
+struct dfs_segment_id {
+    uint64_t seq; /* From 1. Unique in one log of one line of commits. */
+    uint64_t mount;
+};
+
+enum dfs_segment_kind { DFS_TWIN_A, DFS_TWIN_B, DFS_DATA };
+
+struct dfs_segment_file {
+    struct dfs_segment_id id;
+    enum dfs_segment_kind kind;
+};
+
+struct dfs_path {
+    char text[48];
+};
+
+static inline bool dfs_segment_same(struct dfs_segment_id a, struct dfs_segment_id b)
+{
+    return a.seq == b.seq && a.mount == b.mount;
+}
+
+struct dfs_path dfs_segment_path(struct dfs_segment_id id, enum dfs_segment_kind kind);
+struct dfs_path dfs_segment_folder(struct dfs_segment_id id, enum dfs_segment_kind kind);
+
+/* Orders struct dfs_segment_file by sequence number, mount and kind. */
+int dfs_segment_file_compare(const void *a, const void *b);
+
+/* These add a struct dfs_segment_file for each well-named file of one log, and sort the array. */
+int dfs_segment_list_meta(struct dfs_array *files, struct dfs_storage *storage);
+int dfs_segment_list_data(struct dfs_array *files, struct dfs_storage *storage);
+
+bool dfs_segment_listed(const struct dfs_array *files, struct dfs_segment_id id, enum dfs_segment_kind kind);
+
+/* Reads a whole file. Returns 0 if its checksum holds, -EBADMSG if not, and -ENODATA if it ends in none:
+ * it was cut short, or its mount did not end cleanly. */
+int dfs_segment_verify(struct dfs_storage *storage, const struct dfs_segment_file *file);
+
+/* The checksum of a segment that is being written. */
+struct dfs_checksum;
+
+/* NULL if memory ran out. */
+struct dfs_checksum *dfs_checksum_new(struct dfs_segment_id id);
+void dfs_checksum_add(struct dfs_checksum *checksum, const void *data, size_t len);
+void dfs_checksum_trailer(uint8_t trailer[DFS_TRAILER_LEN], const struct dfs_checksum *checksum);
+void dfs_checksum_free(struct dfs_checksum *checksum);

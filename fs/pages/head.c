@@ -1,0 +1,51 @@
+#include "fs/pages/head.h"
+
+#include <errno.h>
+#include <openssl/crypto.h>
+
+enum {
+    GENERATION_OFF = 0,
+    SPOT_OFF = 8,
+    HASH_OFF = SPOT_OFF + DFS_SPOT_LEN,
+    PLAIN_LEN = HASH_OFF + DFS_HASH_LEN,
+    FILE_LEN = PLAIN_LEN + DFS_BOX_OVERHEAD,
+};
+
+const char *const dfs_head_paths[DFS_HEAD_COPIES] = {"head", "head.bak"};
+
+int dfs_head_read(struct dfs_head *head, struct dfs_storage *storage, const struct dfs_identity *identity,
+                  unsigned copy)
+{
+    uint8_t box[FILE_LEN + 1], plain[PLAIN_LEN];
+    ssize_t len = dfs_storage_read_file(storage, box, sizeof box, dfs_head_paths[copy]);
+    if (len != FILE_LEN)
+        return len < 0 ? (int)len : -EBADMSG;
+    struct dfs_key key;
+    int err = dfs_head_key_derive(&key, identity);
+    if (!err)
+        err = dfs_box_open(plain, sizeof plain, box, &key, NULL, 0);
+    OPENSSL_cleanse(&key, sizeof key);
+    if (err)
+        return err;
+    head->generation = dfs_load64(plain + GENERATION_OFF);
+    head->spot = dfs_spot_decode(plain + SPOT_OFF);
+    memcpy(head->hash.bytes, plain + HASH_OFF, DFS_HASH_LEN);
+    return 0;
+}
+
+int dfs_head_write(struct dfs_storage *storage, const struct dfs_identity *identity,
+                   const struct dfs_head *head)
+{
+    uint8_t box[FILE_LEN], plain[PLAIN_LEN];
+    dfs_store64(plain + GENERATION_OFF, head->generation);
+    dfs_spot_encode(plain + SPOT_OFF, head->spot);
+    memcpy(plain + HASH_OFF, head->hash.bytes, DFS_HASH_LEN);
+    struct dfs_key key;
+    int err = dfs_head_key_derive(&key, identity);
+    if (!err)
+        err = dfs_box_seal(box, plain, sizeof plain, &key, NULL, 0);
+    OPENSSL_cleanse(&key, sizeof key);
+    for (unsigned copy = 0; !err && copy < DFS_HEAD_COPIES; copy++)
+        err = dfs_storage_replace_file(storage, dfs_head_paths[copy], box, sizeof box);
+    return err;
+}

@@ -1,0 +1,169 @@
+#include "fs/pages/vfs.h"
+
+#include <errno.h>
+#include <pthread.h>
+
+struct file {
+    sqlite3_file base;
+    struct dfs_pages *pages;
+};
+
+/* SQLite opens the file within sqlite3_open_v2(), and has no argument for passing it a pointer. */
+static _Thread_local struct dfs_pages *pages_to_open;
+
+static struct dfs_pages *pages_of(sqlite3_file *file)
+{
+    return ((struct file *)file)->pages;
+}
+
+static int file_read(sqlite3_file *file, void *out, int len, sqlite3_int64 off)
+{
+    struct dfs_pages *pages = pages_of(file);
+    for (uint8_t *at = out; len > 0;) {
+        if (off / DFS_PAGE_SIZE >= dfs_pages_count(pages)) {
+            memset(at, 0, len);
+            return SQLITE_IOERR_SHORT_READ;
+        }
+        uint8_t page[DFS_PAGE_SIZE];
+        size_t skip = off % DFS_PAGE_SIZE, count = dfs_min(len, DFS_PAGE_SIZE - skip);
+        if (dfs_pages_read(count == DFS_PAGE_SIZE ? at : page, pages, off / DFS_PAGE_SIZE))
+            return DFS_SQLITE_LOST_PAGE;
+        if (count < DFS_PAGE_SIZE)
+            memcpy(at, page + skip, count);
+        at += count;
+        off += count;
+        len -= count;
+    }
+    return SQLITE_OK;
+}
+
+static int file_write(sqlite3_file *file, const void *data, int len, sqlite3_int64 off)
+{
+    if (len != DFS_PAGE_SIZE || off % DFS_PAGE_SIZE)
+        return SQLITE_IOERR_WRITE;
+    return dfs_pages_write(pages_of(file), off / DFS_PAGE_SIZE, data) ? SQLITE_IOERR_WRITE : SQLITE_OK;
+}
+
+static int file_truncate(sqlite3_file *file, sqlite3_int64 size)
+{
+    dfs_pages_truncate(pages_of(file), size / DFS_PAGE_SIZE);
+    return SQLITE_OK;
+}
+
+static int file_size(sqlite3_file *file, sqlite3_int64 *size)
+{
+    *size = (sqlite3_int64)dfs_pages_count(pages_of(file)) * DFS_PAGE_SIZE;
+    return SQLITE_OK;
+}
+
+static int file_close(sqlite3_file *file)
+{
+    (void)file;
+    return SQLITE_OK;
+}
+
+/* Syncing and locking are the volume's work. */
+static int file_ignore(sqlite3_file *file, int argument)
+{
+    (void)file, (void)argument;
+    return SQLITE_OK;
+}
+
+static int file_check_lock(sqlite3_file *file, int *reserved)
+{
+    (void)file;
+    *reserved = 0;
+    return SQLITE_OK;
+}
+
+static int file_control(sqlite3_file *file, int op, void *argument)
+{
+    (void)file, (void)op, (void)argument;
+    return SQLITE_NOTFOUND;
+}
+
+static int file_characteristics(sqlite3_file *file)
+{
+    (void)file;
+    return SQLITE_IOCAP_POWERSAFE_OVERWRITE;
+}
+
+static const sqlite3_io_methods file_methods = {
+    .iVersion = 1,
+    .xClose = file_close,
+    .xRead = file_read,
+    .xWrite = file_write,
+    .xTruncate = file_truncate,
+    .xSync = file_ignore,
+    .xFileSize = file_size,
+    .xLock = file_ignore,
+    .xUnlock = file_ignore,
+    .xCheckReservedLock = file_check_lock,
+    .xFileControl = file_control,
+    .xDeviceCharacteristics = file_characteristics,
+};
+
+static int vfs_open(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, int flags, int *out_flags)
+{
+    (void)vfs, (void)name;
+    bool allowed = (flags & SQLITE_OPEN_MAIN_DB) && pages_to_open;
+    *(struct file *)file = (struct file){{allowed ? &file_methods : NULL}, pages_to_open};
+    if (out_flags)
+        *out_flags = flags;
+    return allowed ? SQLITE_OK : SQLITE_CANTOPEN;
+}
+
+static int vfs_delete(sqlite3_vfs *vfs, const char *name, int sync_dir)
+{
+    (void)vfs, (void)name, (void)sync_dir;
+    return SQLITE_OK;
+}
+
+static int vfs_access(sqlite3_vfs *vfs, const char *name, int flags, int *result)
+{
+    (void)vfs, (void)name, (void)flags;
+    *result = 0;
+    return SQLITE_OK;
+}
+
+static int vfs_full_path(sqlite3_vfs *vfs, const char *name, int capacity, char *out)
+{
+    (void)vfs;
+    sqlite3_snprintf(capacity, out, "%s", name);
+    return SQLITE_OK;
+}
+
+static void register_vfs(void)
+{
+    static sqlite3_vfs vfs;
+    /* Its counters cost a global lock in every allocation. */
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+    const sqlite3_vfs *standard = sqlite3_vfs_find(NULL);
+    if (!standard)
+        return;
+    vfs = (sqlite3_vfs){
+        .iVersion = 1,
+        .szOsFile = sizeof(struct file),
+        .mxPathname = 64,
+        .zName = "dynafs",
+        .xOpen = vfs_open,
+        .xDelete = vfs_delete,
+        .xAccess = vfs_access,
+        .xFullPathname = vfs_full_path,
+        .xRandomness = standard->xRandomness,
+        .xSleep = standard->xSleep,
+        .xCurrentTime = standard->xCurrentTime,
+    };
+    sqlite3_vfs_register(&vfs, 0);
+}
+
+int dfs_vfs_open(sqlite3 **db, struct dfs_pages *pages, bool writable)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_vfs);
+    int mode = writable ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
+    pages_to_open = pages;
+    int code = sqlite3_open_v2("store", db, mode | SQLITE_OPEN_NOMUTEX, "dynafs");
+    pages_to_open = NULL;
+    return code;
+}
