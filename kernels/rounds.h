@@ -9,9 +9,13 @@
 #ifdef __CUDACC__
 #define DFS_INLINE static __device__ __forceinline__
 #define DFS_UNROLL _Pragma("unroll")
+#define DFS_UNROLL_TWICE _Pragma("unroll 2")
+#define DFS_NO_UNROLL _Pragma("unroll 1")
 #else
 #define DFS_INLINE static inline __attribute__((always_inline))
 #define DFS_UNROLL _Pragma("GCC unroll 16")
+#define DFS_UNROLL_TWICE _Pragma("GCC unroll 2")
+#define DFS_NO_UNROLL
 #endif
 
 #define DFS_SPLITMIX_STEP UINT64_C(0x9e3779b97f4a7c15)

@@ -50,7 +50,7 @@ void dfs_stream_run(struct dfs_stream *stream, uint64_t sums[DFS_GROUP_WORDS], c
         size_t to_stride = -rest.first_word % DFS_STRIDE_WORDS * DFS_WORD_LEN;
         run_front(stream, &dfs_loops_plain, sums, &rest, dfs_min(to_stride, rest.len));
         while (rest.len >= STRIDE_LEN) {
-            uint64_t to_epoch = ((uint64_t)(uint32_t)~rest.first_word + 1) * DFS_WORD_LEN;
+            uint64_t to_epoch = dfs_epoch_left_len(rest.first_word);
             run_front(stream, stream->loops, sums, &rest,
                       dfs_min(to_epoch, rest.len - rest.len % STRIDE_LEN));
         }

@@ -29,6 +29,12 @@ size_t dfs_tables_count(enum dfs_paper_id cipher, uint64_t first_word, uint64_t 
 __attribute__((warn_unused_result)) int dfs_tables_fill(struct dfs_tables *tables,
                                                         const uint8_t dynamic_key[DFS_DYNAMIC_KEY_LEN]);
 
+/* The bytes from word `index` to the end of its epoch. */
+static inline uint64_t dfs_epoch_left_len(uint64_t index)
+{
+    return ((uint64_t)(uint32_t)~index + 1) * DFS_WORD_LEN;
+}
+
 /* MEAA's entry for word `index` of any epoch. `words` itself is that of epoch 0. */
 uint64_t dfs_tables_meaa_entry(const struct dfs_tables *tables, uint64_t index);
 

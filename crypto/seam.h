@@ -1,0 +1,13 @@
+/* An engine on a device other than CUDA's. With dfs_emulator_new() and DFS_ENGINE_GPU, a test gets the GPU's
+ * suites and failures on any machine. */
+#pragma once
+
+#include "crypto/engine.h"
+#include "kernels/emulator.h"
+
+/* As dfs_engine_new(). The engine takes over the device, whatever the result. */
+DFS_MUST_CHECK int dfs_engine_new_on(struct dfs_engine **engine, char *why, size_t why_len,
+                                     const struct dfs_engine_options *options, struct dfs_device *device);
+
+/* NULL unless a GPU is in service. */
+struct dfs_gpu *dfs_engine_gpu(struct dfs_engine *engine);
