@@ -1,0 +1,70 @@
+/* Key derivation, nonces and single messages. The answers are from Python's `cryptography` 48. */
+#include "tests/crypto/support.h"
+
+#include "crypto/aead.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void derivation_is_hkdf_expand(void **state)
+{
+    (void)state;
+    uint8_t *pattern = new_pattern(200), out[101];
+    const struct dfs_master_key *master = (const struct dfs_master_key *)pattern;
+    assert_int_equal(dfs_derive(out, 32, master, "label", NULL, 0), 0);
+    assert_hex_equal(out, 32, "4bced7e072170cd6d90a5eb205e915f82cd61f51db4f6a19fee05e553b47ae1d");
+    assert_int_equal(dfs_derive(out, sizeof out, master, "label", pattern, 122), 0);
+    assert_sha256_equal(out, sizeof out, "8f9ecdd4bf249c8b66abbf64adc2ef931ad59189e93802aeb5fc82a852ea0e77");
+    assert_int_equal(dfs_derive(out, sizeof out, master, "label", pattern, 123), -EINVAL);
+    free(pattern);
+}
+
+static void nonces_carry_and_wrap(void **state)
+{
+    (void)state;
+    struct dfs_nonce nonce;
+    from_hex(&nonce, sizeof nonce, "feffffffffffffffff000000");
+    assert_hex_equal(dfs_nonce_add(nonce, 1).bytes, sizeof nonce, "ffffffffffffffffff000000");
+    assert_hex_equal(dfs_nonce_add(nonce, 3).bytes, sizeof nonce, "010000000000000000010000");
+    memset(&nonce, 0xff, sizeof nonce);
+    assert_zeroed(dfs_nonce_add(nonce, 1).bytes, sizeof nonce);
+}
+
+/* A thread's context remembers its key, so the key changes between the calls, and so does the direction. */
+static void messages_are_aes_256_gcm(void **state)
+{
+    (void)state;
+    uint8_t *pattern = new_pattern(37), sealed[37], opened[37], tag[DFS_TAG_LEN];
+    struct dfs_key key;
+    struct dfs_aead_params params = {&key, .ad = pattern, .ad_len = 5};
+    memcpy(&key, pattern, sizeof key);
+    memcpy(&params.nonce, pattern, sizeof params.nonce);
+    for (unsigned round = 0; round < 4; round++) {
+        assert_int_equal(dfs_aead_seal(sealed, tag, pattern, sizeof sealed, &params), 0);
+        assert_hex_equal(sealed, sizeof sealed,
+                         "4703d418c1e0c41c85489d80bde4766293c79527e46e496b207eff9e01741ead21318cdf8b");
+        assert_hex_equal(tag, sizeof tag, "b3e371a9fb3de352fea41c0cfca3cbf6");
+        assert_int_equal(dfs_aead_open(opened, sealed, sizeof sealed, tag, &params), 0);
+        assert_memory_equal(opened, pattern, sizeof opened);
+
+        uint8_t *wrong = round % 2 ? &key.bytes[DFS_KEY_LEN - 1] : &tag[DFS_TAG_LEN - 1];
+        *wrong ^= 1;
+        assert_int_equal(dfs_aead_open(opened, sealed, sizeof sealed, tag, &params), -EBADMSG);
+        assert_zeroed(opened, sizeof opened);
+        *wrong ^= 1;
+        if (round == 2)
+            dfs_aead_forget();
+    }
+    free(pattern);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(derivation_is_hkdf_expand),
+        cmocka_unit_test(nonces_carry_and_wrap),
+        cmocka_unit_test(messages_are_aes_256_gcm),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
