@@ -1,0 +1,330 @@
+/* dynafs-mkfs: makes a new volume. */
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <limits.h>
+#include <openssl/crypto.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "fs/header/copies.h"
+#include "fs/log/folder.h"
+#include "fs/volume/volume.h"
+#include "tools/cli/cli.h"
+#include "tools/cli/kdf.h"
+#include "tools/cli/source.h"
+
+static const char help[] =
+    "Usage: dynafs-mkfs [KEY] [OPTION]... VOLUME\n"
+    "Make an encrypted volume in the folder VOLUME, which must be empty or absent.\n\n" DFS_KEY_HELP "\n"
+    "  --cipher NAME        cipher for file contents (default meaa); 'help' lists them\n"
+    "  --allow-weak-cipher  accept a cipher that keeps contents neither secret nor authentic\n"
+    "  --chunk-size SIZE    unit of encryption: a power of two from 4K to 1M (default 16K)\n"
+    "  --kdf-memory MIB     memory for the key's Argon2id hash (default 256)\n"
+    "  --kdf-time MS        time to tune that hash to (default 1000)\n"
+    "  -h, --help           show this help\n"
+    "  -V, --version        show the version\n\n"
+    "The papers' ciphers are weak by themselves, so meaa runs inside AES-256-GCM, and its\n"
+    "safety rests on that envelope alone.\n\n"
+    "Exit status: 0 success, 1 failure, 2 wrong usage.\n";
+
+struct request {
+    const char *path;
+    struct dfs_key_source key;
+    struct dfs_kdf_request kdf;
+    const struct dfs_cipher *cipher; /* NULL after `--cipher help`. */
+    uint64_t chunk_size;
+    bool allow_weak;
+};
+
+/* All that is secret in a new volume. */
+struct keys {
+    struct dfs_identity identity;
+    char recovery[DFS_RECOVERY_TEXT_LEN]; /* Empty if there is no terminal to show it on. */
+};
+
+static void print_ciphers(void)
+{
+    printf("%-16s %-9s %s\n", "CIPHER", "SEALS ON", "WHAT PROTECTS THE DATA");
+    for (size_t i = 0; dfs_cipher_at(i); i++) {
+        const struct dfs_cipher *cipher = dfs_cipher_at(i);
+        printf("%-16s %-9s %s%s%s\n", cipher->name, cipher->gpu_suite ? "GPU, CPU" : "CPU",
+               cipher->protection, cipher->id == DFS_CIPHER_MEAA ? " (default)" : "",
+               cipher->weak ? " *" : "");
+    }
+    printf("\n* Needs --allow-weak-cipher: do not trust it to keep contents secret or authentic.\n");
+    printf("\nThe papers' one-round ciphers leak plaintext and accept forgeries. Where one runs inside\n"
+           "AES-256-GCM, safety rests on that envelope alone. A CPU opens whatever a GPU sealed.\n");
+}
+
+/* A filesystem's own, when the volume is to fill a disk. */
+static bool is_lost_and_found(const char *name)
+{
+    return strcmp(name, "lost+found") == 0;
+}
+
+static int refuse_entry(void *error, const char *name)
+{
+    if (is_lost_and_found(name))
+        return 0;
+    return dfs_fail(error, -ENOTEMPTY, "the folder is not empty (it holds '%s'); choose an empty or new one",
+                    name);
+}
+
+static int check_empty(struct dfs_storage *storage, struct dfs_error *error)
+{
+    struct dfs_headers headers;
+    if (dfs_headers_read(&headers, storage, NULL) == 0)
+        return dfs_fail(error, -ENOTEMPTY,
+                        "the folder is not empty: it is a volume already; mount it with "
+                        "dynafs, or choose a new folder");
+    int err = storage->ops->list(storage, ".", refuse_entry, error);
+    if (err && err != -ENOTEMPTY)
+        dfs_error_set(error, "cannot list the folder: %s; check its permissions", strerror(-err));
+    return err;
+}
+
+static int cannot_make_folder(int err, struct dfs_error *error)
+{
+    return dfs_fail(error, err, "cannot make the folder: %s; check that its parent exists and is writable",
+                    strerror(-err));
+}
+
+static char *parent_of(char buffer[static PATH_MAX], const char *path)
+{
+    snprintf(buffer, PATH_MAX, "%s", path);
+    return dirname(buffer);
+}
+
+/* Spares the user from typing a password twice for a folder that will not do. */
+static int check_place(const char *path, struct dfs_error *error)
+{
+    struct dfs_storage *storage;
+    char buffer[PATH_MAX];
+    int err = dfs_folder_open(&storage, path, DFS_FOLDER_PEEK, error);
+    if (err == -ENOENT)
+        return access(parent_of(buffer, path), W_OK | X_OK) ? cannot_make_folder(-errno, error) : 0;
+    if (err)
+        return err;
+    err = check_empty(storage, error);
+    storage->ops->free(storage);
+    if (!err && access(path, W_OK))
+        err = dfs_fail(error, -EACCES, "cannot write in the folder: %s; choose another", strerror(errno));
+    return err;
+}
+
+static int make_keys(struct keys *keys, struct dfs_header *header, const struct request *request,
+                     struct dfs_error *error)
+{
+    if (dfs_identity_generate(&keys->identity, request->cipher, request->chunk_size))
+        return dfs_fail(error, -EIO, "OpenSSL's random generator failed");
+    dfs_header_init(header, &keys->identity);
+    struct dfs_secret secret;
+    int err = dfs_key_source_read_new(&secret, &request->key, error);
+    if (!err)
+        err = dfs_cli_make_slot(&header->slots[0], &keys->identity, &secret, &request->kdf, error);
+    dfs_secret_free(&secret);
+    /* Anywhere else, the recovery key would be likely to end up in a log. */
+    if (!err && isatty(STDOUT_FILENO))
+        err = dfs_cli_make_recovery_slot(&header->slots[1], keys->recovery, &keys->identity, error);
+    return err;
+}
+
+static int remove_visited(const char *path, const struct stat *st, int type, struct FTW *walk)
+{
+    (void)st, (void)type, (void)walk;
+    remove(path);
+    return 0;
+}
+
+static int remove_entry(void *folder, const char *name)
+{
+    char path[PATH_MAX];
+    if (!is_lost_and_found(name) && snprintf(path, sizeof path, "%s/%s", (char *)folder, name) < PATH_MAX)
+        nftw(path, remove_visited, 4, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    return 0;
+}
+
+/* The log speaks to the owner of a mounted volume, and its advice does not fit one that is being undone. */
+static void discard_log(int priority, const char *line)
+{
+    (void)priority, (void)line;
+}
+
+/* The header comes last, so that a crash never leaves what passes for a volume and is not one. */
+static int fill_folder(const char *path, const struct dfs_header *header, const struct dfs_identity *identity,
+                       struct dfs_error *error)
+{
+    struct dfs_storage *storage;
+    int err = dfs_folder_open(&storage, path, DFS_FOLDER_WRITE, error);
+    if (err)
+        return err;
+    /* Again, now under the lock: all that is there afterwards is ours to remove. */
+    err = check_empty(storage, error);
+    if (!err) {
+        dfs_log_set_sink(discard_log);
+        err = dfs_volume_format(storage, identity, error);
+        dfs_log_set_sink(NULL);
+        if (!err)
+            err = dfs_headers_create(storage, header, &identity->master, error);
+        if (err)
+            storage->ops->list(storage, ".", remove_entry, (char *)path);
+    }
+    storage->ops->free(storage);
+    return err;
+}
+
+static int make_folder(bool *made, const char *path, struct dfs_error *error)
+{
+    *made = mkdir(path, 0700) == 0;
+    if (!*made)
+        return errno == EEXIST ? 0 : cannot_make_folder(-errno, error);
+    struct dfs_storage *parent;
+    char buffer[PATH_MAX];
+    int err = dfs_folder_open(&parent, parent_of(buffer, path), DFS_FOLDER_PEEK, NULL);
+    if (!err) {
+        err = parent->ops->sync_dir(parent, ".");
+        parent->ops->free(parent);
+    }
+    return err ? cannot_make_folder(err, error) : 0;
+}
+
+static int write_volume(const char *path, const struct dfs_header *header,
+                        const struct dfs_identity *identity, struct dfs_error *error)
+{
+    /* Until now a signal left nothing behind. What remains takes a moment, and is finished or undone. */
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    bool made;
+    int err = make_folder(&made, path, error);
+    if (!err)
+        err = fill_folder(path, header, identity, error);
+    if (err && made)
+        rmdir(path);
+    return err;
+}
+
+static void print_command(const char *command, const struct request *request, const char *rest)
+{
+    printf("    %s ", command);
+    if (request->key.option == DFS_OPT_EXTPASS) {
+        printf("--extpass COMMAND ");
+    } else if (request->key.argument) {
+        printf("%s ", request->key.option == DFS_OPT_KEYFILE ? "--keyfile" : "--passfile");
+        dfs_cli_print_quoted(stdout, request->key.argument);
+        putchar(' ');
+    }
+    if (request->path[0] == '-')
+        printf("./");
+    dfs_cli_print_quoted(stdout, request->path);
+    printf("%s\n", rest);
+}
+
+static void print_outcome(const struct request *request, const struct keys *keys)
+{
+    printf("Made a volume with cipher %s (%s).\n\n", request->cipher->name, request->cipher->protection);
+    if (keys->recovery[0]) {
+        printf("This recovery key opens it wherever a password is asked for. Write it down and keep\n"
+               "it safe: it is shown only once.\n");
+        fflush(stdout);
+        dprintf(STDOUT_FILENO, "    %s\n", keys->recovery); /* Past the buffer, which is never wiped. */
+    } else {
+        printf("It has no recovery key. To make one:\n");
+        print_command("dynafs-key recovery", request, "");
+    }
+    printf("\nTo mount it on an empty folder:\n");
+    print_command("dynafs", request, " MOUNTPOINT");
+    if (request->cipher->weak)
+        dfs_log(LOG_WARNING, "under %s, count on file contents being neither secret nor authentic",
+                request->cipher->name);
+}
+
+static int make_volume(const struct request *request, struct dfs_error *error)
+{
+    struct keys keys = {0};
+    struct dfs_header header;
+    mlock(&keys, sizeof keys);
+    int err = check_place(request->path, error);
+    if (!err)
+        err = make_keys(&keys, &header, request, error);
+    if (!err)
+        err = write_volume(request->path, &header, &keys.identity, error);
+    if (!err)
+        print_outcome(request, &keys);
+    OPENSSL_cleanse(&keys, sizeof keys);
+    return err;
+}
+
+enum { OPT_CIPHER = 256, OPT_CHUNK_SIZE, OPT_ALLOW_WEAK };
+
+static const struct option options[] = {
+    DFS_KEY_OPTIONS,
+    DFS_KDF_OPTIONS,
+    {"cipher", required_argument, NULL, OPT_CIPHER},
+    {"chunk-size", required_argument, NULL, OPT_CHUNK_SIZE},
+    {"allow-weak-cipher", no_argument, NULL, OPT_ALLOW_WEAK},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},
+    {0},
+};
+
+static int take_option(struct request *request, int option, const char *argument, struct dfs_error *error)
+{
+    switch (option) {
+    case OPT_CIPHER:
+        request->cipher = dfs_cipher_by_name(argument);
+        if (!request->cipher && strcmp(argument, "help") != 0)
+            return dfs_fail(error, -EINVAL, "unknown cipher '%s' ('--cipher help' lists them)", argument);
+        return 0;
+    case OPT_CHUNK_SIZE:
+        if (dfs_parse_size(&request->chunk_size, argument) || !dfs_chunk_size_is_valid(request->chunk_size))
+            return dfs_fail(error, -EINVAL, "--chunk-size takes a power of two from 4K to 1M, not '%s'",
+                            argument);
+        return 0;
+    case OPT_ALLOW_WEAK:
+        request->allow_weak = true;
+        return 0;
+    case DFS_OPT_KDF_MEMORY:
+    case DFS_OPT_KDF_TIME:
+        return dfs_kdf_request_set(&request->kdf, option, argument, error);
+    default:
+        return dfs_key_source_set(&request->key, option, argument, error);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    dfs_cli_harden();
+    struct request request = {.cipher = dfs_cipher_by_id(DFS_CIPHER_MEAA),
+                              .chunk_size = DFS_DEFAULT_CHUNK_SIZE};
+    struct dfs_error error;
+    for (int option; (option = getopt_long(argc, argv, ":hV", options, NULL)) != -1;) {
+        if (option == 'h')
+            fputs(help, stdout);
+        if (option == 'V')
+            dfs_cli_print_version();
+        if (option == 'h' || option == 'V')
+            return dfs_cli_finish(DFS_EXIT_OK);
+        if (option == '?' || option == ':')
+            return dfs_cli_bad_option(option, argv);
+        if (take_option(&request, option, optarg, &error))
+            return dfs_cli_usage("%s", error.text);
+    }
+    if (!request.cipher) {
+        print_ciphers();
+        return dfs_cli_finish(DFS_EXIT_OK);
+    }
+    if (argc - optind != 1 || !*argv[optind])
+        return dfs_cli_usage("give exactly one folder for the volume");
+    if (request.cipher->weak && !request.allow_weak)
+        return dfs_cli_usage("%s needs --allow-weak-cipher, as what protects the data is %s",
+                             request.cipher->name, request.cipher->protection);
+    request.path = argv[optind];
+    int err = make_volume(&request, &error);
+    return dfs_cli_finish(err ? dfs_cli_fail(request.path, err, &error) : DFS_EXIT_OK);
+}
