@@ -1,0 +1,127 @@
+#include "fs/node/fs.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "fs/base/clock.h"
+#include "fs/node/node.h"
+#include "fs/store/segments.h"
+
+enum {
+    /* A commit is asked for at the first, and awaited at the second, which the ballast can still hold. */
+    SOFT_DIRTY_PAGES = 1536,
+    HARD_DIRTY_PAGES = 3072,
+    /* The page store's own limit, less what deleting could still need. */
+    MAX_STORE_PAGES = DFS_MAX_PAGES - 65536,
+};
+
+void dfs_fs_init(struct dfs_fs *fs)
+{
+    pthread_mutexattr_t attr;
+    pthread_mutexattr_init(&attr);
+    /* It is held for microseconds, which is less than a sleep costs. */
+    pthread_mutexattr_settype(&attr, PTHREAD_MUTEX_ADAPTIVE_NP);
+    pthread_mutex_init(&fs->lock, &attr);
+    pthread_mutexattr_destroy(&attr);
+    dfs_cond_init(&fs->pace.wake);
+    dfs_cond_init(&fs->pace.progress);
+}
+
+void dfs_fs_destroy(struct dfs_fs *fs)
+{
+    dfs_table_clear(&fs->nodes, free);
+    dfs_table_clear(&fs->holds, NULL);
+    dfs_table_clear(&fs->changed[0], NULL);
+    dfs_table_clear(&fs->changed[1], NULL);
+    pthread_cond_destroy(&fs->pace.wake);
+    pthread_cond_destroy(&fs->pace.progress);
+    pthread_mutex_destroy(&fs->lock);
+}
+
+static void wake_janitor(struct dfs_fs *fs)
+{
+    if (!fs->pace.wanted)
+        pthread_cond_signal(&fs->pace.wake);
+    fs->pace.wanted = true;
+}
+
+static bool can_wait(const struct dfs_fs *fs)
+{
+    return fs->pace.running && !fs->failed;
+}
+
+static void await_progress(struct dfs_fs *fs)
+{
+    wake_janitor(fs);
+    pthread_cond_wait(&fs->pace.progress, &fs->lock);
+}
+
+static int refusal(const struct dfs_fs *fs)
+{
+    return fs->read_only ? -EROFS : fs->failed ? -EIO : 0;
+}
+
+int dfs_fs_enter(struct dfs_fs *fs, enum dfs_intent intent)
+{
+    pthread_mutex_lock(&fs->lock);
+    while (intent == DFS_TO_CHANGE && can_wait(fs) && dfs_store_dirty_pages(fs->store) > HARD_DIRTY_PAGES)
+        await_progress(fs);
+    return intent == DFS_TO_READ ? 0 : refusal(fs);
+}
+
+void dfs_fs_fail(struct dfs_fs *fs, const char *why)
+{
+    if (!fs->failed)
+        dfs_log(LOG_CRIT,
+                "%s; changes since the last commit are lost and no more are accepted; unmount, check the "
+                "disk and run dynafs-fsck",
+                why);
+    fs->failed = true;
+    pthread_cond_broadcast(&fs->pace.progress);
+}
+
+int dfs_fs_leave(struct dfs_fs *fs, int result)
+{
+    int err = result < 0 ? result : dfs_node_trim_cache(fs);
+    if (!dfs_store_end_operation(fs->store, err)) {
+        dfs_fs_fail(fs, "the store could not finish a change");
+        result = err && result >= 0 ? err : result;
+    }
+    if (dfs_store_dirty_pages(fs->store) > SOFT_DIRTY_PAGES && !fs->failed)
+        wake_janitor(fs);
+    pthread_mutex_unlock(&fs->lock);
+    return result;
+}
+
+/* Returns whether another round might free more. */
+static bool await_room(struct dfs_fs *fs)
+{
+    pthread_mutex_lock(&fs->lock);
+    for (uint64_t round = fs->pace.begun + 1; can_wait(fs) && fs->pace.finished < round;) {
+        fs->pace.short_of_room |= fs->pace.begun < round;
+        await_progress(fs);
+    }
+    bool more = can_wait(fs) && fs->pace.more_to_free;
+    pthread_mutex_unlock(&fs->lock);
+    return more;
+}
+
+int dfs_fs_admit(struct dfs_fs *fs, uint64_t len)
+{
+    enum { MAX_ROUNDS = 16 };
+    pthread_mutex_lock(&fs->lock);
+    while (can_wait(fs) && dfs_usage_released(fs->store) > fs->pace.release_limit)
+        await_progress(fs);
+    int err = refusal(fs);
+    pthread_mutex_unlock(&fs->lock);
+    if (err || dfs_pages_count(fs->pages) > MAX_STORE_PAGES)
+        return err ? err : -ENOSPC;
+
+    err = dfs_room_admit(fs->room, len);
+    bool more = true;
+    for (unsigned round = 0; err == -ENOSPC && more && round < MAX_ROUNDS; round++) {
+        more = await_room(fs);
+        err = dfs_room_admit(fs->room, len);
+    }
+    return err;
+}

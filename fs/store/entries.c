@@ -1,0 +1,77 @@
+#include "fs/store/entries.h"
+
+#include <errno.h>
+
+#include "fs/store/sql.h"
+
+int dfs_entry_find(struct dfs_entry *entry, struct dfs_store *store)
+{
+    uint64_t row[2];
+    int err = dfs_sql_numbers(row, store, "SELECT ino, cookie FROM entry WHERE parent = ? AND name = ?",
+                              DFS_ARGS(DFS_INT(entry->parent), DFS_NAME(entry->name)));
+    if (!err) {
+        entry->ino = row[0];
+        entry->cookie = row[1];
+    }
+    return err;
+}
+
+int dfs_entry_put(struct dfs_store *store, const struct dfs_entry *entry)
+{
+    return dfs_sql_run(
+        store, "REPLACE INTO entry VALUES(?, ?, ?, ?)",
+        DFS_ARGS(DFS_INT(entry->parent), DFS_NAME(entry->name), DFS_INT(entry->ino), DFS_INT(entry->cookie)));
+}
+
+int dfs_entry_delete(struct dfs_store *store, const struct dfs_entry *entry)
+{
+    return dfs_sql_run(store, "DELETE FROM entry WHERE parent = ? AND name = ?",
+                       DFS_ARGS(DFS_INT(entry->parent), DFS_NAME(entry->name)));
+}
+
+struct listing {
+    dfs_entry_fn *visit;
+    void *context;
+};
+
+static int visit_row(void *context, sqlite3_stmt *row)
+{
+    const struct listing *listing = context;
+    char name[DFS_NAME_MAX + 1];
+    struct dfs_entry entry = {sqlite3_column_int64(row, 0), name, sqlite3_column_int64(row, 2),
+                              sqlite3_column_int64(row, 3)};
+    return dfs_sql_name(name, row, 1) ? listing->visit(listing->context, &entry) : -EIO;
+}
+
+int dfs_entry_list(struct dfs_store *store, uint64_t parent, uint64_t cookie, dfs_entry_fn *visit,
+                   void *context)
+{
+    return dfs_sql_each(
+        store,
+        "SELECT * FROM entry INDEXED BY entry_by_cookie WHERE parent = ? AND cookie < ? ORDER BY cookie DESC",
+        DFS_ARGS(DFS_INT(parent), DFS_INT(cookie)), visit_row, &(struct listing){visit, context});
+}
+
+struct naming {
+    char *name;
+    uint64_t *parent;
+};
+
+static int take_name(void *context, sqlite3_stmt *row)
+{
+    const struct naming *naming = context;
+    *naming->parent = sqlite3_column_int64(row, 0);
+    return dfs_sql_name(naming->name, row, 1) ? 1 : -EIO;
+}
+
+int dfs_entry_name_of(char name[static DFS_NAME_MAX + 1], uint64_t *parent, struct dfs_store *store,
+                      uint64_t ino)
+{
+    struct naming naming = {name, parent};
+    int found = dfs_sql_each(store, "SELECT parent, name FROM entry WHERE parent = ? AND ino = ?",
+                             DFS_ARGS(DFS_INT(*parent), DFS_INT(ino)), take_name, &naming);
+    if (!found)
+        found = dfs_sql_each(store, "SELECT parent, name FROM entry WHERE ino = ?", DFS_ARGS(DFS_INT(ino)),
+                             take_name, &naming);
+    return found > 0 ? 0 : found ? found : -ENOENT;
+}

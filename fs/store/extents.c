@@ -1,0 +1,206 @@
+#include "fs/store/extents.h"
+
+#include <errno.h>
+
+#include "fs/store/sql.h"
+
+/* Five such rows fill a page, and an overwrite that splits one copies little. */
+enum { MAX_ROW_TAGS_LEN = 768, STOP = INT32_MAX };
+
+struct row {
+    uint64_t id;
+    struct dfs_extent extent;
+    uint8_t tags[MAX_ROW_TAGS_LEN];
+};
+
+static size_t tags_len(const struct dfs_extent *extent)
+{
+    return (extent->last - extent->first + 1) * dfs_suite_tags_len(extent->suite);
+}
+
+struct dfs_extent dfs_extent_slice(const struct dfs_extent *extent, uint64_t first, uint64_t last,
+                                   uint32_t chunk_size)
+{
+    struct dfs_extent part = *extent;
+    part.first = dfs_max(first, extent->first);
+    part.last = dfs_min(last, extent->last);
+    uint64_t skipped = part.first - extent->first;
+    part.len = dfs_min(extent->len - skipped * chunk_size, (part.last - part.first + 1) * chunk_size);
+    part.place.off += skipped * chunk_size;
+    part.nonce = dfs_nonce_add(extent->nonce, skipped);
+    part.tags += skipped * dfs_suite_tags_len(extent->suite);
+    return part;
+}
+
+/* `chunk_size` is 0 if the caller does not know it. */
+static int decode(struct dfs_extent *extent, sqlite3_stmt *row, uint32_t chunk_size)
+{
+    *extent = (struct dfs_extent){
+        .ino = sqlite3_column_int64(row, 1),
+        .first = sqlite3_column_int64(row, 2),
+        .last = sqlite3_column_int64(row, 3),
+        .len = sqlite3_column_int64(row, 4),
+        .place = {{sqlite3_column_int64(row, 5), sqlite3_column_int64(row, 6)}, sqlite3_column_int64(row, 7)},
+        .suite = sqlite3_column_int(row, 8),
+        .tags = sqlite3_column_blob(row, 10),
+    };
+    size_t len = sqlite3_column_bytes(row, 10);
+    bool sound = extent->tags && extent->last - extent->first < MAX_ROW_TAGS_LEN && len <= MAX_ROW_TAGS_LEN &&
+                 len == tags_len(extent) && extent->place.segment.seq &&
+                 (!chunk_size || dfs_div_up(extent->len, chunk_size) == extent->last - extent->first + 1);
+    return sound && dfs_sql_fixed(&extent->nonce, sizeof extent->nonce, row, 9) ? 0 : -EIO;
+}
+
+static const char select_from_chunk[] = "SELECT * FROM extent WHERE ino = ? AND last >= ? ORDER BY last";
+
+struct query {
+    uint64_t first, last;
+    uint32_t chunk_size;
+    dfs_extent_fn *visit;
+    void *context;
+};
+
+static int visit_part(void *context, sqlite3_stmt *row)
+{
+    const struct query *query = context;
+    struct dfs_extent extent;
+    int result = decode(&extent, row, query->chunk_size);
+    if (!result && extent.first <= query->last) {
+        struct dfs_extent part = dfs_extent_slice(&extent, query->first, query->last, query->chunk_size);
+        result = query->visit(query->context, &part);
+    }
+    return !result && extent.last >= query->last ? STOP : result;
+}
+
+int dfs_extent_each(struct dfs_store *store, const struct dfs_inode *inode, uint64_t first, uint64_t last,
+                    dfs_extent_fn *visit, void *context)
+{
+    if (!inode->stored)
+        return 0;
+    int result = dfs_sql_each(store, select_from_chunk, DFS_ARGS(DFS_INT(inode->ino), DFS_INT(first)),
+                              visit_part, &(struct query){first, last, inode->chunk_size, visit, context});
+    return result == STOP ? 0 : result;
+}
+
+static int visit_whole(void *context, sqlite3_stmt *row)
+{
+    const struct query *query = context;
+    struct dfs_extent extent;
+    int err = decode(&extent, row, 0);
+    return err ? err : query->visit(query->context, &extent);
+}
+
+int dfs_extent_each_in(struct dfs_store *store, uint64_t seq, dfs_extent_fn *visit, void *context)
+{
+    return dfs_sql_each(store, "SELECT * FROM extent WHERE segment = ?", DFS_ARGS(DFS_INT(seq)), visit_whole,
+                        &(struct query){.visit = visit, .context = context});
+}
+
+static int insert(struct dfs_store *store, const struct dfs_extent *extent)
+{
+    return dfs_sql_run(store, "INSERT INTO extent VALUES(NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                       DFS_ARGS(DFS_INT(extent->ino), DFS_INT(extent->first), DFS_INT(extent->last),
+                                DFS_INT(extent->len), DFS_INT(extent->place.segment.seq),
+                                DFS_INT(extent->place.segment.mount), DFS_INT(extent->place.off),
+                                DFS_INT(extent->suite), DFS_BLOB(&extent->nonce, sizeof extent->nonce),
+                                DFS_BLOB(extent->tags, tags_len(extent))));
+}
+
+int dfs_extent_add(struct dfs_store *store, struct dfs_inode *inode, const struct dfs_extent *extent)
+{
+    uint64_t row_chunks = MAX_ROW_TAGS_LEN / dfs_suite_tags_len(extent->suite);
+    for (uint64_t first = extent->first; first <= extent->last; first += row_chunks) {
+        struct dfs_extent part = dfs_extent_slice(extent, first, first + row_chunks - 1, inode->chunk_size);
+        int err = insert(store, &part);
+        if (err)
+            return err;
+    }
+    inode->stored += extent->len;
+    return dfs_usage_add(store, extent->place.segment, extent->len, extent->place.off + extent->len);
+}
+
+struct fetch {
+    struct row *row;
+    uint32_t chunk_size;
+};
+
+static int copy_row(void *context, sqlite3_stmt *found)
+{
+    const struct fetch *fetch = context;
+    struct row *row = fetch->row;
+    int err = decode(&row->extent, found, fetch->chunk_size);
+    if (err)
+        return err;
+    row->id = sqlite3_column_int64(found, 0);
+    row->extent.tags = memcpy(row->tags, row->extent.tags, tags_len(&row->extent));
+    return STOP;
+}
+
+/* The row itself keeps what lies after the cut, since that leaves both of its indexes as they are. */
+static int cut_row(struct dfs_store *store, const struct row *row, uint64_t first, uint64_t last,
+                   uint32_t chunk_size)
+{
+    const struct dfs_extent *extent = &row->extent;
+    int err;
+    if (extent->last > last) {
+        struct dfs_extent after = dfs_extent_slice(extent, last + 1, extent->last, chunk_size);
+        err = dfs_sql_run(store,
+                          "UPDATE extent SET first = ?, len = ?, off = ?, nonce = ?, tags = ? WHERE id = ?",
+                          DFS_ARGS(DFS_INT(after.first), DFS_INT(after.len), DFS_INT(after.place.off),
+                                   DFS_BLOB(&after.nonce, sizeof after.nonce),
+                                   DFS_BLOB(after.tags, tags_len(&after)), DFS_INT(row->id)));
+    } else {
+        err = dfs_sql_run(store, "DELETE FROM extent WHERE id = ?", DFS_ARGS(DFS_INT(row->id)));
+    }
+    if (err || extent->first >= first)
+        return err;
+    struct dfs_extent before = dfs_extent_slice(extent, 0, first - 1, chunk_size);
+    return insert(store, &before);
+}
+
+int dfs_extent_cut(struct dfs_store *store, struct dfs_inode *inode, uint64_t first, uint64_t last,
+                   size_t max_rows)
+{
+    /* Nothing is stored past the end of a file, so an append needs no search. */
+    while (inode->stored && first <= last && first < dfs_div_up(inode->size, inode->chunk_size)) {
+        if (!max_rows--)
+            return 1;
+        struct row row;
+        int result = dfs_sql_each(store, select_from_chunk, DFS_ARGS(DFS_INT(inode->ino), DFS_INT(first)),
+                                  copy_row, &(struct fetch){&row, inode->chunk_size});
+        if (result != STOP || row.extent.first > last)
+            return result == STOP ? 0 : result;
+        uint32_t released = dfs_extent_slice(&row.extent, first, last, inode->chunk_size).len;
+        int err = cut_row(store, &row, first, last, inode->chunk_size);
+        if (!err)
+            err = dfs_usage_add(store, row.extent.place.segment, -(int64_t)released, 0);
+        if (err)
+            return err;
+        inode->stored -= released;
+        store->released += released;
+        first = row.extent.last + 1;
+    }
+    return 0;
+}
+
+#define STILL_THERE " WHERE ino = ?1 AND last BETWEEN ?2 AND ?3 AND +segment = ?4 AND off >= ?5 AND off < ?6"
+
+int dfs_extent_move(struct dfs_store *store, const struct dfs_extent *extent, struct dfs_place to)
+{
+    const struct dfs_place from = extent->place;
+    const struct dfs_arg args[] = {
+        DFS_INT(extent->ino),      DFS_INT(extent->first),    DFS_INT(extent->last),
+        DFS_INT(from.segment.seq), DFS_INT(from.off),         DFS_INT(from.off + extent->len),
+        DFS_INT(to.segment.seq),   DFS_INT(to.segment.mount), DFS_INT(to.off),
+    };
+    uint64_t moved;
+    int err =
+        dfs_sql_numbers(&moved, store, "SELECT sum(len) FROM extent" STILL_THERE, (struct dfs_args){args, 6});
+    if (!err && moved)
+        err =
+            dfs_sql_run(store, "UPDATE extent SET segment = ?7, mount = ?8, off = off - ?5 + ?9" STILL_THERE,
+                        (struct dfs_args){args, DFS_COUNT(args)});
+    if (!err && moved)
+        err = dfs_usage_add(store, from.segment, -(int64_t)moved, 0);
+    return err ? err : dfs_usage_add(store, to.segment, (int64_t)moved, to.off + extent->len);
+}

@@ -1,0 +1,164 @@
+/* Which data segments to empty, and deleting them once they are. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "fs/volume/state.h"
+
+enum {
+    SEGMENTS_PER_ROUND = 2, /* A round moves about this many segments' worth, between two commits. */
+    MAX_VICTIMS = 64,
+    MAX_SMALL = 8,
+};
+
+struct choice {
+    struct dfs_volume *volume;
+    enum dfs_effort effort;
+    uint64_t live, dead; /* Bytes, in segments that hold anything live. */
+    size_t small;
+    struct dfs_place victims[MAX_VICTIMS];
+    size_t victim_count;
+    uint64_t moving;
+};
+
+static bool is_open(const struct dfs_volume *volume, const struct dfs_usage *usage)
+{
+    return usage->state == DFS_SEGMENT_OPEN && usage->id.mount == volume->mount;
+}
+
+static bool is_small(const struct dfs_volume *volume, const struct dfs_usage *usage)
+{
+    return usage->live && usage->size < volume->options.sizes.data_segment / 8;
+}
+
+/* The dead bytes that are left alone. Cleaning late is cheap, since by then the victims are nearly empty. */
+static uint64_t tolerated(const struct choice *choice)
+{
+    uint64_t segment_size = choice->volume->options.sizes.data_segment;
+    switch (choice->effort) {
+    case DFS_TIDY_BUSY:
+        return choice->live + segment_size;
+    case DFS_TIDY_IDLE:
+        return choice->live / 5 + segment_size / 8;
+    default:
+        return choice->live / 32;
+    }
+}
+
+/* The dead bytes at which writers wait: short of 1.5 times the live ones plus 256 MiB by what a round adds.
+ */
+static uint64_t ceiling(const struct choice *choice)
+{
+    return choice->live + choice->live / 3 + 3 * choice->volume->options.sizes.data_segment;
+}
+
+static int emptiest_first(const void *a, const void *b)
+{
+    const struct dfs_usage *left = a, *right = b;
+    return DFS_ORDER((double)left->live * right->size, (double)right->live * left->size);
+}
+
+/* A volume that is at rest has only finished segments, which a check without the key can verify. */
+static bool is_wanted(const struct choice *choice, const struct dfs_usage *usage)
+{
+    if (choice->dead > tolerated(choice) && usage->size - usage->live > usage->size / 16 + DFS_TRAILER_LEN)
+        return true;
+    return choice->effort == DFS_TIDY_IDLE && !is_open(choice->volume, usage) &&
+           (usage->state != DFS_SEGMENT_FINISHED ||
+            (choice->small > MAX_SMALL && is_small(choice->volume, usage)));
+}
+
+/* The ballast is spent only on a victim that gives back more than it takes. */
+static bool has_room(const struct choice *choice, const struct dfs_usage *usage)
+{
+    struct dfs_storage *storage = choice->volume->storage;
+    struct dfs_space space;
+    uint64_t needed = choice->moving + usage->live + choice->volume->options.sizes.data_segment / 16;
+    if (storage->ops->space(storage, &space) == 0 && space.free >= needed)
+        return true;
+    return !choice->victim_count && choice->effort == DFS_TIDY_URGENT && usage->live <= usage->size / 2 &&
+           dfs_room_make(choice->volume->fs.room, needed);
+}
+
+static void choose(struct choice *choice, struct dfs_survey *survey, const struct dfs_usage *usage)
+{
+    struct dfs_volume *volume = choice->volume;
+    uint64_t segment_size = volume->options.sizes.data_segment;
+    bool worth_retiring =
+        !usage->live && (choice->effort != DFS_TIDY_BUSY || usage->size >= segment_size / 32);
+    if (is_open(volume, usage)) {
+        if (worth_retiring || (usage->live && choice->effort != DFS_TIDY_BUSY && is_wanted(choice, usage))) {
+            pthread_mutex_lock(&volume->commit_lock);
+            dfs_datalog_retire(volume->fs.log, usage->id.seq);
+            pthread_mutex_unlock(&volume->commit_lock);
+            survey->worked = true;
+        }
+        return;
+    }
+    if (!usage->live || choice->victim_count == MAX_VICTIMS ||
+        choice->moving >= SEGMENTS_PER_ROUND * segment_size ||
+        dfs_table_find(&volume->stuck, usage->id.seq) || !is_wanted(choice, usage) ||
+        !has_room(choice, usage))
+        return;
+    choice->victims[choice->victim_count++] = (struct dfs_place){usage->id, 0};
+    choice->moving += usage->live;
+    choice->dead -= usage->size - usage->live;
+}
+
+/* Pins are taken under the filesystem's lock, and an appender's lasts until its extent is recorded. So a
+ * segment that has no pin and nothing live, both seen under that lock, stays so. */
+int dfs_cleaner_find_dead(struct dfs_array *dead, struct dfs_volume *volume)
+{
+    struct dfs_fs *fs = &volume->fs;
+    struct dfs_array segments = {0};
+    int err = dfs_fs_enter(fs, DFS_TO_TIDY);
+    if (!err)
+        err = dfs_usage_list(&segments, fs->store);
+    for (size_t i = 0; !err && i < segments.count; i++) {
+        const struct dfs_usage *usage = (struct dfs_usage *)segments.items + i;
+        if (usage->live || is_open(volume, usage))
+            continue;
+        if (dfs_datalog_pinned(fs->log, usage->id))
+            volume->survey_stale = true;
+        else
+            err = dfs_array_push(dead, &usage->id);
+    }
+    free(segments.items);
+    return dfs_fs_leave(fs, err);
+}
+
+int dfs_cleaner_run(struct dfs_survey *survey, struct dfs_volume *volume, enum dfs_effort effort)
+{
+    struct choice choice = {.volume = volume, .effort = effort};
+    struct dfs_array segments = {0};
+    int err = dfs_volume_segments(&segments, volume);
+    dfs_array_sort(&segments, sizeof(struct dfs_usage), emptiest_first);
+    const struct dfs_usage *usages = segments.items;
+    for (size_t i = 0; i < segments.count; i++) {
+        choice.live += usages[i].live;
+        choice.dead += usages[i].live ? usages[i].size - usages[i].live : 0;
+        choice.small += is_small(volume, &usages[i]);
+    }
+    for (size_t i = 0; !err && i < segments.count; i++)
+        choose(&choice, survey, &usages[i]);
+    free(segments.items);
+    survey->allowance = ceiling(&choice) - dfs_min(ceiling(&choice), choice.dead);
+
+    /* If moving fails, what is dead already can still go. */
+    if (choice.victim_count && dfs_move_out(volume, choice.victims, choice.victim_count) == 0)
+        survey->worked = true;
+    return err ? err : dfs_cleaner_find_dead(&survey->dead, volume);
+}
+
+/* The rows outlast the files, so a crash in between leaves no file that the store does not know. */
+int dfs_cleaner_delete(struct dfs_volume *volume, const struct dfs_array *dead)
+{
+    struct dfs_fs *fs = &volume->fs;
+    const struct dfs_segment_id *ids = dead->items;
+    int err = dfs_datalog_delete(fs->log, ids, dead->count);
+    if (err)
+        return err;
+    err = dfs_fs_enter(fs, DFS_TO_TIDY);
+    for (size_t i = 0; !err && i < dead->count; i++)
+        err = dfs_usage_forget(fs->store, ids[i].seq);
+    return dfs_fs_leave(fs, err);
+}

@@ -1,0 +1,100 @@
+/* The order of a commit: freeze the store, make its data durable, and only then the store itself. Only the
+ * first step holds the filesystem's lock. */
+#include <errno.h>
+
+#include "fs/node/node.h"
+#include "fs/volume/state.h"
+
+static int record_closed(void *context, const struct dfs_closed_segment *segment)
+{
+    return dfs_usage_close(context, segment);
+}
+
+/* Every extent in the store was appended before it was recorded, so there is nothing to drain. */
+static int freeze(uint64_t *changes, struct dfs_fs *fs)
+{
+    int err = dfs_fs_enter(fs, DFS_TO_TIDY);
+    if (!err)
+        err = dfs_datalog_report(fs->log, record_closed, fs->store);
+    if (!err)
+        err = dfs_node_flush(fs);
+    if (!err)
+        err = dfs_store_commit(fs->store);
+    if (!err)
+        dfs_node_frozen(fs);
+    else
+        dfs_fs_fail(fs, "the store could not commit");
+    *changes = fs->changes;
+    pthread_cond_broadcast(&fs->pace.progress);
+    return dfs_fs_leave(fs, err);
+}
+
+static int write_commit(const char **failure, struct dfs_volume *volume, enum dfs_commit_kind kind,
+                        bool may_note)
+{
+    struct dfs_fs *fs = &volume->fs;
+    *failure = "writing or syncing the store failed";
+    if (kind == DFS_COMMIT_QUICK && !dfs_pages_need_commit(fs->pages))
+        return 0;
+    ssize_t note_len =
+        may_note && dfs_pages_can_note(fs->pages) ? dfs_note_make(volume->note, fs->log) : -EAGAIN;
+    int err = note_len < 0 ? -EAGAIN
+                           : dfs_pages_commit(fs->pages, &(struct dfs_commit){kind, volume->note, note_len});
+    if (err != -EAGAIN)
+        return err;
+    /* A crash after this sync leaves data that no commit names, which the next mount removes. */
+    if (dfs_datalog_sync(fs->log)) {
+        *failure = "syncing a data segment failed";
+        return -EIO;
+    }
+    return dfs_pages_commit(fs->pages, &(struct dfs_commit){.kind = kind});
+}
+
+static int commit_locked(struct dfs_volume *volume, enum dfs_commit_kind kind, bool may_note)
+{
+    struct dfs_fs *fs = &volume->fs;
+    uint64_t changes;
+    int err = freeze(&changes, fs);
+    if (err)
+        return err;
+    const char *failure;
+    err = write_commit(&failure, volume, kind, may_note);
+
+    pthread_mutex_lock(&fs->lock);
+    if (!err)
+        dfs_node_durable(fs);
+    else if (err != -ENOSPC)
+        dfs_fs_fail(fs, failure);
+    pthread_mutex_unlock(&fs->lock);
+    if (!err)
+        volume->durable_changes = changes;
+    else if (err == -ENOSPC && !volume->no_room)
+        dfs_log(LOG_ERR,
+                "the disk is too full to commit, so recent changes are only in memory; free space on it");
+    volume->no_room = err == -ENOSPC;
+    return err;
+}
+
+int dfs_volume_commit(struct dfs_volume *volume, enum dfs_commit_kind kind)
+{
+    pthread_mutex_lock(&volume->commit_lock);
+    int err = commit_locked(volume, kind, false);
+    pthread_mutex_unlock(&volume->commit_lock);
+    return err;
+}
+
+int dfs_volume_sync(struct dfs_volume *volume)
+{
+    struct dfs_fs *fs = &volume->fs;
+    if (fs->read_only)
+        return 0;
+    int err = dfs_fs_enter(fs, DFS_TO_TIDY);
+    uint64_t changes = fs->changes;
+    if (dfs_fs_leave(fs, err))
+        return -EIO;
+    pthread_mutex_lock(&volume->commit_lock);
+    if (volume->durable_changes < changes)
+        err = commit_locked(volume, DFS_COMMIT_QUICK, true);
+    pthread_mutex_unlock(&volume->commit_lock);
+    return err;
+}

@@ -1,0 +1,132 @@
+#include "fs/volume/inventory.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "fs/store/mounts.h"
+#include "fs/volume/state.h"
+
+struct census {
+    struct dfs_inventory *inventory;
+    struct dfs_volume *volume;
+    struct dfs_array files, known; /* struct dfs_segment_file, sorted. */
+};
+
+static int expect_data(struct census *census)
+{
+    struct dfs_array segments = {0};
+    int err = dfs_volume_segments(&segments, census->volume);
+    for (size_t i = 0; !err && i < segments.count; i++) {
+        const struct dfs_usage *usage = (struct dfs_usage *)segments.items + i;
+        struct dfs_segment_file file = {usage->id, DFS_DATA};
+        err = dfs_array_push(&census->known, &file);
+        if (!err && usage->live && !dfs_segment_listed(&census->files, file.id, file.kind))
+            err = dfs_array_push(&census->inventory->missing, &file);
+    }
+    free(segments.items);
+    return err;
+}
+
+static int expect_meta(struct census *census)
+{
+    struct dfs_array segments = {0};
+    int err = dfs_pages_segments(&segments, census->volume->fs.pages);
+    for (size_t i = 0; !err && i < segments.count; i++) {
+        const struct dfs_meta_segment *segment = (struct dfs_meta_segment *)segments.items + i;
+        struct dfs_segment_file twins[] = {{segment->id, DFS_TWIN_A}, {segment->id, DFS_TWIN_B}};
+        err = dfs_array_append(&census->known, twins, 2, sizeof *twins);
+        if (!err && segment->live && !dfs_segment_listed(&census->files, segment->id, DFS_TWIN_A) &&
+            !dfs_segment_listed(&census->files, segment->id, DFS_TWIN_B))
+            err = dfs_array_push(&census->inventory->missing, twins);
+    }
+    free(segments.items);
+    return err;
+}
+
+static int add_line(struct dfs_array *lines, struct dfs_line line)
+{
+    for (size_t i = 0; i < lines->count; i++) {
+        struct dfs_line *known = (struct dfs_line *)lines->items + i;
+        if (known->id == line.id) {
+            known->generation = dfs_max(known->generation, line.generation);
+            return 0;
+        }
+    }
+    return dfs_array_push(lines, &line);
+}
+
+/* Sets `*diverges` if the segment holds a commit that this line lacks. One generation beyond a crashed
+ * mount's last is a commit that the crash cut short. */
+static int look_for_line(bool *diverges, struct census *census, struct dfs_segment_id id,
+                         const struct dfs_mount_record *record)
+{
+    *diverges = false;
+    if (record && record->state == DFS_MOUNT_CLOSED)
+        return 0;
+    uint64_t generation;
+    int err = dfs_pages_newest_root(&generation, census->volume->fs.pages, id);
+    *diverges = !err && generation > (record ? record->last_generation + 1 : 0);
+    return *diverges ? add_line(&census->inventory->lines, (struct dfs_line){id.mount, generation}) : err;
+}
+
+static int judge(struct census *census, const struct dfs_segment_file *file)
+{
+    struct dfs_fs *fs = &census->volume->fs;
+    struct dfs_mount_record record;
+    int err = dfs_fs_enter(fs, DFS_TO_READ);
+    err = dfs_fs_leave(fs, err ? err : dfs_mount_record_get(&record, fs->store, file->id.mount));
+    if (err && err != -ENOENT)
+        return err;
+    bool ours = !err, diverges = false;
+    if (ours && record.state == DFS_MOUNT_OPEN) {
+        struct dfs_pages_status status;
+        dfs_pages_status(&status, fs->pages);
+        record.last_generation = status.generation;
+    }
+    err = file->kind == DFS_DATA ? 0 : look_for_line(&diverges, census, file->id, ours ? &record : NULL);
+    bool leftover = ours && !diverges && record.state != DFS_MOUNT_CLOSED &&
+                    record.origin == census->volume->storage->origin;
+    return err ? err
+               : dfs_array_push(leftover ? &census->inventory->leftovers : &census->inventory->unknown, file);
+}
+
+static int newest_first(const void *a, const void *b)
+{
+    return DFS_ORDER(((const struct dfs_line *)b)->generation, ((const struct dfs_line *)a)->generation);
+}
+
+int dfs_inventory_take(struct dfs_inventory *inventory, struct dfs_volume *volume)
+{
+    *inventory = (struct dfs_inventory){0};
+    struct census census = {.inventory = inventory, .volume = volume};
+    int err = dfs_segment_list_meta(&census.files, volume->storage);
+    if (!err)
+        err = dfs_segment_list_data(&census.files, volume->storage);
+    if (!err)
+        err = expect_meta(&census);
+    if (!err)
+        err = expect_data(&census);
+    dfs_array_sort(&census.known, sizeof(struct dfs_segment_file), dfs_segment_file_compare);
+    for (size_t i = 0; !err && i < census.files.count; i++) {
+        const struct dfs_segment_file *file = (struct dfs_segment_file *)census.files.items + i;
+        err = dfs_segment_listed(&census.known, file->id, file->kind) ? 0 : judge(&census, file);
+    }
+    dfs_array_sort(&inventory->lines, sizeof(struct dfs_line), newest_first);
+    /* With two lines about, what looks like a leftover of one may be the other's data. */
+    if (!err && inventory->lines.count) {
+        err = dfs_array_append(&inventory->unknown, inventory->leftovers.items, inventory->leftovers.count,
+                               sizeof(struct dfs_segment_file));
+        inventory->leftovers.count = 0;
+    }
+    free(census.files.items);
+    free(census.known.items);
+    return err;
+}
+
+void dfs_inventory_free(struct dfs_inventory *inventory)
+{
+    free(inventory->missing.items);
+    free(inventory->leftovers.items);
+    free(inventory->unknown.items);
+    free(inventory->lines.items);
+}

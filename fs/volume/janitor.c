@@ -1,0 +1,135 @@
+/* The volume's own thread: it commits on a timer, and keeps both logs clean. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "fs/base/clock.h"
+#include "fs/volume/state.h"
+
+#define TICK_NS (800 * DFS_MS)
+#define IDLE_NS (2 * DFS_SECOND)
+
+static uint64_t released_so_far(struct dfs_fs *fs)
+{
+    pthread_mutex_lock(&fs->lock);
+    uint64_t released = dfs_usage_released(fs->store);
+    pthread_mutex_unlock(&fs->lock);
+    return released;
+}
+
+/* A survey reads a row for every segment, so it is skipped while nothing has died since an equal one. */
+static int clean_data(struct dfs_survey *survey, uint64_t *release_limit, struct dfs_volume *volume,
+                      enum dfs_effort effort)
+{
+    uint64_t released = released_so_far(&volume->fs);
+    if (!volume->survey_stale && released == volume->surveyed_released && effort <= volume->surveyed_effort &&
+        effort != DFS_TIDY_URGENT)
+        return 0;
+    volume->survey_stale = false;
+    volume->surveyed_released = released;
+    volume->surveyed_effort = effort == DFS_TIDY_IDLE ? DFS_TIDY_IDLE : DFS_TIDY_BUSY;
+    int err = dfs_cleaner_run(survey, volume, effort);
+    volume->survey_stale |= err || survey->worked || survey->dead.count;
+    /* Writers always get a little, so that a cleaner that cannot work slows them and never stops them. */
+    *release_limit = released + dfs_max(survey->allowance, volume->options.sizes.data_segment / 2);
+    return err;
+}
+
+/* Returns 1 if moving the head would free something. */
+static int clean_store(struct dfs_volume *volume, enum dfs_effort effort)
+{
+    struct dfs_fs *fs = &volume->fs;
+    int shrunk = 0;
+    if (effort == DFS_TIDY_IDLE && dfs_room_admit(fs->room, volume->options.sizes.meta_segment) == 0) {
+        shrunk = dfs_fs_enter(fs, DFS_TO_TIDY);
+        shrunk = dfs_fs_leave(fs, shrunk ? shrunk : dfs_store_shrink(fs->store));
+    }
+    pthread_mutex_lock(&volume->commit_lock);
+    int cleaned = dfs_pages_clean(fs->pages);
+    pthread_mutex_unlock(&volume->commit_lock);
+    return shrunk > 0 || cleaned > 0;
+}
+
+int dfs_volume_tidy(struct dfs_volume *volume, enum dfs_effort effort)
+{
+    struct dfs_fs *fs = &volume->fs;
+    struct dfs_survey survey = {0};
+    uint64_t release_limit = 0;
+    /* Whatever goes wrong in cleaning, the users' changes are still committed. */
+    int clean_err = clean_data(&survey, &release_limit, volume, effort);
+    bool freeing = clean_store(volume, effort) || survey.dead.count;
+    struct dfs_pages_status status;
+    dfs_pages_status(&status, fs->pages);
+    bool to_head = freeing || (effort == DFS_TIDY_IDLE && status.head_behind);
+
+    int err = dfs_volume_commit(volume, to_head ? DFS_COMMIT_HEAD : DFS_COMMIT_QUICK);
+    if (!err)
+        err = dfs_cleaner_delete(volume, &survey.dead);
+    free(survey.dead.items);
+    if (!err)
+        dfs_room_refill(fs->room);
+    pthread_mutex_lock(&fs->lock);
+    fs->pace.release_limit = release_limit ? release_limit : fs->pace.release_limit;
+    pthread_mutex_unlock(&fs->lock);
+    if (err || clean_err)
+        return err ? err : clean_err;
+    dfs_pages_status(&status, fs->pages);
+    return freeing || survey.worked || (effort == DFS_TIDY_IDLE && status.head_behind);
+}
+
+static void *run_janitor(void *context)
+{
+    struct dfs_volume *volume = context;
+    struct dfs_fs *fs = &volume->fs;
+    struct dfs_pace *pace = &fs->pace;
+    pthread_mutex_lock(&fs->lock);
+    uint64_t changed_ns = dfs_now_ns(), next_ns = changed_ns + TICK_NS, changes = fs->changes;
+    while (pace->running && !fs->failed) {
+        uint64_t now = dfs_now_ns();
+        if (!pace->wanted && now < next_ns) {
+            dfs_cond_wait_until(&pace->wake, &fs->lock, next_ns);
+            continue;
+        }
+        if (changes != fs->changes) {
+            changed_ns = now;
+            volume->surveyed_effort = DFS_TIDY_BUSY;
+        }
+        changes = fs->changes;
+        enum dfs_effort effort = pace->short_of_room           ? DFS_TIDY_URGENT
+                                 : now - changed_ns >= IDLE_NS ? DFS_TIDY_IDLE
+                                                               : DFS_TIDY_BUSY;
+        pace->wanted = pace->short_of_room = false;
+        pace->begun++;
+        pthread_mutex_unlock(&fs->lock);
+        int more = dfs_volume_tidy(volume, effort);
+        pthread_mutex_lock(&fs->lock);
+        pace->finished++;
+        pace->more_to_free = more > 0;
+        /* What this round's own work dirtied, it has committed; those who wait ask again if they must. */
+        pace->wanted = false;
+        pthread_cond_broadcast(&pace->progress);
+        next_ns = more > 0 && effort != DFS_TIDY_BUSY ? now : now + TICK_NS;
+    }
+    pthread_mutex_unlock(&fs->lock);
+    return NULL;
+}
+
+int dfs_janitor_start(struct dfs_volume *volume)
+{
+    volume->fs.pace.running = true;
+    int err = pthread_create(&volume->janitor, NULL, run_janitor, volume);
+    if (err)
+        volume->fs.pace.running = false;
+    return -err;
+}
+
+void dfs_janitor_stop(struct dfs_volume *volume)
+{
+    struct dfs_fs *fs = &volume->fs;
+    pthread_mutex_lock(&fs->lock);
+    bool running = fs->pace.running;
+    fs->pace.running = false;
+    pthread_cond_signal(&fs->pace.wake);
+    pthread_mutex_unlock(&fs->lock);
+    if (running)
+        pthread_join(volume->janitor, NULL);
+}
