@@ -48,6 +48,21 @@ DFS_INLINE vec odds(vec a, vec b)
     return (vec)_mm256_unpackhi_epi64((__m256i)a, (__m256i)b);
 }
 
+DFS_INLINE vec zip_low(vec a, vec b)
+{
+    return (vec)_mm256_unpacklo_epi8((__m256i)a, (__m256i)b);
+}
+
+DFS_INLINE vec zip_high(vec a, vec b)
+{
+    return (vec)_mm256_unpackhi_epi8((__m256i)a, (__m256i)b);
+}
+
+DFS_INLINE vec pick_bytes(vec a, vec b)
+{
+    return (vec)_mm256_shuffle_epi8((__m256i)a, (__m256i)b);
+}
+
 DFS_INLINE vec even_pairs(vec a, vec b)
 {
     return (vec)_mm256_permute2x128_si256((__m256i)a, (__m256i)b, 0x20);

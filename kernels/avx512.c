@@ -35,6 +35,21 @@ DFS_INLINE vec odds(vec a, vec b)
     return (vec)_mm512_unpackhi_epi64((__m512i)a, (__m512i)b);
 }
 
+DFS_INLINE vec zip_low(vec a, vec b)
+{
+    return (vec)_mm512_unpacklo_epi8((__m512i)a, (__m512i)b);
+}
+
+DFS_INLINE vec zip_high(vec a, vec b)
+{
+    return (vec)_mm512_unpackhi_epi8((__m512i)a, (__m512i)b);
+}
+
+DFS_INLINE vec pick_bytes(vec a, vec b)
+{
+    return (vec)_mm512_shuffle_epi8((__m512i)a, (__m512i)b);
+}
+
 DFS_INLINE vec even_pairs(vec a, vec b)
 {
     return (vec)_mm512_shuffle_i64x2((__m512i)a, (__m512i)b, 0x88);

@@ -25,6 +25,16 @@ DFS_INLINE uint32_t dfs_gpu_swap32(uint32_t word)
 {
     return __byte_perm(word, 0, 0x0123);
 }
+
+/* The same load as the host's below. Left to itself, nvcc spends two instructions on the address. */
+DFS_INLINE uint32_t dfs_gpu_column(const struct dfs_gpu_gcm *gcm, unsigned lane, uint32_t byte)
+{
+    uint32_t first = (uint32_t)__cvta_generic_to_shared(&gcm->columns[0][lane]), address;
+    asm("mad.lo.u32 %0, %1, %2, %3;"
+        : "=r"(address)
+        : "r"(byte), "n"((int)sizeof gcm->columns[0]), "r"(first));
+    return *(const uint32_t *)__cvta_shared_to_generic(address);
+}
 #else
 DFS_INLINE uint32_t dfs_gpu_byte(uint32_t word, unsigned byte)
 {
@@ -34,6 +44,11 @@ DFS_INLINE uint32_t dfs_gpu_byte(uint32_t word, unsigned byte)
 DFS_INLINE uint32_t dfs_gpu_swap32(uint32_t word)
 {
     return __builtin_bswap32(word);
+}
+
+DFS_INLINE uint32_t dfs_gpu_column(const struct dfs_gpu_gcm *gcm, unsigned lane, uint32_t byte)
+{
+    return gcm->columns[byte][lane];
 }
 #endif
 
@@ -82,7 +97,7 @@ DFS_INLINE void dfs_gpu_aes_round(uint32_t state[4], const struct dfs_gpu_gcm *g
         next[column] = gcm->round_keys[4 * round + column];
         DFS_UNROLL
         for (unsigned row = 0; row < 4; row++) {
-            uint32_t mixed = gcm->columns[dfs_gpu_byte(state[(column + row) % 4], row)][lane];
+            uint32_t mixed = dfs_gpu_column(gcm, lane, dfs_gpu_byte(state[(column + row) % 4], row));
             next[column] ^= dfs_rotl32(last ? dfs_gpu_byte(mixed, 1) : mixed, 8 * row);
         }
     }

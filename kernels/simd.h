@@ -2,6 +2,8 @@
  *   vec                    a vector of 64-bit words
  *   struct box, box_load   a box in the form that box_apply, which substitutes every byte, wants
  *   evens, odds            the even or the odd words of two vectors, interleaved
+ *   zip_low, zip_high      the low or the high bytes of each 128 bits of two vectors, interleaved
+ *   pick_bytes             bytes by index from each 128 bits; a negative index gives zero
  *   even_pairs, odd_pairs  the even or the odd 128-bit pairs of two vectors, in any fixed order
  */
 #pragma once
@@ -129,20 +131,22 @@ DFS_INLINE void meaa(struct dfs_stream *stream, uint64_t *result, const struct d
  * of every word in the slice. */
 enum { SLICE_WORDS = DFS_WORD_LEN * VEC_WORDS };
 
-/* Swaps byte j of vector k's words with byte k of vector j's: words become planes, and planes words. */
-DFS_INLINE void transpose_bytes(vec v[DFS_WORD_LEN])
+/* A byte's place among the same 128 bits of eight vectors is a 7-bit number, which each zip of the vectors
+ * turns left by one bit. So four zips make planes of words, and three more make words again. */
+enum { ZIPS_TO_PLANES = 4, ZIPS_TO_WORDS = 3 };
+
+DFS_INLINE void zip_slice(vec v[DFS_WORD_LEN], unsigned zips)
 {
-    static const uint64_t masks[] = {0x00ff00ff00ff00ff, 0x0000ffff0000ffff, 0x00000000ffffffff};
     DFS_UNROLL
-    for (unsigned level = 0; level < 3; level++) {
-        unsigned distance = 1U << level;
+    for (unsigned zip = 0; zip < zips; zip++) {
+        vec before[DFS_WORD_LEN];
         DFS_UNROLL
-        for (unsigned k = 0; k < DFS_WORD_LEN; k++) {
-            if (k & distance)
-                continue;
-            vec low = v[k], high = v[k + distance];
-            v[k] = select_bits(masks[level], low, high << 8 * distance);
-            v[k + distance] = select_bits(masks[level], low >> 8 * distance, high);
+        for (size_t k = 0; k < DFS_WORD_LEN; k++)
+            before[k] = v[k];
+        DFS_UNROLL
+        for (size_t k = 0; k < DFS_WORD_LEN / 2; k++) {
+            v[2 * k] = zip_low(before[k], before[k + DFS_WORD_LEN / 2]);
+            v[2 * k + 1] = zip_high(before[k], before[k + DFS_WORD_LEN / 2]);
         }
     }
 }
@@ -157,23 +161,24 @@ static void maa_fill_slice(struct dfs_stream *stream, size_t first, const struct
         size_t at = first + k * VEC_WORDS;
         v[k] = load(stream->tables->words + at) ^ count_from((stream->cached << WINDOW_SHIFT) + at);
     }
-    transpose_bytes(v);
+    zip_slice(v, ZIPS_TO_PLANES);
     store(window->input1 + first, v[1]);
     store(window->addend1 + first, box_apply(s2, v[6]));
     store(window->addend6 + first, box_apply(s1, v[6]));
     DFS_UNROLL
     for (size_t k = 0; k < DFS_WORD_LEN; k++)
         v[k] = k == 1 || k == 6 ? (vec){0} : add_bytes(box_apply(s1, v[k]), box_apply(s2, v[7 - k]));
-    transpose_bytes(v);
+    zip_slice(v, ZIPS_TO_WORDS);
     DFS_UNROLL
     for (size_t k = 0; k < DFS_WORD_LEN; k++)
         store(window->words + first + k * VEC_WORDS, v[k]);
 }
 
-/* Byte `from` of each word, moved to byte `to`, with zeros around it. */
-DFS_INLINE vec move_byte(vec words, unsigned from, unsigned to)
+/* From the zipped planes of bytes 1 and 6, those of vector `k` of four, in their places among zeros. */
+DFS_INLINE vec place_bytes(vec zipped, uint64_t k)
 {
-    return (from > to ? words >> 8 * (from - to) : words << 8 * (to - from)) & UINT64_C(0xff) << 8 * to;
+    const uint64_t both = UINT64_C(1) << 8 | UINT64_C(1) << 48, first_word = 0x8001808080800080;
+    return pick_bytes(zipped, first_word + (4 * k + 2 * (count_from(0) & 1)) * both);
 }
 
 DFS_INLINE void maa(struct dfs_stream *stream, uint64_t *result, const struct dfs_span span)
@@ -200,11 +205,10 @@ DFS_INLINE void maa(struct dfs_stream *stream, uint64_t *result, const struct df
         vec byte6 = add_bytes(box_apply(&s2, byte1), load(window->addend6 + first));
         DFS_UNROLL
         for (size_t half = 0; half < DFS_WORD_LEN; half += DFS_GROUP_WORDS) {
-            vec v[DFS_GROUP_WORDS];
+            vec zipped = half ? zip_high(byte1, byte6) : zip_low(byte1, byte6), v[DFS_GROUP_WORDS];
             DFS_UNROLL
             for (size_t k = half; k < half + DFS_GROUP_WORDS; k++) {
-                vec round = load(window->words + first + k * VEC_WORDS) | move_byte(byte1, k, 1) |
-                            move_byte(byte6, k, 6);
+                vec round = load(window->words + first + k * VEC_WORDS) | place_bytes(zipped, k - half);
                 v[k - half] = apply(&span, word + k * VEC_WORDS, splitmix(round));
             }
             cipher_sum ^= v[0] ^ v[1] ^ v[2] ^ v[3];
