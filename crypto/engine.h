@@ -67,5 +67,7 @@ void dfs_engine_release(struct dfs_engine *engine, void *memory, size_t len);
 DFS_MUST_CHECK int dfs_engine_seal(struct dfs_engine *engine, struct dfs_batch *batch,
                                    const struct dfs_cipher *cipher);
 
-/* Verifies every tag. If any fails, returns -EBADMSG with all of `out` zeroed. */
+/* Verifies every tag. If any fails, returns -EBADMSG with all of `out` zeroed. On the GPU, opening in place
+ * costs the CPU a copy, which keeps the input whole for a redo; between two of the engine's buffers it does
+ * not. */
 DFS_MUST_CHECK int dfs_engine_open(struct dfs_engine *engine, const struct dfs_batch *batch);

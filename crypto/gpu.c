@@ -309,20 +309,21 @@ int dfs_gpu_run(struct dfs_gpu *gpu, struct dfs_gpu_work *work, bool patient)
         return 0;
     struct pipeline pipeline = {.gpu = gpu, .work = work};
     pipeline_begin(&pipeline, patient);
-    if (!pipeline.depth)
+    const unsigned depth = pipeline.depth;
+    if (!depth)
         return -EBUSY;
 
     int err = 0;
     size_t started = 0, ended = 0, off = 0;
     while (ended < started || (!err && off < work->len)) {
-        if (!err && off < work->len && started - ended < pipeline.depth) {
-            unsigned slot = started++ % pipeline.depth;
+        if (!err && off < work->len && started - ended < depth) {
+            unsigned slot = started++ % depth;
             err = start_piece(&pipeline, slot, off);
             off += pipeline.pieces[slot].job.len;
         } else {
-            err = end_piece(&pipeline, ended++ % pipeline.depth, err);
+            err = end_piece(&pipeline, ended++ % depth, err);
         }
     }
-    dfs_gpu_return_streams(gpu, pipeline.streams, pipeline.depth);
+    dfs_gpu_return_streams(gpu, pipeline.streams, depth);
     return err;
 }

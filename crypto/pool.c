@@ -14,7 +14,7 @@
 
 enum {
     SPIN_NS = 25000,  /* About what falling asleep and being woken costs in a virtual machine. */
-    MAX_BACKOFF = 32, /* With every core taken, one job in this many still tries for help. */
+    MAX_BACKOFF = 32, /* With every core taken, a call for help still goes out for this much work. */
 };
 
 struct job {
@@ -33,7 +33,7 @@ struct dfs_pool {
     bool stopping;
     unsigned
         backoff; /* Grows while calls for help go unanswered, the sign that other programs have the cores. */
-    unsigned skips;     /* Jobs to run alone before the next call. */
+    unsigned skips;     /* Work to do alone before the next call, in helpers' shares. */
     atomic_uint queued; /* The length of `jobs`. */
     atomic_uint busy;   /* Callers and helpers at work. */
     unsigned width;     /* No help is called while this many are busy. */
@@ -101,13 +101,13 @@ static void *helper_main(void *arg)
     return NULL;
 }
 
-static bool post(struct dfs_pool *pool, struct job *job)
+static bool post(struct dfs_pool *pool, struct job *job, size_t shares)
 {
     size_t wanted = job->vacancies;
     pthread_mutex_lock(&pool->lock);
-    bool skip = pool->skips > 0;
+    bool skip = pool->skips >= shares;
     if (skip) {
-        pool->skips--;
+        pool->skips -= shares;
     } else {
         TAILQ_INSERT_TAIL(&pool->jobs, job, link);
         pool->queued++;
@@ -142,7 +142,7 @@ void dfs_pool_run(struct dfs_pool *pool, void (*work)(void *arg), void *arg, siz
     size_t free_cores = busy < pool->width ? pool->width - busy : 0;
     struct job job = {.work = work, .arg = arg};
     job.vacancies = dfs_min(helpers, dfs_min(free_cores, pool->thread_count));
-    bool posted = job.vacancies && post(pool, &job);
+    bool posted = job.vacancies && post(pool, &job, helpers);
     work(arg);
     if (posted)
         withdraw(pool, &job);

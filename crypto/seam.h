@@ -5,7 +5,8 @@
 #include "crypto/engine.h"
 #include "kernels/emulator.h"
 
-/* As dfs_engine_new(). The engine takes over the device, whatever the result. */
+/* As dfs_engine_new(), which passes NULL for CUDA's. The engine takes over the device, whatever the result.
+ */
 DFS_MUST_CHECK int dfs_engine_new_on(struct dfs_engine **engine, char *why, size_t why_len,
                                      const struct dfs_engine_options *options, struct dfs_device *device);
 

@@ -4,8 +4,9 @@
 #include "kernels/bytes.h"
 #include "kernels/stream.h"
 
-/* A request to an H200 costs about 50 us with its copies, however small. One core seals about this much in
- * that time. A bare suite has no such size: its cost is a key schedule for each chunk, which the CPU runs. */
+/* In a prototype on an H200, a request with its copies took 50 us however small it was. One core seals about
+ * this much in that time. A bare suite has no such size: its cost is a key schedule for each chunk, which the
+ * CPU runs. */
 enum { TWO_LAYERS_GPU_LEN = 256 << 10, ONE_LAYER_GPU_LEN = 512 << 10 };
 
 static const struct dfs_suite suites[] = {

@@ -32,7 +32,7 @@ enum dfs_cipher_id {
 
 enum { DFS_MAX_TAGS_LEN = 48 };
 
-struct dfs_cipher {
+struct dfs_cipher { /* NOLINT(clang-analyzer-optin.performance.Padding): there are only a few. */
     enum dfs_cipher_id id;
     const char *name;
     enum dfs_suite_id cpu_suite;

@@ -6,6 +6,15 @@
 
 typedef uint64_t vec __attribute__((vector_size(32)));
 
+/* One 32-bit multiplication makes both cross terms, an instruction fewer than compilers use. */
+DFS_INLINE vec multiply(vec words, uint64_t factor)
+{
+    vec cross =
+        (vec)_mm256_mullo_epi32((__m256i)words, _mm256_set1_epi64x((long long)dfs_rotr64(factor, 32)));
+    vec low = (vec)_mm256_mul_epu32((__m256i)words, _mm256_set1_epi64x((long long)factor));
+    return low + ((cross << 32) + (cross & UINT64_C(0xffffffff00000000)));
+}
+
 enum { ROW_LEN = 16, HALF_ROWS = DFS_BOX_LEN / ROW_LEN / 2 };
 
 /* Within each half of the box, a row is stored XORed with the one before it. A shuffle yields zero for a

@@ -6,6 +6,11 @@
 
 typedef uint64_t vec __attribute__((vector_size(64)));
 
+DFS_INLINE vec multiply(vec words, uint64_t factor)
+{
+    return words * factor;
+}
+
 struct box {
     __m512i quarters[4];
 };

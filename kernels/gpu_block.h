@@ -1,6 +1,6 @@
 /* All that a block of GPU threads does. nvcc compiles this into the kernels and a C compiler into the
- * emulator, which differ only in the two definitions below. Threads share nothing but shared memory, and that
- * only across a step. */
+ * emulator, which differ only in the few definitions under __CUDACC__ here and in gpu_gcm.h. Threads share
+ * nothing but shared memory, and that only across a step. */
 #pragma once
 
 #include "kernels/gpu_gcm.h"

@@ -1,5 +1,6 @@
 /* The vector loops, written once for any width. The file that includes this defines first:
  *   vec                    a vector of 64-bit words
+ *   multiply               each word times a constant
  *   struct box, box_load   a box in the form that box_apply, which substitutes every byte, wants
  *   evens, odds            the even or the odd words of two vectors, interleaved
  *   zip_low, zip_high      the low or the high bytes of each 128 bits of two vectors, interleaved
@@ -48,8 +49,8 @@ DFS_INLINE vec select_bits(uint64_t mask, vec a, vec b)
 DFS_INLINE vec splitmix(vec words)
 {
     words += DFS_SPLITMIX_STEP;
-    words = (words ^ words >> 30) * DFS_SPLITMIX_FIRST;
-    words = (words ^ words >> 27) * DFS_SPLITMIX_SECOND;
+    words = multiply(words ^ words >> 30, DFS_SPLITMIX_FIRST);
+    words = multiply(words ^ words >> 27, DFS_SPLITMIX_SECOND);
     return words ^ words >> 31;
 }
 
