@@ -70,6 +70,8 @@ static int open_layers(struct dfs_volume *volume, enum dfs_pages_start start, st
     struct dfs_pages_options options = {start, volume->options.line, volume->mount, fs->room,
                                         volume->options.sizes.meta_segment};
     int err = dfs_pages_open(&fs->pages, volume->storage, fs->identity, &options, error);
+    if (!err && volume->options.mend)
+        err = volume->options.mend(volume->options.mend_context, fs->pages);
     if (err)
         return err;
     if (open_store(volume))

@@ -20,6 +20,9 @@ struct dfs_volume_options {
      * takes that line's. */
     bool rescue;
     uint64_t line;
+    /* For repairs: may change the store before anything reads it. The opening commit includes the result. */
+    int (*mend)(void *context, struct dfs_pages *pages);
+    void *mend_context;
 
     bool manual; /* Starts no thread: nothing is prefetched, committed or cleaned unless the caller asks. */
     struct dfs_sizes sizes;
