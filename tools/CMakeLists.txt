@@ -1,4 +1,5 @@
 dfs_layer(dfs_cli cli dfs_header)
+dfs_layer(dfs_mount mount dfs_cli dfs_fuse)
 dfs_layer(dfs_bench bench dfs_cli m)
 
 function(dfs_command name main)
@@ -8,7 +9,7 @@ function(dfs_command name main)
     endif()
 endfunction()
 
-dfs_command(dynafs dynafs.c dfs_fuse)
+dfs_command(dynafs dynafs.c dfs_mount)
 dfs_command(dynafs-mkfs mkfs.c dfs_volume)
 dfs_command(dynafs-fsck fsck.c dfs_check)
 dfs_command(dynafs-key key.c)

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "fs/base/text.h"
 #include "fs/header/copies.h"
 #include "fs/log/folder.h"
 #include "fs/volume/volume.h"
@@ -216,12 +217,12 @@ static void print_command(const char *command, const struct request *request, co
         printf("--extpass COMMAND ");
     } else if (request->key.argument) {
         printf("%s ", request->key.option == DFS_OPT_KEYFILE ? "--keyfile" : "--passfile");
-        dfs_cli_print_quoted(stdout, request->key.argument);
+        dfs_text_print_quoted(stdout, request->key.argument);
         putchar(' ');
     }
     if (request->path[0] == '-')
         printf("./");
-    dfs_cli_print_quoted(stdout, request->path);
+    dfs_text_print_quoted(stdout, request->path);
     printf("%s\n", rest);
 }
 

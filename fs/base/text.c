@@ -1,8 +1,8 @@
 #include "fs/base/text.h"
 
 #include <stdbool.h>
-#include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <utf8proc.h>
 
 /* Reads one character and returns its length. An invalid byte is one long and gives a negative `code`. */
@@ -59,4 +59,60 @@ void dfs_text_print_json(FILE *out, const char *text)
         text += len;
     }
     fputc('"', out);
+}
+
+struct dfs_size_text dfs_text_size(uint64_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    unsigned unit = bytes ? (63 - __builtin_clzll(bytes)) / 10 : 0;
+    struct dfs_size_text size;
+    snprintf(size.text, sizeof size.text, "%.*f %s", unit != 0,
+             (double)bytes / (double)(UINT64_C(1) << 10 * unit), units[unit]);
+    return size;
+}
+
+/* The $'...' form, which reads the \xNN escapes of dfs_text_print(). */
+static void print_dollar_quoted(FILE *out, const char *word)
+{
+    fputs("$'", out);
+    while (*word) {
+        size_t len = strcspn(word, "'\\");
+        char *run = strndup(word, len);
+        if (run)
+            dfs_text_print(out, run);
+        free(run);
+        word += len;
+        if (*word)
+            fprintf(out, "\\%c", *word++);
+    }
+    fputc('\'', out);
+}
+
+void dfs_text_print_quoted(FILE *out, const char *word)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:@%";
+    char *escaped = dfs_text_escape(word);
+    if (*word && !word[strspn(word, plain)]) {
+        fputs(word, out);
+    } else if (escaped && strcmp(escaped, word) == 0) {
+        fputc('\'', out);
+        for (; *word; word++) {
+            if (*word == '\'')
+                fputs("'\\''", out);
+            else
+                fputc(*word, out);
+        }
+        fputc('\'', out);
+    } else {
+        print_dollar_quoted(out, word);
+    }
+    free(escaped);
+}
+
+struct dfs_hash_text dfs_text_hash(const uint8_t hash[static 32])
+{
+    struct dfs_hash_text hex;
+    for (size_t i = 0; i < sizeof hex.text / 2; i++)
+        snprintf(hex.text + 2 * i, 3, "%02x", hash[i]);
+    return hex;
 }

@@ -1,6 +1,7 @@
 /* Names are any bytes. These keep them from acting as anything but text in a terminal, a log or JSON. */
 #pragma once
 
+#include <stdint.h>
 #include <stdio.h>
 
 /* Returns a copy, for the caller to free, with `\xNN` for each byte of a control character or of invalid
@@ -12,3 +13,20 @@ void dfs_text_print(FILE *out, const char *text);
 
 /* Writes a quoted JSON string. A byte that is not UTF-8 becomes U+DC00 plus its value, as in PEP 383. */
 void dfs_text_print_json(FILE *out, const char *text);
+
+/* Prints a word so that a shell reads it back unchanged, whatever its bytes. */
+void dfs_text_print_quoted(FILE *out, const char *word);
+
+struct dfs_size_text {
+    char text[16];
+};
+
+/* A count of bytes for people, such as "12 B" or "1.5 GiB". */
+struct dfs_size_text dfs_text_size(uint64_t bytes);
+
+struct dfs_hash_text {
+    char text[65];
+};
+
+/* In lower-case hex. */
+struct dfs_hash_text dfs_text_hash(const uint8_t hash[static 32]);

@@ -1,4 +1,5 @@
 /* Numbers that users type, and words printed for them to paste. */
+#include "fs/base/text.h"
 #include "kernels/bytes.h"
 #include "tests/cli/shell.h"
 #include "tools/cli/cli.h"
@@ -58,7 +59,7 @@ static void quoted_words_stay_one_word_on_one_line(void **state)
         char text[64] = {0};
         FILE *out = fmemopen(text, sizeof text, "w");
         assert_non_null(out);
-        dfs_cli_print_quoted(out, examples[i][0]);
+        dfs_text_print_quoted(out, examples[i][0]);
         fclose(out);
         assert_string_equal(text, examples[i][1]);
     }

@@ -26,9 +26,6 @@ int dfs_cli_bad_option(int option, char *const argv[]);
 /* Flushes standard output. Returns `status`, or DFS_EXIT_FAILURE with a message if output was lost. */
 int dfs_cli_finish(int status);
 
-/* Prints a word so that a shell reads it back unchanged, whatever its bytes. */
-void dfs_cli_print_quoted(FILE *out, const char *word);
-
 /* The parsers take no sign, fraction or space. They return -EINVAL, or -ERANGE for a value out of range. */
 
 int dfs_parse_number(uint64_t *value, const char *text, uint64_t min, uint64_t max);

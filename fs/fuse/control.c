@@ -1,0 +1,182 @@
+#include "fs/fuse/control.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <mntent.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mount.h>
+#include <sys/statfs.h>
+#include <sys/wait.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "fs/base/clock.h"
+#include "fs/base/text.h"
+
+enum { FINISH_WAIT_S = 120 };
+
+/* realpath() would ask the mount whether a path that ends in a slash is a directory, which a dead one cannot
+ * say. */
+int dfs_control_resolve(char resolved[static PATH_MAX], const char *path)
+{
+    int fd = open(path, O_PATH | O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    char link[32];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    ssize_t len = readlink(link, resolved, PATH_MAX - 1);
+    int err = len < 0 ? -errno : 0;
+    close(fd);
+    resolved[err ? 0 : len] = '\0';
+    return err;
+}
+
+int dfs_control_find(char source[static PATH_MAX], const char *mountpoint, struct dfs_error *error)
+{
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    if (!table)
+        return dfs_fail(error, -EIO, "cannot read /proc/self/mounts: %s; mount /proc", strerror(errno));
+    bool ours = false;
+    struct mntent entry;
+    char line[9 * PATH_MAX]; /* Two paths, in which any byte may be four. */
+    while (getmntent_r(table, &entry, line, sizeof line)) {
+        if (strcmp(entry.mnt_dir, mountpoint) != 0)
+            continue;
+        ours = strcmp(entry.mnt_type, "fuse.dynafs") == 0;
+        snprintf(source, PATH_MAX, "%s", entry.mnt_fsname);
+    }
+    endmntent(table);
+    return ours ? 0
+                : dfs_fail(error, -EINVAL,
+                           "no dynafs volume is mounted here; findmnt -t fuse.dynafs lists them");
+}
+
+int dfs_control_check_alive(const char *mountpoint, struct dfs_error *error)
+{
+    struct statfs st;
+    if (statfs(mountpoint, &st) == 0 || (errno != ENOTCONN && errno != ECONNABORTED))
+        return 0;
+    char source[PATH_MAX], quoted[sizeof error->text / 2] = "";
+    FILE *out = fmemopen(quoted, sizeof quoted - 1, "w");
+    if (out) {
+        dfs_text_print_quoted(out, mountpoint);
+        fclose(out);
+    }
+    return dfs_fail(
+        error, -ENOTCONN, "the mount here is dead, since its daemon is gone; clear it with: %s %s",
+        dfs_control_find(source, mountpoint, NULL) ? "fusermount3 -u" : "dynafs --unmount", quoted);
+}
+
+int dfs_control_print_status(FILE *out, const char *mountpoint, bool json, struct dfs_error *error)
+{
+    char source[PATH_MAX], text[65536];
+    int err = dfs_control_find(source, mountpoint, error);
+    if (err || (err = dfs_control_check_alive(mountpoint, error)))
+        return err;
+    ssize_t len = getxattr(mountpoint, json ? DFS_STATUS_JSON_XATTR : DFS_STATUS_XATTR, text, sizeof text);
+    if (len < 0)
+        return dfs_fail(error, -EIO,
+                        "the mount gives no status: %s; ask as the user who mounted it, or see the log",
+                        strerror(errno));
+    fwrite(text, 1, len, out);
+    return 0;
+}
+
+/* Its one line of complaint, if any, becomes ours. */
+static int run_fusermount(const char *mountpoint, bool lazy, struct dfs_error *error)
+{
+    int pipe_fds[2];
+    if (pipe2(pipe_fds, O_CLOEXEC))
+        return dfs_fail(error, -EIO, "cannot run fusermount3: %s", strerror(errno));
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, pipe_fds[1], STDERR_FILENO);
+    char *const argv[] = {"fusermount3", lazy ? "-uz" : "-u", "--", (char *)mountpoint, NULL};
+    pid_t pid;
+    int failure = posix_spawnp(&pid, argv[0], &actions, NULL, argv, environ), status = 1;
+    posix_spawn_file_actions_destroy(&actions);
+    close(pipe_fds[1]);
+    if (!failure)
+        waitpid(pid, &status, 0);
+    char said[512] = "";
+    ssize_t len = read(pipe_fds[0], said, sizeof said - 1);
+    close(pipe_fds[0]);
+    if (failure)
+        return dfs_fail(error, -failure, "cannot run fusermount3: %s; install the fuse3 package",
+                        strerror(failure));
+    if (len > 0 && strstr(said, strerror(EBUSY)))
+        return -EBUSY;
+    said[strcspn(said, "\n")] = '\0';
+    return status ? dfs_fail(error, -EPERM, "%s; unmount as root or as the user who mounted it", said) : 0;
+}
+
+int dfs_control_detach(const char *mountpoint, bool lazy, struct dfs_error *error)
+{
+    int err = umount2(mountpoint, UMOUNT_NOFOLLOW | (lazy ? MNT_DETACH : 0)) ? -errno : 0;
+    if (err == -EPERM)
+        err = run_fusermount(mountpoint, lazy, error);
+    else if (err)
+        dfs_error_set(error, "cannot unmount: %s", strerror(-err));
+    if (err == -EBUSY)
+        dfs_error_set(
+            error,
+            "the mount is in use; close its files and leave its folders (fuser -vm shows who holds them)");
+    return err;
+}
+
+int dfs_control_commit(const char *mountpoint)
+{
+    int fd = open(mountpoint, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return errno == EIO ? -EIO : 0; /* Otherwise it is dead, or another user's. */
+    syncfs(fd);
+    int err = fsync(fd) && (errno == EIO || errno == ENOSPC) ? -errno : 0;
+    close(fd);
+    return err;
+}
+
+/* A writer holds the volume's lock until it is done. Readers share it, and have nothing to finish. */
+static bool await_daemon(int volume_fd)
+{
+    uint64_t deadline = dfs_now_ns() + FINISH_WAIT_S * DFS_SECOND;
+    while (volume_fd >= 0 && flock(volume_fd, LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK) {
+        if (dfs_now_ns() > deadline)
+            return false;
+        usleep(1000);
+    }
+    return true;
+}
+
+int dfs_control_unmount(const char *mountpoint, struct dfs_error *error)
+{
+    char source[PATH_MAX];
+    int err = dfs_control_find(source, mountpoint, error);
+    if (err)
+        return err;
+    bool dead = dfs_control_check_alive(mountpoint, NULL) != 0;
+    /* The daemon's last commit comes after the unmount, when nobody is left to hear of a failure. */
+    int uncommitted = dead ? 0 : dfs_control_commit(mountpoint);
+    if (uncommitted == -ENOSPC)
+        return dfs_fail(
+            error, -ENOSPC,
+            "still mounted: the volume's disk is too full to commit; free space on it and try again");
+    err = dfs_control_detach(mountpoint, dead, error);
+    if (err || dead)
+        return err;
+    int volume_fd = open(source, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool finished = await_daemon(volume_fd);
+    if (volume_fd >= 0)
+        close(volume_fd);
+    if (uncommitted)
+        return dfs_fail(
+            error, -EIO,
+            "unmounted, but the last changes could not be committed; see the log and run dynafs-fsck");
+    return finished ? 0
+                    : dfs_fail(error, -ETIMEDOUT,
+                               "unmounted here, but the volume is still in use after %d s; "
+                               "look for a bind mount of it, or a container that holds it",
+                               FINISH_WAIT_S);
+}

@@ -1,0 +1,34 @@
+/* A mount as seen from outside its daemon: finding it, asking after it and ending it. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+#include "fs/base/report.h"
+
+/* Attributes of a mount's root that no listing shows. */
+#define DFS_STATUS_XATTR "system.dynafs.status"
+#define DFS_STATUS_JSON_XATTR "system.dynafs.status.json"
+
+/* Makes a path absolute and free of symlinks, without needing an answer from what is mounted on it. */
+int dfs_control_resolve(char resolved[static PATH_MAX], const char *path);
+
+/* The rest take such a path. */
+
+/* Finds the volume that is mounted topmost there. Returns -EINVAL if that is no dynafs mount. */
+int dfs_control_find(char source[static PATH_MAX], const char *mountpoint, struct dfs_error *error);
+
+/* Returns -ENOTCONN, with the command that clears it, if the daemon of what is mounted there is gone. */
+int dfs_control_check_alive(const char *mountpoint, struct dfs_error *error);
+
+int dfs_control_print_status(FILE *out, const char *mountpoint, bool json, struct dfs_error *error);
+
+/* Has the kernel write back and the daemon commit. Fails only with -EIO or -ENOSPC, if the daemon could not.
+ */
+int dfs_control_commit(const char *mountpoint);
+
+/* Has the kernel unmount it. A lazy unmount succeeds while files are open, and ends when they are closed. */
+int dfs_control_detach(const char *mountpoint, bool lazy, struct dfs_error *error);
+
+/* Commits, unmounts, and waits until the daemon has finished with the volume. */
+int dfs_control_unmount(const char *mountpoint, struct dfs_error *error);

@@ -1,0 +1,63 @@
+/* What the handlers and the loop share. */
+#pragma once
+
+#include <fuse_lowlevel.h>
+#include <stdatomic.h>
+
+#include "fs/fuse/mount.h"
+#include "fs/tree/tree.h"
+
+/* Nothing but this daemon changes the volume, so the kernel may keep what it has learnt. */
+#define DFS_TIMEOUT_S 86400.0
+
+struct dfs_daemon {
+    const struct dfs_mount_request *request;
+    struct dfs_fs *fs;
+    struct fuse_session *session;
+    bool greeted, skip_open, skip_opendir; /* Set at INIT, before any other request. */
+    atomic_uint_fast64_t activity;         /* Counts the requests that show the mount to be in use. */
+};
+
+static inline struct dfs_daemon *dfs_daemon_of(fuse_req_t req)
+{
+    return fuse_req_userdata(req);
+}
+
+static inline struct dfs_fs *dfs_fs_of(fuse_req_t req)
+{
+    return dfs_daemon_of(req)->fs;
+}
+
+/* reply.c */
+void dfs_stat_from_inode(struct stat *st, const struct dfs_inode *inode);
+void dfs_entry_from_inode(struct fuse_entry_param *entry, const struct dfs_inode *inode);
+/* Answers with the inode, which is held, or with `err`. With `file`, as for CREATE. */
+void dfs_reply_entry(fuse_req_t req, int err, const struct dfs_inode *inode, struct fuse_file_info *file);
+void dfs_reply_attr(fuse_req_t req, int err, const struct dfs_inode *inode);
+/* As GETXATTR and LISTXATTR want it: `len` alone if `capacity` is 0. */
+void dfs_reply_sized(fuse_req_t req, const void *data, ssize_t len, size_t capacity);
+
+/* Each of these sets its own handlers. */
+void dfs_add_name_handlers(struct fuse_lowlevel_ops *ops);
+void dfs_add_data_handlers(struct fuse_lowlevel_ops *ops);
+void dfs_add_attr_handlers(struct fuse_lowlevel_ops *ops);
+
+/* handshake.c */
+void dfs_add_init_handler(struct fuse_lowlevel_ops *ops);
+/* After mounting, and before the first request. */
+int dfs_handshake_prepare(struct fuse_session *session);
+
+/* loop.c */
+struct dfs_loop;
+
+int dfs_loop_start(struct dfs_loop **loop, struct dfs_daemon *daemon);
+/* Becomes readable when the kernel has ended the connection. */
+int dfs_loop_ended_fd(const struct dfs_loop *loop);
+/* Lets the requests under way finish, and frees the loop. */
+void dfs_loop_stop(struct dfs_loop *loop);
+/* In a handler: the request's own structure from <linux/fuse.h>, for the flags that libfuse keeps to itself.
+ */
+const void *dfs_loop_raw_argument(void);
+
+/* status.c. Returns the text for one of the attributes in control.h, for the caller to free, or NULL. */
+char *dfs_status_render(const struct dfs_daemon *daemon, bool json);

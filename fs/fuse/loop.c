@@ -1,0 +1,241 @@
+/* The threads that take requests from the kernel.
+ *
+ * Waking a thread costs more than most requests do. So one thread at a time, the listener, reads the device,
+ * and it answers small requests itself. It calls in another only for a request that takes long; if a small
+ * one turns out slow, a deputy notices and takes over. */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/fuse.h>
+#include <poll.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "fs/base/clock.h"
+#include "fs/file/file.h"
+#include "fs/fuse/daemon.h"
+
+enum { MIN_THREADS = 8, MAX_THREADS = 24, LARGE_IO = 64 * 1024 };
+
+/* A program that has just been answered usually asks again sooner than a sleeping thread could be woken. */
+#define SPIN_NS (60 * UINT64_C(1000))
+#define DEPUTY_NS (1 * DFS_MS)
+
+struct worker {
+    struct dfs_loop *loop;
+    pthread_t thread;
+    uint8_t *memory;
+    bool spin;
+};
+
+struct dfs_loop {
+    struct dfs_daemon *daemon;
+    int device, ended;
+    size_t memory_len, request_off;
+    bool may_spin;
+    struct worker workers[MAX_THREADS];
+    unsigned worker_count;
+
+    pthread_mutex_t lock; /* Guards the rest. */
+    pthread_cond_t deputy_wake, reserve_wake;
+    bool has_listener, has_deputy;
+    bool listener_asleep; /* Then the deputy sleeps too, so that an idle mount wakes no core. */
+    bool stopping;
+};
+
+static _Thread_local const struct fuse_in_header *current_request;
+
+const void *dfs_loop_raw_argument(void)
+{
+    return current_request + 1;
+}
+
+/* Under the lock. Returns once the listener's place is free, or the loop is stopping. */
+static void await_place(struct dfs_loop *loop)
+{
+    while (loop->has_listener && loop->has_deputy && !loop->stopping)
+        pthread_cond_wait(&loop->reserve_wake, &loop->lock);
+    if (!loop->has_listener || loop->stopping)
+        return;
+    loop->has_deputy = true;
+    while (loop->has_listener && !loop->stopping) {
+        if (loop->listener_asleep)
+            pthread_cond_wait(&loop->deputy_wake, &loop->lock);
+        else
+            dfs_cond_wait_until(&loop->deputy_wake, &loop->lock, dfs_now_ns() + DEPUTY_NS);
+    }
+    loop->has_deputy = false;
+}
+
+static bool become_listener(struct dfs_loop *loop)
+{
+    pthread_mutex_lock(&loop->lock);
+    await_place(loop);
+    loop->has_listener = true;
+    if (!loop->has_deputy)
+        pthread_cond_signal(&loop->reserve_wake);
+    bool stopping = loop->stopping;
+    pthread_mutex_unlock(&loop->lock);
+    return !stopping;
+}
+
+static void leave_place(struct dfs_loop *loop, bool call_deputy)
+{
+    pthread_mutex_lock(&loop->lock);
+    loop->has_listener = false;
+    if (call_deputy || loop->listener_asleep)
+        pthread_cond_signal(loop->has_deputy ? &loop->deputy_wake : &loop->reserve_wake);
+    loop->listener_asleep = false;
+    pthread_mutex_unlock(&loop->lock);
+}
+
+static void end_loop(struct dfs_loop *loop)
+{
+    pthread_mutex_lock(&loop->lock);
+    loop->stopping = true;
+    pthread_cond_broadcast(&loop->deputy_wake);
+    pthread_cond_broadcast(&loop->reserve_wake);
+    pthread_mutex_unlock(&loop->lock);
+    eventfd_write(loop->ended, 1);
+}
+
+/* Returns false if the loop has ended. Short pauses leave the deputy on its timer, which spares waking it. */
+static bool await_request(struct dfs_loop *loop)
+{
+    enum { PAUSE_MS = 20 };
+    struct pollfd fds[] = {{loop->device, POLLIN, 0}, {loop->ended, POLLIN, 0}};
+    if (poll(fds, DFS_COUNT(fds), PAUSE_MS) == 0) {
+        pthread_mutex_lock(&loop->lock);
+        loop->listener_asleep = true;
+        pthread_mutex_unlock(&loop->lock);
+        poll(fds, DFS_COUNT(fds), -1);
+    }
+    return !fds[1].revents;
+}
+
+/* Returns the request's length, or 0 when there will be no more. */
+static size_t receive(struct worker *worker)
+{
+    struct dfs_loop *loop = worker->loop;
+    uint64_t spin_until = worker->spin && loop->may_spin ? dfs_now_ns() + SPIN_NS : 0;
+    for (;;) {
+        ssize_t len =
+            read(loop->device, worker->memory + loop->request_off, loop->memory_len - loop->request_off);
+        if (len >= 0)
+            return len;
+        if (errno != EAGAIN && errno != EINTR && errno != ENOENT) {
+            if (errno != ENODEV && errno != ECONNABORTED)
+                dfs_log(LOG_ERR, "cannot read from /dev/fuse: %s", strerror(errno));
+            return 0;
+        }
+        if (dfs_now_ns() < spin_until)
+            sched_yield();
+        else if (!await_request(loop))
+            return 0;
+    }
+}
+
+static bool takes_long(const struct fuse_in_header *request)
+{
+    switch (request->opcode) {
+    case FUSE_READ:
+        return ((const struct fuse_read_in *)(request + 1))->size >= LARGE_IO;
+    case FUSE_WRITE:
+        return request->len >= LARGE_IO;
+    default:
+        return false;
+    }
+}
+
+/* Monitors ask for these by themselves, and the kernel forgets whenever it likes. */
+static bool shows_use(const struct fuse_in_header *request)
+{
+    uint32_t op = request->opcode;
+    return op != FUSE_STATFS && op != FUSE_FORGET && op != FUSE_BATCH_FORGET &&
+           !(request->nodeid == DFS_ROOT_INO && (op == FUSE_GETATTR || op == FUSE_GETXATTR));
+}
+
+static void *run_worker(void *context)
+{
+    struct worker *worker = context;
+    struct dfs_loop *loop = worker->loop;
+    while (become_listener(loop)) {
+        struct fuse_buf buffer = {.size = receive(worker), .mem = worker->memory + loop->request_off};
+        if (!buffer.size)
+            break;
+        const struct fuse_in_header *request = current_request = buffer.mem;
+        if (shows_use(request))
+            atomic_fetch_add_explicit(&loop->daemon->activity, 1, memory_order_relaxed);
+        worker->spin = !takes_long(request);
+        /* INIT is answered before anyone else may listen, since libfuse sets itself up then. */
+        bool first = request->opcode == FUSE_INIT;
+        if (!first)
+            leave_place(loop, !worker->spin);
+        fuse_session_process_buf(loop->daemon->session, &buffer);
+        if (first)
+            leave_place(loop, false);
+    }
+    end_loop(loop);
+    return NULL;
+}
+
+static int start_worker(struct dfs_loop *loop)
+{
+    struct dfs_engine *engine = loop->daemon->fs->engine;
+    struct worker *worker = &loop->workers[loop->worker_count];
+    *worker = (struct worker){.loop = loop, .memory = dfs_engine_alloc(engine, loop->memory_len)};
+    int err = worker->memory ? -pthread_create(&worker->thread, NULL, run_worker, worker) : -ENOMEM;
+    if (!err)
+        loop->worker_count++;
+    else if (worker->memory)
+        dfs_engine_release(engine, worker->memory, loop->memory_len);
+    return err;
+}
+
+int dfs_loop_start(struct dfs_loop **out, struct dfs_daemon *daemon)
+{
+    struct dfs_loop *loop = calloc(1, sizeof *loop);
+    if (!loop)
+        return -ENOMEM;
+    size_t page_size = sysconf(_SC_PAGESIZE);
+    long cores = sysconf(_SC_NPROCESSORS_ONLN);
+    loop->daemon = daemon;
+    loop->device = fuse_session_fd(daemon->session);
+    loop->ended = eventfd(0, EFD_CLOEXEC);
+    /* A WRITE's data then starts on a page, and is sealed where it lies. */
+    loop->request_off = page_size - sizeof(struct fuse_in_header) - sizeof(struct fuse_write_in);
+    loop->memory_len = 2 * page_size + DFS_WINDOW;
+    loop->may_spin = cores > 1;
+    pthread_mutex_init(&loop->lock, NULL);
+    dfs_cond_init(&loop->deputy_wake);
+    dfs_cond_init(&loop->reserve_wake);
+
+    int err = loop->ended < 0 || fcntl(loop->device, F_SETFL, O_NONBLOCK) ? -errno : 0;
+    while (!err && loop->worker_count < dfs_min(MAX_THREADS, MIN_THREADS + cores / 2))
+        err = start_worker(loop);
+    if (err)
+        dfs_loop_stop(loop);
+    else
+        *out = loop;
+    return err;
+}
+
+int dfs_loop_ended_fd(const struct dfs_loop *loop)
+{
+    return loop->ended;
+}
+
+void dfs_loop_stop(struct dfs_loop *loop)
+{
+    end_loop(loop);
+    for (struct worker *worker = loop->workers; worker < loop->workers + loop->worker_count; worker++) {
+        pthread_join(worker->thread, NULL);
+        dfs_engine_release(loop->daemon->fs->engine, worker->memory, loop->memory_len);
+    }
+    close(loop->ended);
+    pthread_cond_destroy(&loop->deputy_wake);
+    pthread_cond_destroy(&loop->reserve_wake);
+    pthread_mutex_destroy(&loop->lock);
+    free(loop);
+}

@@ -1,0 +1,173 @@
+/* Handlers for directories and names. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "fs/fuse/daemon.h"
+
+/* The kernel leaves -o dirsync to the filesystem. */
+static int settle(fuse_req_t req, int err)
+{
+    const struct dfs_mount_request *request = dfs_daemon_of(req)->request;
+    return !err && (request->options.sync || request->options.dirsync) ? dfs_volume_sync(request->volume)
+                                                                       : err;
+}
+
+static void reply_made(fuse_req_t req, int err, const struct dfs_inode *inode, struct fuse_file_info *file)
+{
+    if (!err && (err = settle(req, 0)))
+        dfs_inode_forget(dfs_fs_of(req), inode->ino, 1);
+    dfs_reply_entry(req, err, inode, file);
+}
+
+static void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
+{
+    struct dfs_inode inode;
+    int err = dfs_dir_lookup(&inode, dfs_fs_of(req), parent, name);
+    if (err == -ENOENT) /* Unlike the error, an entry without an inode is cached. */
+        fuse_reply_entry(req, &(struct fuse_entry_param){.entry_timeout = DFS_TIMEOUT_S});
+    else
+        dfs_reply_entry(req, err, &inode, NULL);
+}
+
+static void op_forget(fuse_req_t req, fuse_ino_t ino, uint64_t count)
+{
+    dfs_inode_forget(dfs_fs_of(req), ino, count);
+    fuse_reply_none(req);
+}
+
+static void make(fuse_req_t req, fuse_ino_t parent, const char *name, struct dfs_new_inode what,
+                 struct fuse_file_info *file)
+{
+    const struct fuse_ctx *caller = fuse_req_ctx(req);
+    what.uid = caller->uid;
+    what.gid = caller->gid;
+    what.umask = caller->umask;
+    struct dfs_inode inode;
+    reply_made(req, dfs_dir_create(&inode, dfs_fs_of(req), parent, name, &what), &inode, file);
+}
+
+static void op_mknod(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode, dev_t rdev)
+{
+    make(req, parent, name, (struct dfs_new_inode){.mode = mode, .rdev = rdev}, NULL);
+}
+
+static void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode)
+{
+    make(req, parent, name, (struct dfs_new_inode){.mode = S_IFDIR | (mode & ALLPERMS)}, NULL);
+}
+
+static void op_symlink(fuse_req_t req, const char *target, fuse_ino_t parent, const char *name)
+{
+    make(req, parent, name, (struct dfs_new_inode){.mode = S_IFLNK, .target = target}, NULL);
+}
+
+static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
+                      struct fuse_file_info *file)
+{
+    make(req, parent, name, (struct dfs_new_inode){.mode = S_IFREG | (mode & ALLPERMS)}, file);
+}
+
+#if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 17)
+/* The kernel takes one link off what it is told, as it does for a local filesystem's new inode. */
+static void op_tmpfile(fuse_req_t req, fuse_ino_t parent, mode_t mode, struct fuse_file_info *file)
+{
+    const struct fuse_ctx *caller = fuse_req_ctx(req);
+    struct dfs_new_inode what = {
+        S_IFREG | (mode & ALLPERMS), caller->umask, caller->uid, caller->gid, 0, NULL};
+    struct dfs_inode inode;
+    int err = dfs_dir_create(&inode, dfs_fs_of(req), parent, NULL, &what);
+    inode.nlink = 1;
+    dfs_reply_entry(req, err, &inode, file);
+}
+#endif
+
+static void op_link(fuse_req_t req, fuse_ino_t ino, fuse_ino_t parent, const char *name)
+{
+    struct dfs_inode inode;
+    reply_made(req, dfs_dir_link(&inode, dfs_fs_of(req), ino, parent, name), &inode, NULL);
+}
+
+static void op_unlink(fuse_req_t req, fuse_ino_t parent, const char *name)
+{
+    fuse_reply_err(req, -settle(req, dfs_dir_unlink(dfs_fs_of(req), parent, name)));
+}
+
+static void op_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
+{
+    fuse_reply_err(req, -settle(req, dfs_dir_rmdir(dfs_fs_of(req), parent, name)));
+}
+
+static void op_rename(fuse_req_t req, fuse_ino_t from_parent, const char *from, fuse_ino_t to_parent,
+                      const char *to, unsigned flags)
+{
+    const struct fuse_ctx *caller = fuse_req_ctx(req);
+    struct dfs_rename rename = {from_parent, to_parent, from, to, flags, caller->uid, caller->gid};
+    fuse_reply_err(req, -settle(req, dfs_dir_rename(dfs_fs_of(req), &rename)));
+}
+
+static void op_opendir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
+{
+    (void)ino;
+    file->cache_readdir = file->keep_cache = true;
+    if (dfs_daemon_of(req)->skip_opendir)
+        fuse_reply_err(req, ENOSYS);
+    else
+        fuse_reply_open(req, file);
+}
+
+struct listing {
+    fuse_req_t req;
+    char *buffer;
+    size_t capacity, len;
+};
+
+/* An entry with the number 0 carries no inode, and the kernel counts no lookup for it. */
+static enum dfs_listed add_entry(void *context, const char *name, const struct dfs_inode *inode,
+                                 uint64_t next)
+{
+    struct listing *listing = context;
+    struct fuse_entry_param entry;
+    dfs_entry_from_inode(&entry, inode);
+    if (!inode->nlink)
+        entry.ino = 0;
+    size_t room = listing->capacity - listing->len;
+    size_t len =
+        fuse_add_direntry_plus(listing->req, listing->buffer + listing->len, room, name, &entry, (off_t)next);
+    if (len > room)
+        return DFS_LIST_STOP;
+    listing->len += len;
+    return entry.ino ? DFS_LIST_HOLD : DFS_LIST_ON;
+}
+
+static void op_readdirplus(fuse_req_t req, fuse_ino_t ino, size_t size, off_t position,
+                           struct fuse_file_info *file)
+{
+    (void)file;
+    struct listing listing = {req, malloc(size), size, 0};
+    int err = listing.buffer ? dfs_dir_list(dfs_fs_of(req), ino, position, add_entry, &listing) : -ENOMEM;
+    /* The entries before an error are held, so they go out; the next request meets the error again. */
+    if (err && !listing.len)
+        fuse_reply_err(req, -err);
+    else
+        fuse_reply_buf(req, listing.buffer, listing.len);
+    free(listing.buffer);
+}
+
+void dfs_add_name_handlers(struct fuse_lowlevel_ops *ops)
+{
+    ops->lookup = op_lookup;
+    ops->forget = op_forget;
+    ops->mknod = op_mknod;
+    ops->mkdir = op_mkdir;
+    ops->symlink = op_symlink;
+    ops->create = op_create;
+#if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 17)
+    ops->tmpfile = op_tmpfile;
+#endif
+    ops->link = op_link;
+    ops->unlink = op_unlink;
+    ops->rmdir = op_rmdir;
+    ops->rename = op_rename;
+    ops->opendir = op_opendir;
+    ops->readdirplus = op_readdirplus;
+}

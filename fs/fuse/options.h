@@ -1,0 +1,25 @@
+/* Mount options, as they come after -o or from fstab. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct dfs_mount_options {
+    bool read_only, degraded;
+    bool allow_other, allow_root;
+    bool suid, dev, noexec;
+    bool sync, dirsync;
+    uint64_t min_generation;
+    uint64_t idle_ms; /* 0: never unmount for idleness. */
+};
+
+/* Applies an option that takes no value. Returns false if there is none of that name. */
+bool dfs_mount_flag(struct dfs_mount_options *options, const char *name);
+
+/* Visits each option of a comma-separated list, in which a backslash escapes the next character. `visit`
+ * returns 0 to go on. Returns -EINVAL if it did not. */
+int dfs_mount_options_each(const char *list, int (*visit)(void *context, const char *option), void *context);
+
+/* The options for libfuse, for the caller to free; NULL if memory ran out. `source` is what the mount table
+ * will show. */
+char *dfs_mount_options_for_fuse(const struct dfs_mount_options *options, const char *source);

@@ -1,0 +1,70 @@
+#include <errno.h>
+
+#include "fs/fuse/daemon.h"
+
+enum { SECTOR_SIZE = 512 };
+
+void dfs_stat_from_inode(struct stat *st, const struct dfs_inode *inode)
+{
+    *st = (struct stat){
+        .st_ino = inode->ino,
+        .st_mode = inode->mode,
+        .st_nlink = inode->nlink,
+        .st_uid = inode->uid,
+        .st_gid = inode->gid,
+        .st_rdev = inode->rdev,
+        .st_size = S_ISDIR(inode->mode) ? DFS_BLOCK_SIZE : inode->size,
+        .st_blksize = DFS_BLOCK_SIZE,
+        .st_blocks = dfs_div_up(inode->stored, SECTOR_SIZE),
+        .st_atim = inode->atime,
+        .st_mtim = inode->mtime,
+        .st_ctim = inode->ctime,
+    };
+}
+
+/* Inode numbers never recur, so the generation stays 0. */
+void dfs_entry_from_inode(struct fuse_entry_param *entry, const struct dfs_inode *inode)
+{
+    *entry = (struct fuse_entry_param){
+        .ino = inode->ino, .attr_timeout = DFS_TIMEOUT_S, .entry_timeout = DFS_TIMEOUT_S};
+    dfs_stat_from_inode(&entry->attr, inode);
+}
+
+void dfs_reply_entry(fuse_req_t req, int err, const struct dfs_inode *inode, struct fuse_file_info *file)
+{
+    if (err) {
+        fuse_reply_err(req, -err);
+        return;
+    }
+    struct dfs_fs *fs = dfs_fs_of(req);
+    struct fuse_entry_param entry;
+    dfs_entry_from_inode(&entry, inode);
+    if (file)
+        file->keep_cache = true;
+    /* The request was interrupted, so the kernel will never forget this entry. */
+    if ((file ? fuse_reply_create(req, &entry, file) : fuse_reply_entry(req, &entry)) == -ENOENT)
+        dfs_inode_forget(fs, inode->ino, 1);
+}
+
+void dfs_reply_attr(fuse_req_t req, int err, const struct dfs_inode *inode)
+{
+    if (err) {
+        fuse_reply_err(req, -err);
+        return;
+    }
+    struct stat st;
+    dfs_stat_from_inode(&st, inode);
+    fuse_reply_attr(req, &st, DFS_TIMEOUT_S);
+}
+
+void dfs_reply_sized(fuse_req_t req, const void *data, ssize_t len, size_t capacity)
+{
+    if (len < 0)
+        fuse_reply_err(req, (int)-len);
+    else if (!capacity)
+        fuse_reply_xattr(req, len);
+    else if ((size_t)len > capacity)
+        fuse_reply_err(req, ERANGE);
+    else
+        fuse_reply_buf(req, data, len);
+}

@@ -1,0 +1,102 @@
+/* What `dynafs --status` prints. The daemon writes it, so that a command of any version shows all it has. */
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "fs/base/text.h"
+#include "fs/fuse/daemon.h"
+
+struct facts {
+    const struct dfs_mount_request *request;
+    const struct dfs_identity *identity;
+    struct dfs_volume_status volume;
+    struct dfs_engine_status engine;
+    struct dfs_hash_text hash;
+    const char *state;
+};
+
+static void print_text(FILE *out, const struct facts *facts)
+{
+    const struct dfs_volume_status *volume = &facts->volume;
+    const struct dfs_engine_status *engine = &facts->engine;
+    fputs("volume:      ", out);
+    dfs_text_print(out, facts->request->source);
+    fprintf(out, "\nstate:       %s\n", facts->state);
+    fprintf(out, "cipher:      %s, in chunks of %" PRIu32 " KiB\n", facts->identity->cipher->name,
+            facts->identity->chunk_size / 1024);
+    fprintf(out, "engine:      %s (CPU code: %s)\n", dfs_engine_mode_name(engine->mode), engine->vector);
+    fprintf(out, "GPU:         %s%s\n", engine->gpu_active ? "" : "none: ", engine->gpu);
+    fprintf(out, "generation:  %" PRIu64 "\nroot hash:   %s\n", volume->pages.generation, facts->hash.text);
+    fprintf(out, "files:       %s in %" PRIu64 " inodes\n", dfs_text_size(volume->live_bytes).text,
+            volume->inodes);
+    fprintf(out, "space:       %s of data, %s of store, %s free\n", dfs_text_size(volume->data_bytes).text,
+            dfs_text_size(volume->pages.log_bytes).text, dfs_text_size(volume->space.free).text);
+    fprintf(out, "sealed:      %s on the GPU, %s on the CPU\n", dfs_text_size(engine->gpu_sealed).text,
+            dfs_text_size(engine->cpu_sealed).text);
+    fprintf(out, "opened:      %s on the GPU, %s on the CPU\n", dfs_text_size(engine->gpu_opened).text,
+            dfs_text_size(engine->cpu_opened).text);
+}
+
+static void print_json(FILE *out, const struct facts *facts)
+{
+    const struct dfs_volume_status *volume = &facts->volume;
+    const struct dfs_engine_status *engine = &facts->engine;
+    const struct {
+        const char *key, *value;
+    } texts[] = {
+        {"volume", facts->request->source},
+        {"mountpoint", facts->request->mountpoint},
+        {"state", facts->state},
+        {"cipher", facts->identity->cipher->name},
+        {"engine", dfs_engine_mode_name(engine->mode)},
+        {"cpu_code", engine->vector},
+        {"gpu", engine->gpu_active ? engine->gpu : NULL},
+        {"no_gpu_reason", engine->gpu_active ? NULL : engine->gpu},
+        {"root_hash", facts->hash.text},
+    };
+    const struct {
+        const char *key;
+        uint64_t value;
+    } numbers[] = {
+        {"pid", getpid()},
+        {"chunk_size", facts->identity->chunk_size},
+        {"generation", volume->pages.generation},
+        {"inodes", volume->inodes},
+        {"live_bytes", volume->live_bytes},
+        {"data_bytes", volume->data_bytes},
+        {"store_bytes", volume->pages.log_bytes},
+        {"free_bytes", volume->space.free},
+        {"gpu_sealed_bytes", engine->gpu_sealed},
+        {"gpu_opened_bytes", engine->gpu_opened},
+        {"cpu_sealed_bytes", engine->cpu_sealed},
+        {"cpu_opened_bytes", engine->cpu_opened},
+    };
+    for (size_t i = 0; i < DFS_COUNT(texts); i++) {
+        fprintf(out, "%s\n  \"%s\": ", i ? "," : "{", texts[i].key);
+        if (texts[i].value)
+            dfs_text_print_json(out, texts[i].value);
+        else
+            fputs("null", out);
+    }
+    for (size_t i = 0; i < DFS_COUNT(numbers); i++)
+        fprintf(out, ",\n  \"%s\": %" PRIu64, numbers[i].key, numbers[i].value);
+    fputs("\n}\n", out);
+}
+
+char *dfs_status_render(const struct dfs_daemon *daemon, bool json)
+{
+    struct facts facts = {.request = daemon->request, .identity = daemon->fs->identity};
+    if (dfs_volume_status(&facts.volume, daemon->request->volume))
+        return NULL;
+    dfs_engine_status(&facts.engine, daemon->fs->engine);
+    facts.hash = dfs_text_hash(facts.volume.pages.hash.bytes);
+    facts.state = facts.volume.failed ? "failed" : facts.volume.read_only ? "read-only" : "read-write";
+
+    char *text = NULL;
+    size_t len;
+    FILE *out = open_memstream(&text, &len);
+    if (!out)
+        return NULL;
+    (json ? print_json : print_text)(out, &facts);
+    fclose(out);
+    return text;
+}

@@ -1,0 +1,138 @@
+/* dynafs: mounts a volume, unmounts it, or shows how it is doing. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "fs/base/text.h"
+#include "fs/fuse/control.h"
+#include "fs/fuse/mount.h"
+#include "tools/cli/cli.h"
+#include "tools/cli/unlock.h"
+#include "tools/mount/background.h"
+#include "tools/mount/places.h"
+
+struct job {
+    const struct dfs_arguments *arguments;
+    struct dfs_places places;
+    struct dfs_unlocked unlocked;
+    struct dfs_volume *volume;
+    bool announced;
+};
+
+static void warn_of_gpu(const char *line)
+{
+    dfs_log(LOG_WARNING, "%s", line);
+}
+
+static void announce(void *context)
+{
+    struct job *job = context;
+    struct dfs_pages_status status;
+    dfs_pages_status(&status, dfs_volume_fs(job->volume)->pages);
+    dfs_log(LOG_INFO, "%s is mounted on %s at generation %" PRIu64 ", root hash %s", job->places.volume,
+            job->places.mountpoint, status.generation, dfs_text_hash(status.hash.bytes).text);
+    job->announced = true;
+    if (!job->arguments->foreground)
+        dfs_background_ready();
+}
+
+static void heal_header(struct job *job)
+{
+    struct dfs_error error;
+    if (job->arguments->options.read_only || dfs_headers_are_good(&job->unlocked.headers))
+        return;
+    if (dfs_headers_heal(&job->unlocked.headers, job->unlocked.storage, &error))
+        dfs_log(LOG_WARNING, "%s: %s", job->places.volume, error.text);
+    else
+        dfs_log(LOG_WARNING, "%s: a copy of the header was damaged or stale, and has been rewritten",
+                job->places.volume);
+}
+
+static int serve(struct job *job, struct dfs_engine *engine, struct dfs_error *error)
+{
+    const struct dfs_mount_options *options = &job->arguments->options;
+    struct dfs_volume_options volume_options = {.engine = engine,
+                                                .read_only = options->read_only,
+                                                .degraded = options->degraded,
+                                                .min_generation = options->min_generation};
+    int err =
+        dfs_volume_open(&job->volume, job->unlocked.storage, &job->unlocked.identity, &volume_options, error);
+    if (err)
+        return err;
+    heal_header(job);
+    err = dfs_mount_serve(&(struct dfs_mount_request){job->volume, job->places.volume, job->places.mountpoint,
+                                                      *options, announce, job},
+                          error);
+    int close_err = dfs_volume_close(job->volume);
+    if (!err && close_err)
+        return dfs_fail(error, close_err, "unmounted, but the last commit failed: %s; run dynafs-fsck",
+                        strerror(-close_err));
+    return err;
+}
+
+static int run_daemon(struct job *job, struct dfs_error *error)
+{
+    /* The daemon must not keep its caller's folder from being unmounted. */
+    if (chdir("/"))
+        return dfs_fail(error, -EIO, "cannot change to /: %s", strerror(errno));
+    if (!job->arguments->foreground)
+        dfs_background_close_inherited();
+    dfs_mount_block_signals();
+    struct dfs_engine *engine;
+    char why[256] = "";
+    int err =
+        dfs_engine_new(&engine, why, sizeof why,
+                       &(struct dfs_engine_options){.mode = job->arguments->engine, .warn = warn_of_gpu});
+    if (err == -ENODEV)
+        return dfs_fail(error, err, "no usable GPU: %s; use --engine auto or cpu", why);
+    if (err)
+        return dfs_fail(error, err, "cannot start the cipher engine: %s", strerror(-err));
+    err = serve(job, engine, error);
+    dfs_engine_free(engine);
+    return err;
+}
+
+static int mount_volume(const struct dfs_arguments *arguments)
+{
+    struct job job = {.arguments = arguments};
+    int status = dfs_places_check(&job.places, arguments);
+    if (status || (!arguments->foreground && (status = dfs_background_fork()) >= 0))
+        return status;
+    struct dfs_error error;
+    int err = dfs_cli_unlock(&job.unlocked, job.places.volume,
+                             arguments->options.read_only ? DFS_FOLDER_READ : DFS_FOLDER_WRITE,
+                             &arguments->key, &error);
+    if (!err) {
+        err = run_daemon(&job, &error);
+        dfs_cli_close(&job.unlocked);
+    }
+    if (!job.announced)
+        return dfs_cli_fail(arguments->volume, err, &error);
+    dfs_log(err ? LOG_ERR : LOG_INFO, "%s: %s", job.places.volume, err ? error.text : "unmounted");
+    return err ? DFS_EXIT_FAILURE : DFS_EXIT_OK;
+}
+
+static int control_mount(const struct dfs_arguments *arguments)
+{
+    char mountpoint[PATH_MAX];
+    int status = dfs_places_resolve(mountpoint, arguments->mountpoint);
+    if (status)
+        return status;
+    struct dfs_error error;
+    int err = arguments->action == DFS_ACTION_UNMOUNT
+                  ? dfs_control_unmount(mountpoint, &error)
+                  : dfs_control_print_status(stdout, mountpoint, arguments->json, &error);
+    return err ? dfs_cli_fail(arguments->mountpoint, err, &error) : DFS_EXIT_OK;
+}
+
+int main(int argc, char **argv)
+{
+    dfs_cli_harden();
+    struct dfs_arguments arguments;
+    int status = dfs_arguments_parse(&arguments, argc, argv);
+    if (!status && arguments.action != DFS_ACTION_NONE)
+        status = arguments.action == DFS_ACTION_MOUNT ? mount_volume(&arguments) : control_mount(&arguments);
+    free(arguments.key_option);
+    return dfs_cli_finish(status);
+}

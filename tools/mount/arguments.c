@@ -1,0 +1,167 @@
+#include "tools/mount/arguments.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/cli/cli.h"
+
+static const char help[] =
+    "Usage: dynafs [KEY] [-f] [--engine auto|gpu|cpu] [--idle TIME] VOLUME MOUNTPOINT [-o OPTIONS]\n"
+    "       dynafs --unmount MOUNTPOINT\n"
+    "       dynafs --status [--json] MOUNTPOINT\n"
+    "Mount, unmount or ask after a dynafs volume.\n\n" DFS_KEY_HELP "\n"
+    "  -f, --foreground     stay in the foreground, and log to standard error\n"
+    "  --engine ENGINE      auto (default): the GPU takes the batches that it is faster at\n"
+    "                       gpu: it takes all that it can, and is required; cpu: it is not used\n"
+    "  --idle TIME          unmount when nothing was open or in use for TIME (90s, 10m, 1h)\n"
+    "  -o OPTIONS           ro, allow_other, allow_root, suid, dev, noexec, sync, dirsync, degraded,\n"
+    "                       min_generation=N, passfile=, keyfile=, extpass=, engine=, idle=\n"
+    "  -u, --unmount        commit, unmount, and wait until the daemon has finished\n"
+    "  --status             show the cipher, engine, GPU, generation, space and bytes handled\n"
+    "  --json               show that as JSON\n"
+    "  -h, --help           show this help\n"
+    "  -V, --version        show the version\n\n"
+    "Exit status: 0 success, 1 failure, 2 wrong usage, 12 wrong key.\n";
+
+enum { OPT_ENGINE = 256, OPT_IDLE, OPT_STATUS, OPT_JSON };
+
+static const struct option long_options[] = {
+    DFS_KEY_OPTIONS,
+    {"foreground", no_argument, NULL, 'f'},
+    {"engine", required_argument, NULL, OPT_ENGINE},
+    {"idle", required_argument, NULL, OPT_IDLE},
+    {"unmount", no_argument, NULL, 'u'},
+    {"status", no_argument, NULL, OPT_STATUS},
+    {"json", no_argument, NULL, OPT_JSON},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},
+    {0},
+};
+
+static int set_engine(struct dfs_arguments *arguments, const char *name)
+{
+    return dfs_engine_mode_parse(&arguments->engine, name)
+               ? dfs_cli_usage("the engine is auto, gpu or cpu, not '%s'", name)
+               : 0;
+}
+
+static int set_idle(struct dfs_arguments *arguments, const char *time)
+{
+    if (dfs_parse_duration(&arguments->options.idle_ms, time))
+        return dfs_cli_usage("the idle time is a duration such as 90s, 10m or 1h, not '%s'", time);
+    return 0;
+}
+
+static int set_key_from_option(bool *taken, struct dfs_arguments *arguments, const char *option)
+{
+    struct dfs_error error = {"out of memory"};
+    char *copy = strdup(option);
+    int result = copy ? dfs_key_source_set_mount_option(&arguments->key, copy, &error) : -ENOMEM;
+    *taken = result > 0;
+    if (*taken)
+        arguments->key_option = copy;
+    else
+        free(copy);
+    return result < 0 ? dfs_cli_usage("%s", error.text) : 0;
+}
+
+static const char *value_of(const char *option, const char *prefix)
+{
+    return strncmp(option, prefix, strlen(prefix)) == 0 ? option + strlen(prefix) : NULL;
+}
+
+static int take_mount_option(void *context, const char *option)
+{
+    struct dfs_arguments *arguments = context;
+    const char *value;
+    if ((value = value_of(option, "engine=")))
+        return set_engine(arguments, value);
+    if ((value = value_of(option, "idle=")))
+        return set_idle(arguments, value);
+    if ((value = value_of(option, "min_generation=")))
+        return dfs_parse_number(&arguments->options.min_generation, value, 0, UINT64_MAX)
+                   ? dfs_cli_usage("min_generation is a whole number, not '%s'", value)
+                   : 0;
+    bool taken;
+    int status = set_key_from_option(&taken, arguments, option);
+    if (status || taken || dfs_mount_flag(&arguments->options, option))
+        return status;
+    return dfs_cli_usage("unknown mount option '%s'", option);
+}
+
+static int take_mounting_option(struct dfs_arguments *arguments, int option, char **argv)
+{
+    struct dfs_error error;
+    switch (option) {
+    case DFS_OPT_PASSFILE:
+    case DFS_OPT_KEYFILE:
+    case DFS_OPT_EXTPASS:
+        return dfs_key_source_set(&arguments->key, option, optarg, &error) ? dfs_cli_usage("%s", error.text)
+                                                                           : 0;
+    case 'f':
+        arguments->foreground = true;
+        return 0;
+    case 'o':
+        return dfs_mount_options_each(optarg, take_mount_option, arguments) ? DFS_EXIT_USAGE : 0;
+    case OPT_ENGINE:
+        return set_engine(arguments, optarg);
+    case OPT_IDLE:
+        return set_idle(arguments, optarg);
+    case 's': /* The rest of what mount(8) passes to a helper. */
+    case 'n':
+    case 'v':
+    case 't':
+        return 0;
+    default:
+        return dfs_cli_bad_option(option, argv);
+    }
+}
+
+static int take_operands(struct dfs_arguments *arguments, bool any_for_mounting, int count, char **operands)
+{
+    bool mounting = arguments->action == DFS_ACTION_MOUNT;
+    if (arguments->json && arguments->action != DFS_ACTION_STATUS)
+        return dfs_cli_usage("--json goes with --status");
+    if (!mounting && (any_for_mounting || count != 1))
+        return dfs_cli_usage("--unmount and --status take a mount point and nothing else");
+    if (mounting && count != 2)
+        return dfs_cli_usage("give a volume and a mount point");
+    if (arguments->options.allow_other && arguments->options.allow_root)
+        return dfs_cli_usage("give allow_other or allow_root, not both");
+    arguments->volume = mounting ? operands[0] : NULL;
+    arguments->mountpoint = operands[count - 1];
+    return 0;
+}
+
+int dfs_arguments_parse(struct dfs_arguments *arguments, int argc, char **argv)
+{
+    *arguments = (struct dfs_arguments){.action = DFS_ACTION_MOUNT, .engine = DFS_ENGINE_AUTO};
+    bool helper = value_of(program_invocation_short_name, "mount.") != NULL, any_for_mounting = false;
+    for (int option;
+         (option = getopt_long(argc, argv, helper ? ":fo:snvt:hV" : ":fo:uhV", long_options, NULL)) != -1;) {
+        int status = 0;
+        /* To a helper, -f means "fake". */
+        if (option == 'h' || option == 'V' || (option == 'f' && helper)) {
+            if (option == 'h')
+                fputs(help, stdout);
+            else if (option == 'V')
+                dfs_cli_print_version();
+            arguments->action = DFS_ACTION_NONE;
+            return 0;
+        }
+        if (option == 'u' || option == OPT_STATUS) {
+            status =
+                arguments->action == DFS_ACTION_MOUNT ? 0 : dfs_cli_usage("give --unmount or --status, once");
+            arguments->action = option == 'u' ? DFS_ACTION_UNMOUNT : DFS_ACTION_STATUS;
+        } else if (option == OPT_JSON) {
+            arguments->json = true;
+        } else {
+            any_for_mounting = true;
+            status = take_mounting_option(arguments, option, argv);
+        }
+        if (status)
+            return status;
+    }
+    return take_operands(arguments, any_for_mounting, argc - optind, argv + optind);
+}

@@ -1,0 +1,94 @@
+#include "tools/mount/background.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tools/cli/cli.h"
+
+static int ready_fd = -1;
+static atomic_bool detached;
+static pid_t child;
+
+static void log_line(int priority, const char *line)
+{
+    syslog(priority, "%s", line);
+    if (!detached && priority <= LOG_WARNING)
+        fprintf(stderr, "%s: %s\n", program_invocation_short_name, line);
+}
+
+static void pass_on(int signal_number)
+{
+    kill(child, signal_number);
+}
+
+/* The parent outlives the child's prompt, so that the shell gets the terminal back as it was. */
+static int await_child(int fd)
+{
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    for (size_t i = 0; i < sizeof signals / sizeof *signals; i++)
+        signal(signals[i], pass_on);
+    char byte;
+    if (TEMP_FAILURE_RETRY(read(fd, &byte, 1)) == 1)
+        return DFS_EXIT_OK;
+    int status;
+    if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
+        return DFS_EXIT_FAILURE;
+    if (WIFEXITED(status))
+        return WEXITSTATUS(status);
+    signal(WTERMSIG(status), SIG_DFL);
+    raise(WTERMSIG(status));
+    return DFS_EXIT_FAILURE;
+}
+
+int dfs_background_fork(void)
+{
+    int fds[2];
+    if (pipe2(fds, O_CLOEXEC) || (child = fork()) < 0) {
+        dfs_log(LOG_ERR, "cannot start the daemon: %s; raise the limit on processes, or use -f",
+                strerror(errno));
+        return DFS_EXIT_FAILURE;
+    }
+    close(fds[child ? 1 : 0]);
+    if (child)
+        return await_child(fds[0]);
+    ready_fd = fds[1];
+    openlog("dynafs", LOG_PID, LOG_DAEMON);
+    dfs_log_set_sink(log_line);
+    return -1;
+}
+
+/* Each descriptor of our own closes on exec, and no inherited one can. */
+void dfs_background_close_inherited(void)
+{
+    DIR *dir = opendir("/proc/self/fd");
+    if (!dir)
+        return;
+    for (const struct dirent *entry; (entry = readdir(dir));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (fd > STDERR_FILENO && fcntl(fd, F_GETFD) == 0)
+            close(fd);
+    }
+    closedir(dir);
+}
+
+void dfs_background_ready(void)
+{
+    detached = true;
+    setsid();
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (int fd = STDIN_FILENO; null >= 0 && fd <= STDERR_FILENO; fd++)
+        dup2(null, fd);
+    if (null >= 0)
+        close(null);
+    if (write(ready_fd, "", 1) != 1)
+        dfs_log(LOG_WARNING, "mounted, but the command that asked for it is gone");
+    close(ready_fd);
+}

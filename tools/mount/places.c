@@ -1,0 +1,73 @@
+#include "tools/mount/places.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "fs/fuse/control.h"
+#include "tools/cli/cli.h"
+
+int dfs_places_resolve(char resolved[static PATH_MAX], const char *path)
+{
+    struct dfs_error error;
+    int err = dfs_control_resolve(resolved, path);
+    if (!err)
+        return 0;
+    dfs_error_set(&error, "%s; check the path", strerror(-err));
+    return dfs_cli_fail(path, err, &error);
+}
+
+static bool is_within(const char *path, const char *folder)
+{
+    size_t len = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
+    return strncmp(path, folder, len) == 0 && (path[len] == '/' || !path[len]);
+}
+
+static int check_mountpoint(const struct dfs_places *places, struct dfs_error *error)
+{
+    char source[PATH_MAX];
+    struct stat st;
+    int err = dfs_control_check_alive(places->mountpoint, error);
+    if (err)
+        return err;
+    if (dfs_control_find(source, places->mountpoint, NULL) == 0)
+        return dfs_fail(error, -EBUSY,
+                        "%s is already mounted here; unmount it first, or choose another folder", source);
+    if (stat(places->mountpoint, &st) || !S_ISDIR(st.st_mode))
+        return dfs_fail(error, -ENOTDIR,
+                        "the mount point is not a folder that you can use; make one with mkdir");
+    if (is_within(places->mountpoint, places->volume))
+        return dfs_fail(error, -EINVAL, "the mount point lies inside the volume; choose a folder outside it");
+    if (is_within(places->volume, places->mountpoint))
+        return dfs_fail(error, -EINVAL,
+                        "the volume lies inside the mount point, which would hide it; choose another folder");
+    if (geteuid() != 0 && access(places->mountpoint, W_OK))
+        return dfs_fail(error, -EACCES, "you may not write to the mount point; choose a folder of your own");
+    return 0;
+}
+
+static int check_device(struct dfs_error *error)
+{
+    int fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
+    if (fd >= 0)
+        return close(fd);
+    int err = -errno;
+    return dfs_fail(error, err, "%s; %s", strerror(-err),
+                    err == -EACCES ? "have root give it mode 0666, as the fuse3 package does"
+                                   : "run 'modprobe fuse', or in a container pass the device in");
+}
+
+int dfs_places_check(struct dfs_places *places, const struct dfs_arguments *arguments)
+{
+    int status = dfs_places_resolve(places->volume, arguments->volume);
+    if (status || (status = dfs_places_resolve(places->mountpoint, arguments->mountpoint)))
+        return status;
+    struct dfs_error error;
+    int err = check_mountpoint(places, &error);
+    if (err)
+        return dfs_cli_fail(arguments->mountpoint, err, &error);
+    err = check_device(&error);
+    return err ? dfs_cli_fail("/dev/fuse", err, &error) : 0;
+}

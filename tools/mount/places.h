@@ -1,0 +1,14 @@
+/* What can be known to be wrong with a mount before anyone is asked for a password. */
+#pragma once
+
+#include <limits.h>
+
+#include "tools/mount/arguments.h"
+
+struct dfs_places {
+    char volume[PATH_MAX], mountpoint[PATH_MAX]; /* Absolute, and free of symlinks. */
+};
+
+/* These return an exit code, having printed any complaint. */
+int dfs_places_resolve(char resolved[static PATH_MAX], const char *path);
+int dfs_places_check(struct dfs_places *places, const struct dfs_arguments *arguments);
