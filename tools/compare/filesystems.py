@@ -1,0 +1,113 @@
+"""The filesystems under measurement, each made and mounted by its own commands."""
+
+import json
+import os
+import shutil
+import subprocess
+import time
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+
+def run(*command: str | Path) -> str:
+    """Runs a command to its end and returns its output."""
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+class Filesystem(ABC):
+    """A volume and its mount point, in a scratch folder that it owns."""
+
+    def __init__(self, label: str, folder: Path) -> None:
+        self.label = label
+        self.volume = folder / "volume"
+        self.root = folder / "mount"
+        self.passfile = folder / "password"
+        self.root.mkdir(parents=True)
+        self.passfile.write_text("only a benchmark\n")
+
+    @abstractmethod
+    def make(self) -> None: ...
+
+    @abstractmethod
+    def mount(self) -> None: ...
+
+    @abstractmethod
+    def unmount(self) -> None: ...
+
+    @abstractmethod
+    def pid(self) -> int: ...
+
+    def remount(self) -> None:
+        """Empties the mount's own caches, and leaves the backing store's warm and clean."""
+        self.unmount()
+        os.sync()
+        self.mount()
+
+    def start_afresh(self) -> None:
+        self.destroy()
+        self.volume.mkdir()
+        self.make()
+        self.mount()
+        os.sync()
+
+    def destroy(self) -> None:
+        if self.root.is_mount():
+            self.unmount()
+        shutil.rmtree(self.volume, ignore_errors=True)
+
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.pid()}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def peak_mib(self) -> float:
+        """The daemon's largest resident size so far."""
+        status = Path(f"/proc/{self.pid()}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+
+class Dynafs(Filesystem):
+    """Its password hash is made trivial, so that times and sizes are the filesystem's own."""
+
+    def __init__(self, label: str, folder: Path, programs: Path, mkfs: list[str], engine: str) -> None:
+        super().__init__(label, folder)
+        self.programs = programs
+        self.mkfs = [*mkfs, "--kdf-memory", "1", "--kdf-time", "1"]
+        self.engine = engine
+
+    def make(self) -> None:
+        run(self.programs / "dynafs-mkfs", "--passfile", self.passfile, *self.mkfs, self.volume)
+
+    def mount(self) -> None:
+        run(self.programs / "dynafs", "--passfile", self.passfile, "--engine", self.engine, self.volume, self.root)
+
+    def unmount(self) -> None:
+        run(self.programs / "dynafs", "--unmount", self.root)
+
+    def pid(self) -> int:
+        return int(json.loads(run(self.programs / "dynafs", "--status", "--json", self.root))["pid"])
+
+
+class Gocryptfs(Filesystem):
+    def __init__(self, folder: Path, program: str) -> None:
+        super().__init__("gocryptfs", folder)
+        self.command: list[str | Path] = [program, "-q", "-passfile", self.passfile]
+        self.daemon: subprocess.Popen[bytes] | None = None
+
+    def make(self) -> None:
+        run(*self.command, "-init", "-scryptn", "10", self.volume)
+
+    def mount(self) -> None:
+        self.daemon = subprocess.Popen([*self.command, "-fg", self.volume, self.root])
+        while not self.root.is_mount():
+            if self.daemon.poll() is not None:
+                raise subprocess.CalledProcessError(self.daemon.returncode, self.command)
+            time.sleep(0.01)
+
+    def unmount(self) -> None:
+        run("fusermount3", "-u", self.root)
+        if self.daemon:
+            self.daemon.wait()
+
+    def pid(self) -> int:
+        assert self.daemon
+        return self.daemon.pid

@@ -1,0 +1,166 @@
+#!/usr/bin/env python3
+"""Measures how dynafs scales: with many files, with one large file, and after random overwrites."""
+
+import argparse
+import os
+import random
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from filesystems import Dynafs
+from workloads import fio, read_streams, sync, write_streams
+
+PROBES = 20_000
+FILES_PER_FOLDER = 100
+
+
+def timed(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def rate(work: Callable[[], float]) -> float:
+    start = time.perf_counter()
+    return work() / (time.perf_counter() - start)
+
+
+def create(paths: Iterable[str]) -> None:
+    for path in paths:
+        try:
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY))
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(path))
+            create([path])
+
+
+def check(volume: Dynafs) -> str:
+    start = time.perf_counter()
+    command: list[str | Path] = [volume.programs / "dynafs-fsck", "--passfile", volume.passfile, volume.volume]
+    # time(1) starts it afresh: a child forked from this script would report the script's size as its own.
+    peak = subprocess.run(["time", "-f", "%M", *command], check=True, capture_output=True, text=True).stderr
+    return f"fsck {time.perf_counter() - start:.1f} s in {int(peak) // 1024} MiB"
+
+
+def restart(volume: Dynafs) -> str:
+    """Times a mount after a kill in the middle of changes, and a clean one."""
+    peak = volume.peak_mib()
+    with open(volume.root / "journal", "ab", buffering=0) as journal:
+        for _ in range(100):
+            journal.write(bytes(4096))
+            os.fsync(journal)
+    os.kill(volume.pid(), signal.SIGKILL)
+    volume.unmount()
+    crashed = timed(volume.mount)
+    volume.unmount()
+    checked = check(volume)
+    return f"daemon {peak:.0f} MiB; mount {timed(volume.mount):.2f} s, after a kill {crashed:.2f} s; {checked}"
+
+
+def probe(volume: Dynafs, path_of: Callable[[int], str], count: int) -> str:
+    """Costs in microseconds, with the kernel's caches empty."""
+    chosen = [path_of(number) for number in random.Random(count).sample(range(count), PROBES)]
+    fresh = [path_of(number) for number in range(count, count + PROBES)]
+    steps: dict[str, Callable[[], object]] = {
+        "stat": lambda: [os.stat(path) for path in chosen],
+        "create": lambda: create(fresh),
+        "unlink": lambda: list(map(os.unlink, fresh)),
+    }
+    costs = []
+    for name, step in steps.items():
+        volume.remount()
+        seconds = timed(step) + timed(lambda: sync(volume.root))
+        costs.append(f"{name} {seconds / PROBES * 1e6:.1f} us")
+    volume.remount()
+    seconds = timed(lambda: sum(len(names) for _, _, names in os.walk(volume.root)))
+    return ", ".join([*costs, f"list {seconds / count * 1e6:.1f} us"])
+
+
+def many_files(volume: Dynafs, title: str, path_of: Callable[[int], str]) -> None:
+    volume.start_afresh()
+    made = 0
+    for count in (100_000, 1_000_000):
+        create(map(path_of, range(made, count)))
+        made = count
+        print(f"{count:,} files {title}: {restart(volume)}\n    {probe(volume, path_of, count)}", flush=True)
+
+
+def read_rate(volume: Dynafs) -> float:
+    volume.remount()
+    return rate(lambda: read_streams(volume.root, 1))
+
+
+def drop_backing_cache(volume: Dynafs) -> None:
+    for segment in volume.volume.glob("data/*/*"):
+        with open(segment, "rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def cold_read_rate(volume: Dynafs) -> float:
+    volume.remount()
+    drop_backing_cache(volume)
+    return rate(lambda: read_streams(volume.root, 1))
+
+
+def large_file(volume: Dynafs, gib: int) -> None:
+    """Reads are from the disk, since the larger file does not fit the backing store's cache."""
+    volume.start_afresh()
+    written = rate(lambda: write_streams(volume.root, 1, gib * 1024))
+    restarted = restart(volume)
+    print(f"{gib} GiB: write {written:.0f} MiB/s, read {cold_read_rate(volume):.0f} MiB/s\n    {restarted}", flush=True)
+
+
+def await_quiet(volume: Dynafs) -> None:
+    cpu = -1.0
+    while volume.cpu_seconds() > cpu + 0.02:
+        cpu = volume.cpu_seconds()
+        time.sleep(5)
+
+
+def overwrites(volume: Dynafs) -> None:
+    def report(when: str) -> None:
+        stored = sum(path.stat().st_size for path in volume.volume.rglob("*") if path.is_file()) / 2**20
+        rates = f"{read_rate(volume):.0f} MiB/s cached, {cold_read_rate(volume):.0f} from the disk"
+        print(f"1 GiB {when}: {stored:.0f} MiB stored, read {rates}", flush=True)
+
+    volume.start_afresh()
+    write_streams(volume.root, 1)
+    report("as written")
+    writes = fio(volume.root, "write", "--io_size=512M", "--norandommap", "--end_fsync=1")
+    await_quiet(volume)
+    report(f"after {writes:,.0f} random writes and the cleaner")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="with 25 GiB free; a scratch folder is made in it")
+    parser.add_argument("--programs", type=Path, default=Path("build/bin"), help="default: %(default)s")
+    parts = ["tree", "folder", "large", "overwrites"]
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=arguments.folder.resolve()) as name:
+        volume = Dynafs("dynafs", Path(name), arguments.programs.resolve(), [], "auto")
+
+        def in_tree(number: int) -> str:
+            folder, file = divmod(number, FILES_PER_FOLDER)
+            return "{}/{}/{}/file-{}".format(volume.root, *divmod(folder, FILES_PER_FOLDER), file)
+
+        try:
+            if "tree" in arguments.only:
+                many_files(volume, "in a tree", in_tree)
+            if "folder" in arguments.only:
+                many_files(volume, "in one folder", lambda number: f"{volume.root}/file-{number}")
+            for gib in (2, 20) if "large" in arguments.only else ():
+                large_file(volume, gib)
+            if "overwrites" in arguments.only:
+                overwrites(volume)
+        finally:
+            volume.destroy()
+
+
+if __name__ == "__main__":
+    main()
