@@ -2,10 +2,14 @@ dfs_layer(dfs_cli cli dfs_header)
 dfs_layer(dfs_mount mount dfs_cli dfs_fuse)
 dfs_layer(dfs_bench bench dfs_cli m)
 
+add_custom_target(programs)
+
 function(dfs_command name main)
     if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${main})
         add_executable(${name} ${main})
         target_link_libraries(${name} PRIVATE dfs_cli ${ARGN})
+        add_dependencies(programs ${name})
+        install(TARGETS ${name})
     endif()
 endfunction()
 

@@ -1,0 +1,17 @@
+# The Debian package: "cpack" in the build folder makes it.
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The dynafs contributors")
+set(CPACK_PACKAGE_VENDOR ${CPACK_PACKAGE_CONTACT})
+set(CPACK_PACKAGE_DESCRIPTION
+    "dynafs keeps a file tree in a folder of sealed, append-only segments that show
+no names, attributes or contents. It encrypts on the CPU, or on an NVIDIA GPU
+if it was built with CUDA and the driver is installed.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
+    OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION utils)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# Users other than root mount through its fusermount3, which no library depends on.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS fuse3)
+include(CPack)

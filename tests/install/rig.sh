@@ -1,0 +1,76 @@
+# shellcheck shell=bash
+# Sourced by each test: enters a scratch folder outside the checkout, with a password in the file "pass".
+set -euo pipefail
+
+export checkout=$1 build=$2
+export programs="dynafs dynafs-mkfs dynafs-fsck dynafs-key dynafs-bench"
+quick=(--kdf-memory 1 --kdf-time 1)
+
+scratch=$(realpath "$(mktemp -d)")
+cd "$scratch"
+echo "correct horse" >pass
+
+clean_up() {
+    local target
+    cd /
+    findmnt -ln -t fuse.dynafs -o TARGET | while read -r target; do
+        [[ $target != "$scratch"/* ]] || "$build/bin/dynafs" --unmount "$target"
+    done || true
+    rm -rf --one-file-system "$scratch"
+}
+trap clean_up EXIT
+set -E
+trap 'echo "${BASH_SOURCE[0]}:$LINENO: failed: $BASH_COMMAND" >&2' ERR
+
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+
+skip() {
+    echo "Skipped: $*"
+    exit 77
+}
+
+need_fuse() {
+    [[ -r /dev/fuse && -w /dev/fuse ]] || skip "/dev/fuse cannot be opened"
+}
+
+# expect_status N COMMAND...
+expect_status() {
+    local status=0
+    "${@:2}" || status=$?
+    ((status == $1)) || fail "exit status $status, not $1: ${*:2}"
+}
+
+# Asserts that the prefix $1 holds everything; $2 is the folder of the mount helper, and $3 that of zsh's.
+expect_installed() {
+    local program page file
+    for program in $programs; do
+        [[ $("$1/bin/$program" --version) == "$program "* ]] || fail "$program does not run"
+        cmp "$checkout/packaging/completions/dynafs.bash" "$1/share/bash-completion/completions/$program"
+    done
+    for page in "$checkout"/man/*; do
+        cmp "$page" "$1/share/man/man${page##*.}/${page##*/}"
+    done
+    for file in share/doc/dynafs/{README.md,copyright,docs/mounting.md} "share/zsh/$3/_dynafs" \
+        lib/systemd/{system,user}/dynafs@.service; do
+        [[ -s $1/$file ]] || fail "$file is not installed"
+    done
+    [[ -L $2/mount.fuse.dynafs && $2/mount.fuse.dynafs -ef $1/bin/dynafs ]] || fail "no helper link in $2"
+}
+
+# Asserts that the programs in folder $1 make a volume that keeps a file from one mount to the next.
+expect_round_trip() {
+    head -c 3000000 /dev/urandom >original
+    mkdir trip
+    "$1/dynafs-mkfs" --passfile pass "${quick[@]}" trip.volume
+    "$1/dynafs" --passfile pass trip.volume trip
+    cp original trip/copy
+    "$1/dynafs" --unmount trip
+    [[ ! -e trip/copy ]]
+    "$1/dynafs" --passfile pass trip.volume trip
+    cmp original trip/copy
+    "$1/dynafs" --unmount trip
+    "$1/dynafs-fsck" --passfile pass trip.volume
+}

@@ -1,0 +1,76 @@
+# shellcheck shell=bash source=tests/install/rig.sh
+# mount(8) and umount(8) work, through the helper link and through fuse3's own helper. The test has a mount
+# namespace to itself, in which it replaces /sbin and /run.
+if [[ ${3-} != inside ]]; then
+    namespace=(unshare --mount)
+    ((EUID == 0)) || namespace+=(--map-root-user)
+    ! "${namespace[@]}" true || exec "${namespace[@]}" bash "$0" "$1" "$2" inside
+fi
+source "$(dirname "$0")/rig.sh"
+[[ ${3-} == inside ]] || skip "this user cannot make a mount namespace"
+need_fuse
+
+PATH=$build/bin:$PATH
+mkdir sbin mnt
+cp -L /sbin/mount.fuse /sbin/mount.fuse3 sbin
+mount --bind sbin /sbin
+mount -t tmpfs tmpfs /run
+dynafs-mkfs --passfile pass "${quick[@]}" "a volume"
+
+write_fstab() {
+    printf '%s %s fuse.dynafs %s 0 0\n' "$scratch/a\\040volume" "$scratch/mnt" "$1" >fstab
+}
+
+mount_from_fstab() {
+    write_fstab "$1"
+    mount -T fstab "$scratch/mnt"
+}
+
+has_option() {
+    [[ ,$(findmnt -n -o OPTIONS -M mnt), == *,$1,* ]]
+}
+
+# The daemon holds the volume's lock until its last commit is done.
+unmount_and_wait() {
+    umount mnt
+    flock -w 60 "a volume" true
+}
+
+check_mount_command() {
+    mount_from_fstab "noauto,nofail,user,_netdev,x-systemd.automount,x-systemd.idle-timeout=1min,$key,engine=cpu"
+    has_option nosuid
+    has_option nodev
+    has_option noexec
+    [[ $(dynafs --status --json mnt) == *'"engine": "cpu"'* ]]
+    echo "$1" >mnt/note
+    unmount_and_wait
+
+    mount -t fuse.dynafs -o "ro,extpass=cat $scratch/pass" "a volume" mnt
+    has_option ro
+    [[ $(<mnt/note) == "$1" ]]
+    unmount_and_wait
+
+    mount_from_fstab "defaults,$key,idle=1s"
+    flock -w 60 "a volume" true
+    expect_status 1 findmnt -M mnt
+
+    expect_status 12 mount -t fuse.dynafs -o "extpass=echo wrong" "a volume" mnt
+    expect_status 1 findmnt -M mnt
+}
+
+key=passfile=$scratch/pass
+check_mount_command "through mount.fuse3"
+
+ln -s "$build/bin/dynafs" sbin/mount.fuse.dynafs
+check_mount_command "through the link"
+
+write_fstab "defaults,$key"
+mount -a -T fstab
+mount -a -T fstab
+has_option nosuid
+has_option nodev
+expect_status 1 has_option noexec
+unmount_and_wait
+
+mount --fake -T fstab "$scratch/mnt"
+expect_status 1 findmnt -M mnt
