@@ -43,3 +43,8 @@ int dfs_file_truncate(struct dfs_fs *fs, uint64_t ino, uint64_t size);
 /* fallocate(2), with its modes. A log cannot set blocks aside, so allocating only checks that there is room
  * now, and zeroing makes a hole. */
 int dfs_file_allocate(struct dfs_fs *fs, uint64_t ino, int mode, uint64_t off, uint64_t len);
+
+/* For the cleaner. Looks at the next window from `*off` on that holds data, and moves `*off` past it. If
+ * overwrites have left it in many pieces, seals it again as one. Returns 1 if it did, 0 if not, and -ENOENT
+ * at the end. */
+int dfs_file_rejoin(struct dfs_fs *fs, uint64_t ino, uint64_t *off);

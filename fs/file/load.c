@@ -13,22 +13,6 @@ struct plan {
     struct dfs_inode inode;
 };
 
-static bool adjoins_on_disk(const struct dfs_extent *before, const struct dfs_extent *after,
-                            uint32_t chunk_size)
-{
-    return before->first * chunk_size + before->len == after->first * chunk_size &&
-           before->place.segment.seq == after->place.segment.seq &&
-           before->place.off + before->len == after->place.off;
-}
-
-/* Rows that were sealed as one batch are opened as one. */
-static bool continues(const struct dfs_extent *before, const struct dfs_extent *after, uint32_t chunk_size)
-{
-    struct dfs_nonce expected = dfs_nonce_add(before->nonce, after->first - before->first);
-    return adjoins_on_disk(before, after, chunk_size) && before->suite == after->suite &&
-           memcmp(&expected, &after->nonce, sizeof expected) == 0;
-}
-
 /* Under the filesystem's lock, so that no segment can be deleted between its row and its pin. */
 static int add_to_plan(void *context, const struct dfs_extent *extent)
 {
@@ -40,7 +24,8 @@ static int add_to_plan(void *context, const struct dfs_extent *extent)
         return -EIO;
     uint8_t *tags = memcpy(buffer->tags + buffer->tags_len, extent->tags, tags_len);
     buffer->tags_len += tags_len;
-    if (previous && continues(previous, extent, plan->inode.chunk_size)) {
+    /* Rows that were sealed as one batch are opened as one. */
+    if (previous && dfs_extent_continues(previous, extent, plan->inode.chunk_size)) {
         previous->last = extent->last;
         previous->len += extent->len;
         return 0;
@@ -103,12 +88,13 @@ static size_t run_len(const struct plan *plan, size_t index)
     const struct dfs_extent *extents = plan->buffer->extents;
     size_t len = extents[index].len;
     while (++index < plan->buffer->extent_count &&
-           adjoins_on_disk(&extents[index - 1], &extents[index], plan->inode.chunk_size))
+           dfs_extent_adjoins(&extents[index - 1], &extents[index], plan->inode.chunk_size))
         len += extents[index].len;
     return len;
 }
 
-static int follow_plan(const struct plan *plan, struct dfs_load *load, struct dfs_file_keys *keys)
+static int follow_plan(const struct plan *plan, struct dfs_load *load, struct dfs_file_keys *keys,
+                       uint8_t *sealed)
 {
     uint8_t *bytes = plan->buffer->bytes + load->at;
     size_t fetched = 0;
@@ -119,12 +105,12 @@ static int follow_plan(const struct plan *plan, struct dfs_load *load, struct df
         int err = 0;
         if (at >= fetched) {
             fetched = at + run_len(plan, i);
-            err = dfs_datalog_read(plan->fs->log, bytes + at, fetched - at, extent->place);
+            err = dfs_datalog_read(plan->fs->log, sealed + at, fetched - at, extent->place);
         }
         if (!err)
             err = dfs_engine_open(plan->fs->engine, &(struct dfs_batch){.keys = keys,
                                                                         .out = bytes + at,
-                                                                        .in = bytes + at,
+                                                                        .in = sealed + at,
                                                                         .len = extent->len,
                                                                         .chunk_size = plan->inode.chunk_size,
                                                                         .first_chunk = extent->first,
@@ -146,8 +132,11 @@ int dfs_load(struct dfs_buffer *buffer, struct dfs_fs *fs, struct dfs_load *load
     struct dfs_shared_keys *keys = NULL;
     load->stored_len = 0;
     int err = make_plan(&plan, load);
+    /* The CPU is fastest in place. The GPU would need a copy then, to have the ciphertext for a redo. */
+    struct dfs_buffer *apart = fs->files->has_gpu ? dfs_buffer_take(fs) : NULL;
     if (!err && buffer->extent_count && !(err = dfs_keys_take(&keys, fs, &plan.inode)))
-        err = follow_plan(&plan, load, keys->keys);
+        err = follow_plan(&plan, load, keys->keys, (apart ? apart : buffer)->bytes + load->at);
+    dfs_buffer_give(fs, apart);
     if (!err && load->stored_len < load->len)
         memset(buffer->bytes + load->at + load->stored_len, 0, load->len - load->stored_len);
     dfs_keys_give(fs, keys);

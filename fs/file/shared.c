@@ -13,6 +13,10 @@ int dfs_files_start(struct dfs_fs *fs, unsigned prefetch_threads)
         return -ENOMEM;
     pthread_mutex_init(&fs->files->lock, NULL);
     pthread_cond_init(&fs->files->range_freed, NULL);
+    struct dfs_engine_status status = {0};
+    if (fs->engine)
+        dfs_engine_status(&status, fs->engine);
+    fs->files->has_gpu = status.gpu_active;
     return dfs_prefetcher_start(fs, prefetch_threads);
 }
 
@@ -124,6 +128,17 @@ void dfs_range_lock(struct dfs_fs *fs, struct dfs_range *range)
     while (must_wait(range))
         pthread_cond_wait(&files->range_freed, &files->lock);
     pthread_mutex_unlock(&files->lock);
+}
+
+bool dfs_range_try_lock(struct dfs_fs *fs, struct dfs_range *range)
+{
+    pthread_mutex_lock(&fs->files->lock);
+    range->next = fs->files->ranges;
+    bool available = !must_wait(range);
+    if (available)
+        fs->files->ranges = range;
+    pthread_mutex_unlock(&fs->files->lock);
+    return available;
 }
 
 void dfs_range_unlock(struct dfs_fs *fs, struct dfs_range *range)

@@ -30,6 +30,7 @@ struct dfs_range {
 
 struct dfs_files {
     struct dfs_prefetcher *prefetcher;
+    bool has_gpu;
 
     pthread_mutex_t lock; /* Guards the rest. No other lock is taken under it. */
     struct dfs_buffer *free_buffers;
@@ -39,7 +40,7 @@ struct dfs_files {
     uint64_t complained_ino, complained_ns;
 };
 
-/* shared.c. A thread holds at most two buffers, which bounds their number. NULL if memory ran out. */
+/* shared.c. A thread holds at most three buffers, which bounds their number. NULL if memory ran out. */
 struct dfs_buffer *dfs_buffer_take(struct dfs_fs *fs);
 /* Accepts NULL. */
 void dfs_buffer_give(struct dfs_fs *fs, struct dfs_buffer *buffer);
@@ -48,6 +49,8 @@ int dfs_keys_take(struct dfs_shared_keys **keys, struct dfs_fs *fs, const struct
 void dfs_keys_give(struct dfs_fs *fs, struct dfs_shared_keys *keys);
 
 void dfs_range_lock(struct dfs_fs *fs, struct dfs_range *range);
+/* Returns false, with nothing to unlock, if it would have to wait. */
+bool dfs_range_try_lock(struct dfs_fs *fs, struct dfs_range *range);
 void dfs_range_unlock(struct dfs_fs *fs, struct dfs_range *range);
 
 /* Copies the inode, or fails unless it is a regular file. */

@@ -32,6 +32,21 @@ struct dfs_extent dfs_extent_slice(const struct dfs_extent *extent, uint64_t fir
     return part;
 }
 
+bool dfs_extent_adjoins(const struct dfs_extent *before, const struct dfs_extent *after, uint32_t chunk_size)
+{
+    return before->first * chunk_size + before->len == after->first * chunk_size &&
+           before->place.segment.seq == after->place.segment.seq &&
+           before->place.off + before->len == after->place.off;
+}
+
+bool dfs_extent_continues(const struct dfs_extent *before, const struct dfs_extent *after,
+                          uint32_t chunk_size)
+{
+    struct dfs_nonce expected = dfs_nonce_add(before->nonce, after->first - before->first);
+    return dfs_extent_adjoins(before, after, chunk_size) && before->suite == after->suite &&
+           memcmp(&expected, &after->nonce, sizeof expected) == 0;
+}
+
 /* `chunk_size` is 0 if the caller does not know it. */
 static int decode(struct dfs_extent *extent, sqlite3_stmt *row, uint32_t chunk_size)
 {

@@ -20,6 +20,12 @@ struct dfs_extent {
 struct dfs_extent dfs_extent_slice(const struct dfs_extent *extent, uint64_t first, uint64_t last,
                                    uint32_t chunk_size);
 
+/* Does `after` begin where `before` ends, both in the file and on disk? And were they sealed together, too?
+ */
+bool dfs_extent_adjoins(const struct dfs_extent *before, const struct dfs_extent *after, uint32_t chunk_size);
+bool dfs_extent_continues(const struct dfs_extent *before, const struct dfs_extent *after,
+                          uint32_t chunk_size);
+
 /* Returns 0 for the next extent. Any other value ends the query and becomes its result. The tags last only
  * for the call. */
 typedef int dfs_extent_fn(void *context, const struct dfs_extent *extent);

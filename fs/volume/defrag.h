@@ -1,0 +1,19 @@
+/* Restoring the speed of reading a file that random overwrites have scattered. The cleaner finds such files,
+ * as it meets their pieces. A zeroed state is empty; it belongs to the janitor. */
+#pragma once
+
+#include "fs/node/fs.h"
+#include "fs/store/extents.h"
+
+struct dfs_defrag {
+    struct dfs_table suspects; /* For each file, how many small pieces of it the cleaner has met. */
+    uint64_t ino, off;         /* Where the work stands; no file for 0. */
+};
+
+/* Takes note of extents that the cleaner is about to move, given in file order. */
+void dfs_defrag_notice(struct dfs_defrag *defrag, const struct dfs_extent *extents, size_t count);
+
+/* Rewrites up to `budget` bytes. Returns whether there was anything to look at. */
+bool dfs_defrag_run(struct dfs_defrag *defrag, struct dfs_fs *fs, uint64_t budget);
+
+void dfs_defrag_clear(struct dfs_defrag *defrag);
