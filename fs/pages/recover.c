@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "fs/pages/state.h"
+#include "fs/pages/rescue.h"
 
 /* Enough of a root to find its place in a chain. */
 struct found {
@@ -18,6 +18,7 @@ struct recovery {
     struct dfs_array files; /* struct dfs_segment_file */
     struct dfs_array found; /* struct found, in the order of the log */
     struct dfs_array chain; /* struct found, from the starting checkpoint to the tip */
+    bool notes_lost;
 };
 
 static int collect(void *context, const struct dfs_root *root)
@@ -166,57 +167,63 @@ static int start_at_head(struct recovery *recovery, struct dfs_error *error)
     return err ? err : follow_chain(recovery, 0);
 }
 
-static int start_at_newest(struct recovery *recovery, struct dfs_error *error)
+/* Returns -ENOENT if no checkpoint of the wanted line is left. */
+static int newest_checkpoint(size_t *index, struct recovery *recovery)
 {
     struct dfs_pages *pages = recovery->pages;
-    read_heads(pages);
-    int err = scan(recovery, NULL);
-    if (err)
-        return err;
     const struct found *found = recovery->found.items, *best = NULL;
-    /* The opening commit must outrank every head and every other line. */
-    pages->next_generation = pages->head.generation + 1;
     for (size_t i = recovery->found.count; i--;) {
         const struct dfs_head *self = &found[i].self;
-        pages->next_generation = dfs_max(pages->next_generation, self->generation + 1);
         if (!found[i].checkpoint ||
             (pages->options.line && pages->options.line != self->spot.segment.mount) ||
             (best && best->self.generation >= self->generation))
             continue;
         bool trusted = dfs_hash_same(&self->hash, &pages->head.hash) || has_child(recovery, i);
-        err = trusted ? 0 : verify_commit(&pages->twins, self->spot);
+        int err = trusted ? 0 : verify_commit(&pages->twins, self->spot);
         if (err && err != -EBADMSG)
             return err;
-        best = err ? best : &found[i];
+        if (!err) {
+            best = &found[i];
+            *index = i;
+        }
     }
-    if (!best && pages->options.line)
-        return dfs_fail(error, -ENOLINK,
-                        "no line of commits has the id %016" PRIx64 "; dynafs-fsck lists them",
-                        pages->options.line);
-    if (!best)
-        return dfs_fail(error, -ENOLINK, "no commit survives in meta/; restore the volume from a backup");
-    if (!dfs_hash_same(&best->self.hash, &pages->head.hash))
-        pages->head = (struct dfs_head){.spot = best->self.spot};
-    err = follow_chain(recovery, best - found);
-    pages->broken_chain = false;
+    return best ? 0 : -ENOENT;
+}
+
+static int load_checkpoint(struct dfs_pages *pages, const struct dfs_root *root)
+{
+    if (pages->options.start == DFS_START_RESCUE)
+        return dfs_rescue_checkpoint(pages, root);
+    struct dfs_array table = {0};
+    int err = dfs_twins_read_blob(&table, &pages->twins, root);
+    if (!err)
+        err = dfs_twins_table_decode(&pages->twins, table.items, table.count);
+    free(table.items);
+    dfs_map_reset(&pages->map, &root->top);
     return err;
 }
 
-static int apply_root(struct dfs_pages *pages, const struct dfs_root *root)
+/* Notes continue one another, so a rescue that lacks one does without all. The data segment may well hold
+ * the same bytes, and their tags tell. */
+static int load_note(struct recovery *recovery, const struct dfs_root *root)
 {
-    int err = 0;
-    if (root->checkpoint || !root->has_blob)
+    struct dfs_pages *pages = recovery->pages;
+    int err = recovery->notes_lost ? 0 : dfs_twins_read_blob(&pages->notes, &pages->twins, root);
+    if (err != -EBADMSG || pages->options.start != DFS_START_RESCUE)
+        return err;
+    recovery->notes_lost = true;
+    pages->notes.count = 0;
+    return 0;
+}
+
+static int apply_root(struct recovery *recovery, const struct dfs_root *root)
+{
+    struct dfs_pages *pages = recovery->pages;
+    if (root->checkpoint || !root->has_blob) {
         pages->notes.count = 0;
-    if (root->checkpoint) {
-        struct dfs_array table = {0};
-        err = dfs_twins_read_blob(&table, &pages->twins, root);
-        if (!err)
-            err = dfs_twins_table_decode(&pages->twins, table.items, table.count);
-        free(table.items);
-        dfs_map_reset(&pages->map, &root->top);
-    } else {
-        err = dfs_twins_read_blob(&pages->notes, &pages->twins, root);
+        recovery->notes_lost = false;
     }
+    int err = root->checkpoint ? load_checkpoint(pages, root) : load_note(recovery, root);
     struct dfs_meta_segment *segment = dfs_twins_add(&pages->twins, root->spot.segment);
     if (err || !segment)
         return err ? err : -ENOMEM;
@@ -255,13 +262,76 @@ static int replay(struct recovery *recovery, struct dfs_error *error)
         if (!err)
             err = check_features(pages, &root, error);
         if (!err)
-            err = apply_root(pages, &root);
+            err = apply_root(recovery, &root);
     }
+    return err;
+}
+
+static int recover_from_head(struct recovery *recovery, struct dfs_error *error)
+{
+    int err = start_at_head(recovery, error);
+    if (!err)
+        err = replay(recovery, error);
     if (err == -EBADMSG)
         return dfs_fail(
             error, -ENOLINK,
             "segments are missing or damaged: both copies of a page of the store's map are gone; if "
             "this is a copy, finish copying it, or else run dynafs-fsck --repair");
+    return err;
+}
+
+/* Forgets the last checkpoint of the chain, and all that its mount made after it. */
+static void drop_checkpoint(struct recovery *recovery)
+{
+    const struct found *last = (struct found *)recovery->chain.items + recovery->chain.count - 1;
+    while (!last->checkpoint)
+        last--;
+    struct found *found = recovery->found.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < recovery->found.count; i++) {
+        if (found[i].self.spot.segment.mount != last->self.spot.segment.mount ||
+            found[i].self.generation < last->self.generation)
+            found[kept++] = found[i];
+    }
+    recovery->found.count = kept;
+    recovery->chain.count = 0;
+}
+
+/* Without a head to say how far both twins were synced, the whole of the tip's segment counts as recent. */
+static void distrust_head(struct dfs_pages *pages)
+{
+    struct dfs_segment_id tip = pages->tip.spot.segment;
+    if (pages->head.spot.segment.mount != tip.mount || pages->head.generation > pages->tip.generation)
+        pages->head = (struct dfs_head){.spot = {{tip.seq - 1, tip.mount}, UINT32_MAX}};
+}
+
+static int rescue(struct recovery *recovery, struct dfs_error *error)
+{
+    struct dfs_pages *pages = recovery->pages;
+    read_heads(pages);
+    int err = scan(recovery, NULL);
+    /* The opening commit must outrank every head and every other line. */
+    const struct found *found = recovery->found.items;
+    pages->next_generation = pages->head.generation + 1;
+    for (size_t i = 0; i < recovery->found.count; i++)
+        pages->next_generation = dfs_max(pages->next_generation, found[i].self.generation + 1);
+
+    /* A checkpoint whose map leads to no page is of no use, so the one before it is tried. */
+    for (size_t index = 0; !err && !(err = newest_checkpoint(&index, recovery));) {
+        err = follow_chain(recovery, index);
+        if (err || (err = replay(recovery, error)) != -EBADMSG)
+            break;
+        drop_checkpoint(recovery);
+        err = 0;
+    }
+    pages->broken_chain = false;
+    distrust_head(pages);
+    if (err == -ENOENT && pages->options.line)
+        return dfs_fail(error, -ENOLINK,
+                        "no usable line of commits has the id %016" PRIx64 "; dynafs-fsck lists them",
+                        pages->options.line);
+    if (err == -ENOENT)
+        return dfs_fail(error, -ENOLINK, "no commit survives in meta/; restore the volume from a backup");
     return err;
 }
 
@@ -282,9 +352,7 @@ int dfs_pages_recover(struct dfs_pages *pages, struct dfs_error *error)
     struct recovery recovery = {.pages = pages};
     int err = dfs_segment_list_meta(&recovery.files, pages->storage);
     if (!err)
-        err = (pages->options.start == DFS_START_RESCUE ? start_at_newest : start_at_head)(&recovery, error);
-    if (!err)
-        err = replay(&recovery, error);
+        err = (pages->options.start == DFS_START_RESCUE ? rescue : recover_from_head)(&recovery, error);
     if (!err && pages->broken_chain && pages->options.mount)
         err =
             dfs_fail(error, -ENOLINK,

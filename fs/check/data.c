@@ -1,0 +1,226 @@
+/* Verifying the chunk log on every core. Workers take its segments in order, each in pieces: its checksum,
+ * and then a megabyte or so of extents at a time. So the disk is read forwards, and only once. */
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "fs/check/reader.h"
+#include "fs/file/file.h"
+#include "fs/store/audit.h"
+#include "fs/store/segments.h"
+
+enum {
+    JOB_CHUNKS = DFS_WINDOW / DFS_MIN_CHUNK_SIZE,
+    JOB_FULL = 1,
+    MAX_WORKERS = 32,
+    BYTES_PER_WORKER = 1 << 20, /* Less than this is done before a thread has started. */
+};
+
+struct pass {
+    struct dfs_run *run;
+    struct dfs_array segments; /* struct dfs_usage */
+    uint64_t total;
+
+    pthread_mutex_t lock; /* Guards the rest, the store and the run. */
+    size_t next;          /* The segment being handed out. */
+    bool summed;          /* Its checksum has been. */
+    uint64_t cursor, done;
+    int err;
+};
+
+struct piece {
+    struct dfs_inode inode;
+    struct dfs_extent extent;
+};
+
+struct worker {
+    struct pass *pass;
+    pthread_t thread;
+    struct dfs_reader reader;
+    uint64_t verified;
+
+    const struct dfs_usage *to_sum; /* The job is this checksum, or else these pieces. */
+    size_t count, len, chunks, tags_len;
+    struct piece pieces[JOB_CHUNKS];
+    uint8_t tags[JOB_CHUNKS * DFS_MAX_TAGS_LEN];
+};
+
+/* Rows that were sealed as one batch are opened as one, which a GPU needs in order to win. */
+static bool continues(const struct piece *before, const struct dfs_extent *after)
+{
+    const struct dfs_extent *extent = &before->extent;
+    uint64_t chunks = extent->last - extent->first + 1;
+    struct dfs_nonce nonce = dfs_nonce_add(extent->nonce, chunks);
+    return extent->ino == after->ino && extent->last + 1 == after->first && extent->suite == after->suite &&
+           extent->len == chunks * before->inode.chunk_size &&
+           extent->place.off + extent->len == after->place.off &&
+           memcmp(&nonce, &after->nonce, sizeof nonce) == 0;
+}
+
+static int add_piece(void *context, const struct dfs_inode *inode, const struct dfs_extent *extent)
+{
+    struct worker *worker = context;
+    size_t chunks = extent->last - extent->first + 1, tags_len = chunks * dfs_suite_tags_len(extent->suite);
+    if (worker->len + extent->len > DFS_WINDOW || worker->chunks + chunks > JOB_CHUNKS)
+        return worker->count ? JOB_FULL : -EOVERFLOW;
+    const uint8_t *tags = memcpy(worker->tags + worker->tags_len, extent->tags, tags_len);
+    worker->tags_len += tags_len;
+    worker->chunks += chunks;
+    worker->len += extent->len;
+    struct piece *last = worker->count ? &worker->pieces[worker->count - 1] : NULL;
+    if (last && continues(last, extent)) {
+        last->extent.last = extent->last;
+        last->extent.len += extent->len;
+    } else {
+        worker->pieces[worker->count] = (struct piece){*inode, *extent};
+        worker->pieces[worker->count++].extent.tags = tags;
+    }
+    return 0;
+}
+
+/* Ends the worker's last job, whose result was `err`, and returns whether it has another. */
+static bool next_job(struct worker *worker, int err)
+{
+    struct pass *pass = worker->pass;
+    pthread_mutex_lock(&pass->lock);
+    pass->err = pass->err ? pass->err : err;
+    pass->done += worker->len;
+    dfs_run_progress(pass->run, "data", pass->done, pass->total);
+    worker->to_sum = NULL;
+    worker->count = worker->len = worker->chunks = worker->tags_len = 0;
+    while (!pass->err && !worker->to_sum && !worker->count && pass->next < pass->segments.count) {
+        const struct dfs_usage *usage = (struct dfs_usage *)pass->segments.items + pass->next;
+        if (!pass->summed) {
+            pass->summed = true;
+            worker->to_sum = usage->state == DFS_SEGMENT_FINISHED ? usage : NULL;
+            continue;
+        }
+        int result = dfs_audit_extents(&pass->cursor, pass->run->fs->store, usage->id.seq, add_piece, worker);
+        if (result == JOB_FULL)
+            break;
+        pass->err = result;
+        pass->next++;
+        pass->summed = false;
+        pass->cursor = 0;
+    }
+    bool more = !pass->err && (worker->to_sum || worker->count);
+    pthread_mutex_unlock(&pass->lock);
+    return more;
+}
+
+/* A segment that is gone is the inventory's to report. */
+static int verify_checksum(struct pass *pass, const struct dfs_usage *usage)
+{
+    struct dfs_run *run = pass->run;
+    int err = dfs_segment_verify(run->storage, &(struct dfs_segment_file){usage->id, DFS_DATA});
+    if (!err || err == -ENOENT || err == -ENOMEM)
+        return err == -ENOMEM ? err : 0;
+    struct dfs_path path = dfs_segment_path(usage->id, DFS_DATA);
+    pthread_mutex_lock(&pass->lock);
+    dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_CHECKSUM, .file = path.text}, "%s",
+                   err == -EBADMSG   ? "it fails its checksum"
+                   : err == -ENODATA ? "it has lost its checksum"
+                                     : strerror(-err));
+    err = dfs_array_push(&run->retired, &usage->id);
+    pthread_mutex_unlock(&pass->lock);
+    return err;
+}
+
+static int count_good(void *context, const uint8_t *bytes, size_t len, uint64_t off)
+{
+    (void)bytes, (void)off;
+    ((struct worker *)context)->verified += len;
+    return 0;
+}
+
+static int keep_loss(void *context, const struct dfs_loss *loss)
+{
+    struct pass *pass = ((struct worker *)context)->pass;
+    struct dfs_array *losses = &pass->run->losses;
+    pthread_mutex_lock(&pass->lock);
+    bool joined = losses->count && dfs_loss_join((struct dfs_loss *)losses->items + losses->count - 1, loss);
+    int err = joined ? 0 : dfs_array_push(losses, loss);
+    pthread_mutex_unlock(&pass->lock);
+    return err;
+}
+
+static void *work(void *context)
+{
+    struct worker *worker = context;
+    for (int err = 0; next_job(worker, err);) {
+        err = worker->to_sum ? verify_checksum(worker->pass, worker->to_sum) : 0;
+        for (size_t i = 0; !err && i < worker->count; i++)
+            err = dfs_reader_open(&worker->reader, &worker->pieces[i].inode, &worker->pieces[i].extent);
+    }
+    return NULL;
+}
+
+static int run_workers(struct pass *pass)
+{
+    size_t cores = dfs_max(1, sysconf(_SC_NPROCESSORS_ONLN));
+    size_t count = dfs_min(dfs_min(cores, MAX_WORKERS), pass->total / BYTES_PER_WORKER + 1);
+    struct worker *workers = calloc(count, sizeof *workers);
+    if (!workers)
+        return -ENOMEM;
+    for (size_t i = 0; i < count; i++) {
+        workers[i].pass = pass;
+        workers[i].reader = (struct dfs_reader){.fs = pass->run->fs,
+                                                .capacity = dfs_min(pass->total, DFS_WINDOW),
+                                                .good = count_good,
+                                                .lost = keep_loss,
+                                                .context = &workers[i]};
+    }
+    size_t started = 1;
+    while (started < count && pthread_create(&workers[started].thread, NULL, work, &workers[started]) == 0)
+        started++;
+    work(&workers[0]);
+    for (size_t i = 1; i < started; i++)
+        pthread_join(workers[i].thread, NULL);
+    for (size_t i = 0; i < started; i++) {
+        pass->run->result->verified_bytes += workers[i].verified;
+        dfs_reader_free(&workers[i].reader);
+    }
+    free(workers);
+    return pass->err;
+}
+
+static int file_order(const void *a, const void *b)
+{
+    const struct dfs_loss *left = a, *right = b;
+    return left->ino != right->ino ? DFS_ORDER(left->ino, right->ino) : DFS_ORDER(left->off, right->off);
+}
+
+static int report_losses(struct dfs_run *run)
+{
+    dfs_array_sort(&run->losses, sizeof(struct dfs_loss), file_order);
+    const struct dfs_loss *losses = run->losses.items;
+    for (size_t i = 0; i < run->losses.count;) {
+        struct dfs_loss loss = losses[i++];
+        while (i < run->losses.count && dfs_loss_join(&loss, &losses[i]))
+            i++;
+        char *path = dfs_audit_path(run->fs->store, loss.ino);
+        if (!path)
+            return -ENOMEM;
+        dfs_run_report_loss(run, &loss, path);
+        free(path);
+    }
+    return 0;
+}
+
+int dfs_pass_data(struct dfs_run *run)
+{
+    struct pass pass = {.run = run, .lock = PTHREAD_MUTEX_INITIALIZER};
+    int err = dfs_usage_list(&pass.segments, run->fs->store);
+    for (size_t i = 0; !err && i < pass.segments.count; i++) {
+        const struct dfs_usage *usage = (struct dfs_usage *)pass.segments.items + i;
+        struct dfs_path path = dfs_segment_path(usage->id, DFS_DATA);
+        pass.total += usage->live;
+        if (usage->state != DFS_SEGMENT_FINISHED && usage->live)
+            dfs_run_report(run, (struct dfs_problem){.kind = DFS_NOTE_UNFINISHED, .file = path.text},
+                           "its mount did not finish it");
+    }
+    if (!err)
+        err = run_workers(&pass);
+    free(pass.segments.items);
+    return err ? err : report_losses(run);
+}

@@ -1,0 +1,90 @@
+#include "fs/check/run.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+struct dfs_run dfs_run_begin(struct dfs_check_result *result, struct dfs_storage *storage,
+                             const struct dfs_identity *identity, const struct dfs_check_options *options,
+                             struct dfs_error *error)
+{
+    *result = (struct dfs_check_result){0};
+    if (error)
+        error->text[0] = '\0';
+    return (struct dfs_run){
+        .result = result, .storage = storage, .identity = identity, .options = options, .error = error};
+}
+
+int dfs_run_end(struct dfs_run *run, int err)
+{
+    dfs_volume_abandon(run->volume);
+    dfs_inventory_free(&run->inventory);
+    free(run->pages.segments.items);
+    free(run->distrusted.items);
+    free(run->retired.items);
+    free(run->losses.items);
+    run->result->remaining = run->result->damage;
+    if (!err || !run->error || run->error->text[0])
+        return err;
+    if (err == -ENOMEM)
+        return dfs_fail(run->error, err, "out of memory; free some, or use a machine with more");
+    return dfs_fail(run->error, err, "cannot read the volume: %s; check the disk and the permissions",
+                    strerror(-err));
+}
+
+void dfs_run_report(struct dfs_run *run, struct dfs_problem problem, const char *format, ...)
+{
+    struct dfs_error words;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(words.text, sizeof words.text, format, args);
+    va_end(args);
+    problem.text = words.text;
+
+    struct dfs_check_result *result = run->result;
+    const struct dfs_problem_type *type = &dfs_problem_types[problem.kind];
+    const char *object = problem.path ? problem.path : problem.file;
+    if (type->damage && !result->damage)
+        dfs_error_set(&result->first, "%s: %s%s%s", type->name, object ? object : "", object ? ": " : "",
+                      problem.text);
+    result->counts[problem.kind]++;
+    result->damage += type->damage;
+    result->notes += !type->damage;
+    if (run->options->report)
+        run->options->report(run->options->context, &problem);
+}
+
+void dfs_run_progress(struct dfs_run *run, const char *pass, uint64_t done, uint64_t total)
+{
+    if (run->options->progress)
+        run->options->progress(run->options->context, pass, done, total);
+}
+
+bool dfs_loss_is_certain(int err)
+{
+    return err == -EBADMSG || err == -ENOENT || err == -ENODATA;
+}
+
+bool dfs_loss_join(struct dfs_loss *loss, const struct dfs_loss *next)
+{
+    bool follows = loss->ino == next->ino && loss->off + loss->len == next->off && loss->err == next->err &&
+                   dfs_segment_same(loss->segment, next->segment);
+    loss->len += follows ? next->len : 0;
+    return follows;
+}
+
+void dfs_run_report_loss(struct dfs_run *run, const struct dfs_loss *loss, const char *path)
+{
+    struct dfs_path file = dfs_segment_path(loss->segment, DFS_DATA);
+    struct dfs_problem problem = {
+        .kind = DFS_LOST_BYTES, .file = file.text, .path = path, .off = loss->off, .len = loss->len};
+    if (dfs_loss_is_certain(loss->err)) {
+        dfs_run_report(run, problem, "%s",
+                       loss->err == -EBADMSG  ? "they fail their tags"
+                       : loss->err == -ENOENT ? "their segment is missing"
+                                              : "their segment is cut short");
+    } else {
+        problem.kind = DFS_UNREADABLE;
+        dfs_run_report(run, problem, "the disk will not read them: %s", strerror(-loss->err));
+    }
+}

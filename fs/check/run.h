@@ -1,0 +1,72 @@
+/* One run of the checker: what its passes share, and what they leave for a repair. */
+#pragma once
+
+#include "fs/check/check.h"
+#include "fs/pages/verify.h"
+#include "fs/volume/inventory.h"
+
+/* Whole chunks of a file that could not be had. */
+struct dfs_loss {
+    uint64_t ino, off, len;
+    struct dfs_segment_id segment;
+    int err;
+};
+
+/* Do the stored bytes themselves say so? Any other error may pass, and is no reason to give up data. */
+bool dfs_loss_is_certain(int err);
+
+struct dfs_run {
+    struct dfs_check_result *result;
+    struct dfs_storage *storage;
+    const struct dfs_identity *identity;
+    const struct dfs_check_options *options;
+    struct dfs_error *error;
+
+    struct dfs_volume *volume; /* Read-only, from dfs_inspect_pages(). */
+    struct dfs_fs *fs;
+    bool rescued;  /* Its commit is not the one that the heads lead to, or not by their way. */
+    bool salvaged; /* Its store is a mended one in memory. */
+    struct dfs_page_findings pages;
+    struct dfs_inventory inventory;
+
+    struct dfs_array distrusted; /* struct dfs_segment_id: meta segments with a bad twin. */
+    struct dfs_array retired;    /* struct dfs_segment_id: data segments with a bad checksum. */
+    struct dfs_array losses;     /* struct dfs_loss */
+};
+
+/* run.c */
+struct dfs_run dfs_run_begin(struct dfs_check_result *result, struct dfs_storage *storage,
+                             const struct dfs_identity *identity, const struct dfs_check_options *options,
+                             struct dfs_error *error);
+/* Frees the run, explains `err` if nothing has, and returns it. */
+int dfs_run_end(struct dfs_run *run, int err);
+
+/* Counts and reports a problem, whose text is given here. */
+void dfs_run_report(struct dfs_run *run, struct dfs_problem problem, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+void dfs_run_report_loss(struct dfs_run *run, const struct dfs_loss *loss, const char *path);
+void dfs_run_progress(struct dfs_run *run, const char *pass, uint64_t done, uint64_t total);
+
+/* Extends `loss` by `next` if that follows it for the same cause. */
+bool dfs_loss_join(struct dfs_loss *loss, const struct dfs_loss *next);
+
+/* The passes, in their order. */
+
+/* files.c: need no key. */
+void dfs_pass_headers(struct dfs_run *run);
+int dfs_pass_strangers(struct dfs_run *run);
+
+/* commit.c: finds the commit to check, and verifies the heads and the twins. Establishes the page store. */
+int dfs_pass_commit(struct dfs_run *run);
+
+/* tree.c: establishes a store whose rows agree with each other, by salvage if need be, and the chunk log. */
+int dfs_pass_tree(struct dfs_run *run);
+
+/* commit.c: holds the stored files against that store, and looks for commits that it lacks. */
+int dfs_pass_inventory(struct dfs_run *run);
+
+/* data.c: verifies the data segments' checksums and every tag. */
+int dfs_pass_data(struct dfs_run *run);
+
+/* check.c: all of them but the last. */
+int dfs_run_open(struct dfs_run *run);

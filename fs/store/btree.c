@@ -1,0 +1,220 @@
+/* A page is in use if it is a root, if a page in use points to it, or if a pointer map says so. The pointer
+ * maps, which auto_vacuum keeps, are what finds the leaves beneath a lost inner page. Pages count from 1. */
+#include "fs/store/btree.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum {
+    FIRST_POINTER_MAP = 2,
+    POINTER_LEN = 5,
+    POINTERS_PER_MAP = DFS_PAGE_SIZE / POINTER_LEN,
+    POINTER_TO_CHILD = 5,
+
+    INDEX_INNER = 2,
+    TABLE_INNER = 5,
+    INDEX_LEAF = 10,
+    TABLE_LEAF = 13,
+    CELL_COUNT_OFF = 3,
+    RIGHT_CHILD_OFF = 8,
+    LINK_LEN = 4,
+
+    MIN_LOCAL = (DFS_PAGE_SIZE - 12) * 32 / 255 - 23,
+    MAX_INDEX_LOCAL = (DFS_PAGE_SIZE - 12) * 64 / 255 - 23,
+    MAX_TABLE_LOCAL = DFS_PAGE_SIZE - 35,
+    MAX_PAYLOAD = 1 << 17, /* The longest row is an extended attribute of 64 KiB. */
+};
+
+struct scan {
+    struct dfs_pages *pages;
+    uint32_t page_count;
+    bool *seen;
+    struct dfs_array queue; /* uint32_t: the pages in use. */
+    uint8_t *payload;
+    int (*visit)(void *context, const struct dfs_record *record);
+    void *context;
+};
+
+/* Reading past the end gives zeros and sets `overrun`. */
+struct cursor {
+    const uint8_t *bytes;
+    size_t at, len;
+    bool overrun;
+};
+
+static const uint8_t *take_bytes(struct cursor *cursor, uint64_t len)
+{
+    cursor->overrun |= cursor->at > cursor->len || len > cursor->len - cursor->at;
+    if (cursor->overrun)
+        return NULL;
+    cursor->at += len;
+    return cursor->bytes + cursor->at - len;
+}
+
+static uint64_t take_number(struct cursor *cursor, unsigned len)
+{
+    const uint8_t *bytes = take_bytes(cursor, len);
+    uint64_t number = 0;
+    for (unsigned i = 0; bytes && i < len; i++)
+        number = number << 8 | bytes[i];
+    return number;
+}
+
+static uint64_t take_varint(struct cursor *cursor)
+{
+    uint64_t number = 0;
+    for (unsigned i = 0; i < 8; i++) {
+        uint64_t byte = take_number(cursor, 1);
+        number = number << 7 | (byte & 0x7f);
+        if (byte < 0x80)
+            return number;
+    }
+    return number << 8 | take_number(cursor, 1);
+}
+
+static struct cursor page_cursor(const uint8_t page[DFS_PAGE_SIZE], size_t at)
+{
+    return (struct cursor){page, at, DFS_PAGE_SIZE, false};
+}
+
+static uint32_t number_at(const uint8_t page[DFS_PAGE_SIZE], size_t at, unsigned len)
+{
+    struct cursor cursor = page_cursor(page, at);
+    return take_number(&cursor, len);
+}
+
+static struct dfs_column take_column(struct cursor *body, uint64_t serial_type)
+{
+    static const unsigned integer_lens[] = {0, 1, 2, 3, 4, 6, 8};
+    if (serial_type == 0)
+        return (struct dfs_column){.type = 'n'};
+    if (serial_type < DFS_COUNT(integer_lens)) {
+        uint64_t sign = UINT64_C(1) << (8 * integer_lens[serial_type] - 1);
+        uint64_t number = (take_number(body, integer_lens[serial_type]) ^ sign) - sign;
+        return (struct dfs_column){'i', (int64_t)number, NULL};
+    }
+    if (serial_type == 8 || serial_type == 9)
+        return (struct dfs_column){'i', serial_type == 9, NULL};
+    uint64_t len = serial_type < 12 ? 8 : (serial_type - 12) / 2;
+    return (struct dfs_column){serial_type < 12 || serial_type % 2 ? '?' : 'b', (int64_t)len,
+                               take_bytes(body, len)};
+}
+
+static bool parse_record(struct dfs_record *record, const uint8_t *payload, size_t len)
+{
+    struct cursor head = {payload, 0, len, false};
+    uint64_t head_len = take_varint(&head);
+    struct cursor body = {payload, head_len, len, head_len > len};
+    for (record->count = 0; !body.overrun && head.at < head_len && record->count < DFS_MAX_COLUMNS;)
+        record->columns[record->count++] = take_column(&body, take_varint(&head));
+    return record->count && head.at == head_len && !head.overrun && !body.overrun;
+}
+
+static int read_page(uint8_t page[DFS_PAGE_SIZE], const struct scan *scan, uint32_t number)
+{
+    return number && number <= scan->page_count ? dfs_pages_read(page, scan->pages, number - 1) : -EBADMSG;
+}
+
+/* Joins a cell's bytes with those on its overflow pages. Returns -EBADMSG if any are lost. */
+static int fetch_payload(const struct scan *scan, struct cursor *cell, uint64_t len, size_t max_local)
+{
+    size_t local = len;
+    if (len > max_local) {
+        local = MIN_LOCAL + (len - MIN_LOCAL) % (DFS_PAGE_SIZE - LINK_LEN);
+        local = local > max_local ? MIN_LOCAL : local;
+    }
+    const uint8_t *bytes = take_bytes(cell, local);
+    if (!bytes || len > MAX_PAYLOAD)
+        return -EBADMSG;
+    memcpy(scan->payload, bytes, local);
+    uint32_t next = local < len ? take_number(cell, LINK_LEN) : 0;
+    for (size_t at = local; at < len; at += DFS_PAGE_SIZE - LINK_LEN) {
+        uint8_t page[DFS_PAGE_SIZE];
+        int err = read_page(page, scan, next);
+        if (err)
+            return err;
+        memcpy(scan->payload + at, page + LINK_LEN, dfs_min(len - at, DFS_PAGE_SIZE - LINK_LEN));
+        next = number_at(page, 0, LINK_LEN);
+    }
+    return 0;
+}
+
+static int mark_in_use(struct scan *scan, uint32_t number)
+{
+    if (number <= FIRST_POINTER_MAP || number > scan->page_count || scan->seen[number])
+        return 0;
+    scan->seen[number] = true;
+    return dfs_array_push(&scan->queue, &number);
+}
+
+static int scan_cell(struct scan *scan, struct cursor cell, uint8_t type)
+{
+    bool inner = type == INDEX_INNER || type == TABLE_INNER;
+    int err = inner ? mark_in_use(scan, take_number(&cell, LINK_LEN)) : 0;
+    if (err || type == TABLE_INNER)
+        return err;
+    struct dfs_record record = {.in_index = type != TABLE_LEAF};
+    uint64_t len = take_varint(&cell), rowid = record.in_index ? 0 : take_varint(&cell);
+    err = fetch_payload(scan, &cell, len, record.in_index ? MAX_INDEX_LOCAL : MAX_TABLE_LOCAL);
+    if (err || !parse_record(&record, scan->payload, len))
+        return err == -EBADMSG ? 0 : err;
+    if (!record.in_index && record.columns[0].type == 'n')
+        record.columns[0] = (struct dfs_column){'i', (int64_t)rowid, NULL};
+    return scan->visit(scan->context, &record);
+}
+
+static int scan_page(struct scan *scan, uint32_t number)
+{
+    uint8_t page[DFS_PAGE_SIZE];
+    int err = read_page(page, scan, number);
+    if (err)
+        return err == -EBADMSG ? 0 : err;
+    uint8_t type = page[0];
+    bool inner = type == INDEX_INNER || type == TABLE_INNER;
+    if (!inner && type != INDEX_LEAF && type != TABLE_LEAF)
+        return 0;
+    struct cursor offsets = page_cursor(page, RIGHT_CHILD_OFF);
+    if (inner)
+        err = mark_in_use(scan, take_number(&offsets, LINK_LEN));
+    for (uint32_t left = number_at(page, CELL_COUNT_OFF, 2); !err && left; left--) {
+        size_t off = take_number(&offsets, 2);
+        if (offsets.overrun)
+            break;
+        err = scan_cell(scan, page_cursor(page, off), type);
+    }
+    return err;
+}
+
+static int scan_pointer_map(struct scan *scan, uint32_t number)
+{
+    uint8_t page[DFS_PAGE_SIZE];
+    int err = read_page(page, scan, number);
+    for (uint32_t i = 0; !err && i < POINTERS_PER_MAP && number + i < scan->page_count; i++) {
+        if (page[i * POINTER_LEN] != POINTER_TO_CHILD)
+            continue;
+        err = mark_in_use(scan, number + 1 + i);
+        if (!err)
+            err = mark_in_use(scan, number_at(page, i * POINTER_LEN + 1, LINK_LEN));
+    }
+    return err == -EBADMSG ? 0 : err;
+}
+
+int dfs_btree_scan(struct dfs_pages *pages, uint32_t last_root,
+                   int (*visit)(void *context, const struct dfs_record *record), void *context)
+{
+    struct scan scan = {
+        .pages = pages, .page_count = dfs_pages_count(pages), .visit = visit, .context = context};
+    scan.seen = calloc(scan.page_count + 1, sizeof *scan.seen);
+    scan.payload = malloc(MAX_PAYLOAD);
+    int err = scan.seen && scan.payload ? 0 : -ENOMEM;
+    for (uint32_t root = 1; !err && root <= last_root; root++)
+        err = mark_in_use(&scan, root);
+    for (uint32_t map = FIRST_POINTER_MAP; !err && map <= scan.page_count; map += POINTERS_PER_MAP + 1)
+        err = scan_pointer_map(&scan, map);
+    for (size_t i = 0; !err && i < scan.queue.count; i++)
+        err = scan_page(&scan, ((uint32_t *)scan.queue.items)[i]);
+    free(scan.seen);
+    free(scan.payload);
+    free(scan.queue.items);
+    return err;
+}

@@ -1,0 +1,24 @@
+/* Reading SQLite's file format without SQLite, which gives up at the first page that is lost. */
+#pragma once
+
+#include "fs/pages/pages.h"
+
+enum { DFS_MAX_COLUMNS = 18 };
+
+struct dfs_column {
+    char type;            /* 'i' for an integer, 'b' for a blob, 'n' for NULL and '?' for anything else. */
+    int64_t number;       /* A blob's length. */
+    const uint8_t *bytes; /* A blob's bytes, or else NULL. */
+};
+
+/* A table's row, or an index's entry. Where a column is the rowid's alias, it holds the rowid. */
+struct dfs_record {
+    bool in_index;
+    unsigned count;
+    struct dfs_column columns[DFS_MAX_COLUMNS];
+};
+
+/* Visits each whole record of each b-tree page that is in use, but for the schema's. The trees' roots are
+ * the pages from 3 to `last_root`. A nonzero answer ends the scan and becomes its result. */
+int dfs_btree_scan(struct dfs_pages *pages, uint32_t last_root,
+                   int (*visit)(void *context, const struct dfs_record *record), void *context);

@@ -1,0 +1,244 @@
+/* dynafs-fsck: checks, repairs or extracts a volume that is not mounted. */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "tools/cli/cli.h"
+#include "tools/cli/unlock.h"
+#include "tools/fsck/output.h"
+
+static const char help[] =
+    "Usage: dynafs-fsck [KEY] [--repair | --no-key | --extract DIR] [OPTION]... VOLUME\n"
+    "Verify every byte of a volume that is not mounted. Only --repair changes it.\n\n" DFS_KEY_HELP "\n"
+    "  --repair             mend what is found; lost chunks become holes, which are listed\n"
+    "  --no-key             verify only checksums, without asking for a key\n"
+    "  --extract DIR        copy all that is readable into DIR, which must be empty or absent\n"
+    "  --keep ID            take this line of commits, where two diverge\n"
+    "  --engine NAME        what opens chunks: auto, gpu or cpu (default auto)\n"
+    "  --json               print one JSON object\n"
+    "  -h, --help           show this help\n"
+    "  -V, --version        show the version\n\n"
+    "Exit status: 0 clean, 1 repaired, 4 damage remains, 8 could not run (a wrong key too),\n"
+    "16 wrong usage.\n";
+
+struct request {
+    struct dfs_output output;
+    struct dfs_key_source key;
+    enum dfs_engine_mode engine;
+    const char *target;
+    uint64_t keep;
+};
+
+static bool lies_within(const char *path, const char *folder)
+{
+    size_t len = strlen(folder);
+    return strncmp(path, folder, len) == 0 && (path[len] == '/' || !path[len]);
+}
+
+/* Spares the user from typing a password for a folder that will not do. */
+static int check_target(const char *target, const char *volume, struct dfs_error *error)
+{
+    char copy[PATH_MAX], place[PATH_MAX], folder[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", target);
+    DIR *dir = opendir(target);
+    if ((!dir && errno != ENOENT) || !realpath(dir ? target : dirname(copy), place)) {
+        int err = dfs_fail(error, -EINVAL, "cannot extract to '%s': %s; choose an empty or new folder",
+                           target, strerror(errno));
+        if (dir)
+            closedir(dir);
+        return err;
+    }
+    bool empty = true;
+    for (const struct dirent *entry; dir && empty && (entry = readdir(dir));)
+        empty = strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
+    if (dir)
+        closedir(dir);
+    if (realpath(volume, folder) && lies_within(place, folder))
+        return dfs_fail(error, -EINVAL, "'%s' is inside the volume; extract to a folder outside it", target);
+    return empty
+               ? 0
+               : dfs_fail(error, -ENOTEMPTY, "'%s' is not empty; extract to an empty or new folder", target);
+}
+
+static int extract(struct dfs_check_result *result, const char *target, struct dfs_unlocked *volume,
+                   const struct dfs_check_options *options, struct dfs_error *error)
+{
+    umask(077);
+    bool made = mkdir(target, 0700) == 0;
+    int dir = made || errno == EEXIST ? open(target, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (dir < 0)
+        return dfs_fail(error, -EIO, "cannot extract to '%s': %s; choose another folder", target,
+                        strerror(errno));
+    int err = dfs_check_extract(result, dir, volume->storage, &volume->identity, options, error);
+    close(dir);
+    if (err && made)
+        rmdir(target);
+    return err;
+}
+
+static void warn_of_gpu(const char *line)
+{
+    fprintf(stderr, "%s: %s\n", program_invocation_short_name, line);
+}
+
+/* The log speaks to the owner of a mounted volume, and mostly says to run this command. */
+static void discard_log(int priority, const char *line)
+{
+    (void)priority, (void)line;
+}
+
+static int run_with_key(struct dfs_check_result *result, const struct request *request,
+                        struct dfs_unlocked *volume, struct dfs_check_options options,
+                        struct dfs_error *error)
+{
+    enum dfs_fsck_mode mode = request->output.mode;
+    int err = dfs_cli_ask_key(volume, &request->key, error);
+    if (!err && mode == DFS_FSCK_REPAIR)
+        err = dfs_header_check_writable(dfs_headers_best(&volume->headers), error);
+    if (err)
+        return err;
+    /* The check has a thread for each core, and each keeps its batches to itself. */
+    struct dfs_engine_options engine = {request->engine, mode == DFS_FSCK_EXTRACT ? 0 : 1, warn_of_gpu};
+    char why[256] = "";
+    err = dfs_engine_new(&options.engine, why, sizeof why, &engine);
+    if (err)
+        return dfs_fail(error, err, "cannot start the engine: %s; use --engine cpu",
+                        *why ? why : strerror(-err));
+    dfs_log_set_sink(discard_log);
+    if (mode == DFS_FSCK_EXTRACT)
+        err = extract(result, request->target, volume, &options, error);
+    else if (mode == DFS_FSCK_REPAIR)
+        err = dfs_check_repair(result, volume->storage, &volume->identity, &options, error);
+    else
+        err = dfs_check(result, volume->storage, &volume->identity, &options, error);
+    dfs_engine_free(options.engine);
+    dfs_log_set_sink(NULL);
+    return err;
+}
+
+static int run(struct dfs_check_result *result, struct request *request, struct dfs_error *error)
+{
+    struct dfs_output *output = &request->output;
+    struct dfs_unlocked volume;
+    struct dfs_check_options options = {.headers = &volume.headers,
+                                        .keep = request->keep,
+                                        .report = dfs_output_problem,
+                                        .progress = dfs_output_progress,
+                                        .context = output};
+    int err = dfs_cli_open(&volume, output->volume,
+                           output->mode == DFS_FSCK_REPAIR ? DFS_FOLDER_WRITE : DFS_FOLDER_READ, error);
+    if (!err && request->target)
+        err = check_target(request->target, output->volume, error);
+    if (!err && output->mode == DFS_FSCK_NO_KEY)
+        err = dfs_check_without_key(result, volume.storage, &options, error);
+    else if (!err)
+        err = run_with_key(result, request, &volume, options, error);
+    dfs_cli_close(&volume);
+    return err;
+}
+
+enum { OPT_REPAIR = 256, OPT_NO_KEY, OPT_EXTRACT, OPT_KEEP, OPT_ENGINE, OPT_JSON };
+
+static const struct option options[] = {
+    DFS_KEY_OPTIONS,
+    {"repair", no_argument, NULL, OPT_REPAIR},
+    {"no-key", no_argument, NULL, OPT_NO_KEY},
+    {"extract", required_argument, NULL, OPT_EXTRACT},
+    {"keep", required_argument, NULL, OPT_KEEP},
+    {"engine", required_argument, NULL, OPT_ENGINE},
+    {"json", no_argument, NULL, OPT_JSON},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},
+    {0},
+};
+
+static int set_mode(struct request *request, enum dfs_fsck_mode mode, struct dfs_error *error)
+{
+    if (request->output.mode != DFS_FSCK_CHECK)
+        return dfs_fail(error, -EINVAL, "give only one of --repair, --no-key and --extract");
+    request->output.mode = mode;
+    return 0;
+}
+
+static int take_option(struct request *request, int option, const char *argument, struct dfs_error *error)
+{
+    switch (option) {
+    case OPT_REPAIR:
+        return set_mode(request, DFS_FSCK_REPAIR, error);
+    case OPT_NO_KEY:
+        return set_mode(request, DFS_FSCK_NO_KEY, error);
+    case OPT_EXTRACT:
+        request->target = argument;
+        return *argument ? set_mode(request, DFS_FSCK_EXTRACT, error)
+                         : dfs_fail(error, -EINVAL, "--extract takes a folder");
+    case OPT_KEEP:
+        request->keep = strtoull(argument, NULL, 16);
+        if (strlen(argument) != 16 || strspn(argument, "0123456789abcdefABCDEF") != 16 || !request->keep)
+            return dfs_fail(error, -EINVAL, "--keep takes the 16 hex digits of a line's id, not '%s'",
+                            argument);
+        return 0;
+    case OPT_ENGINE:
+        if (dfs_engine_mode_parse(&request->engine, argument))
+            return dfs_fail(error, -EINVAL, "--engine takes auto, gpu or cpu, not '%s'", argument);
+        return 0;
+    case OPT_JSON:
+        request->output.json = true;
+        return 0;
+    default:
+        return dfs_key_source_set(&request->key, option, argument, error);
+    }
+}
+
+static int usage(const char *text)
+{
+    dfs_cli_usage("%s", text);
+    return DFS_FSCK_USAGE;
+}
+
+static int finish(int status)
+{
+    return dfs_cli_finish(0) ? status | DFS_FSCK_FAILED : status;
+}
+
+int main(int argc, char **argv)
+{
+    dfs_cli_harden();
+    struct request request = {0};
+    struct dfs_error error;
+    for (int option; (option = getopt_long(argc, argv, ":hV", options, NULL)) != -1;) {
+        if (option == 'h')
+            fputs(help, stdout);
+        if (option == 'V')
+            dfs_cli_print_version();
+        if (option == 'h' || option == 'V')
+            return finish(DFS_FSCK_CLEAN);
+        if (option == '?' || option == ':') {
+            dfs_cli_bad_option(option, argv);
+            return DFS_FSCK_USAGE;
+        }
+        if (take_option(&request, option, optarg, &error))
+            return usage(error.text);
+    }
+    if (argc - optind != 1 || !*argv[optind])
+        return usage("give exactly one volume");
+    if (request.output.mode == DFS_FSCK_NO_KEY && (request.key.argument || request.keep))
+        return usage("--no-key takes neither a key nor --keep");
+    request.output.volume = argv[optind];
+
+    struct dfs_check_result result = {0};
+    dfs_output_begin(&request.output);
+    int err = run(&result, &request, &error);
+    int status = (err ? DFS_FSCK_FAILED : 0) | (result.remaining ? DFS_FSCK_DAMAGED : 0) |
+                 (result.repaired && result.remaining < result.damage ? DFS_FSCK_REPAIRED : 0);
+    dfs_output_end(&request.output, &result, status, err ? &error : NULL);
+    if (err) {
+        fflush(stdout);
+        dfs_cli_fail(request.output.volume, err, &error);
+    }
+    return finish(status);
+}

@@ -1,0 +1,28 @@
+/* What dynafs-fsck prints: problems as they are found, a progress bar, and the outcome. */
+#pragma once
+
+#include "fs/check/check.h"
+
+enum dfs_fsck_mode { DFS_FSCK_CHECK, DFS_FSCK_REPAIR, DFS_FSCK_NO_KEY, DFS_FSCK_EXTRACT };
+
+struct dfs_output {
+    enum dfs_fsck_mode mode;
+    bool json;
+    const char *volume;
+
+    bool terminal, bar_shown;
+    const char *bar_pass;
+    uint64_t bar_ns;
+    uint64_t problems;
+};
+
+/* Set the first three fields, and zero the rest. */
+void dfs_output_begin(struct dfs_output *output);
+
+/* Callbacks for struct dfs_check_options, whose context is the output. */
+void dfs_output_problem(void *context, const struct dfs_problem *problem);
+void dfs_output_progress(void *context, const char *pass, uint64_t done, uint64_t total);
+
+/* `failure` is what stopped the run, or NULL. */
+void dfs_output_end(struct dfs_output *output, const struct dfs_check_result *result, int status,
+                    const struct dfs_error *failure);
