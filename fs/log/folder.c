@@ -35,12 +35,12 @@ static int result_of(int status)
 }
 
 /* O_NONBLOCK keeps a FIFO that stands in a file's place from hanging us; it does nothing to a file. */
-static int open_handle(struct dfs_storage *storage, struct dfs_handle **file, const char *path, int flags)
+static int open_handle(struct dfs_handle **file, int dir, const char *path, int flags)
 {
     struct dfs_handle *handle = malloc(sizeof *handle);
     if (!handle)
         return -ENOMEM;
-    handle->fd = openat(folder_of(storage)->fd, path, flags | O_CLOEXEC | O_NONBLOCK, 0600);
+    handle->fd = openat(dir, path, flags | O_CLOEXEC | O_NONBLOCK, 0600);
     if (handle->fd < 0) {
         int err = -errno;
         free(handle);
@@ -50,15 +50,49 @@ static int open_handle(struct dfs_storage *storage, struct dfs_handle **file, co
     return 0;
 }
 
+static int open_dir(struct dfs_storage *storage, const char *path)
+{
+    return openat(folder_of(storage)->fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+/* For making something in it. Returns a descriptor or an error, and points `name` at the path's last part. */
+static int open_parent(const char **name, struct dfs_storage *storage, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    char parent[PATH_MAX] = ".";
+    *name = slash ? slash + 1 : path;
+    if (!folder_of(storage)->writable)
+        return -EROFS;
+    if (slash)
+        snprintf(parent, sizeof parent, "%.*s", (int)(slash - path), path);
+    int fd = open_dir(storage, parent);
+    return fd < 0 ? -errno : fd;
+}
+
+/* What root makes in a user's volume must not lock that user out. It goes to the owner of the very folder
+ * that it is in, so a symlink in the volume gains nobody a file elsewhere. Returns false where the
+ * filesystem has no owners, which does no harm. */
+static bool hand_over(int fd, int parent)
+{
+    struct stat st;
+    return geteuid() != 0 || (fstat(parent, &st) == 0 && fchown(fd, st.st_uid, st.st_gid) == 0);
+}
+
 static int folder_create(struct dfs_storage *storage, struct dfs_handle **file, const char *path)
 {
-    return folder_of(storage)->writable ? open_handle(storage, file, path, O_RDWR | O_CREAT | O_EXCL)
-                                        : -EROFS;
+    int parent = open_parent(&path, storage, path);
+    if (parent < 0)
+        return parent;
+    int err = open_handle(file, parent, path, O_RDWR | O_CREAT | O_EXCL);
+    if (!err)
+        hand_over((*file)->fd, parent);
+    close(parent);
+    return err;
 }
 
 static int folder_open_file(struct dfs_storage *storage, struct dfs_handle **file, const char *path)
 {
-    return open_handle(storage, file, path, O_RDONLY);
+    return open_handle(file, folder_of(storage)->fd, path, O_RDONLY);
 }
 
 static void folder_close(struct dfs_storage *storage, struct dfs_handle *file)
@@ -121,13 +155,17 @@ static void folder_start_sync(struct dfs_storage *storage, struct dfs_handle *fi
 
 static int folder_mkdir(struct dfs_storage *storage, const char *path)
 {
-    struct folder *folder = folder_of(storage);
-    return folder->writable ? result_of(mkdirat(folder->fd, path, 0700)) : -EROFS;
-}
-
-static int open_dir(struct dfs_storage *storage, const char *path)
-{
-    return openat(folder_of(storage)->fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int parent = open_parent(&path, storage, path);
+    if (parent < 0)
+        return parent;
+    int err = result_of(mkdirat(parent, path, 0700));
+    int fd = err ? -1 : openat(parent, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd >= 0) {
+        hand_over(fd, parent);
+        close(fd);
+    }
+    close(parent);
+    return err;
 }
 
 static int folder_sync_dir(struct dfs_storage *storage, const char *path)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "crypto/keys.h"
@@ -10,6 +11,8 @@
 
 /* In pieces, so that the program which filled the disk cannot take all that we free at once. */
 enum { PIECES = 8, MARGIN_PIECES = 4 };
+/* Freed room goes into ballast early, before that program takes it, but a commit must still fit beside it. */
+enum { REFILL_PIECES = 3 };
 
 #define MAX_PIECE_SIZE (4 * DFS_MIB)
 /* How much is admitted between looks at the disk, which cost a round trip on a network. */
@@ -20,6 +23,7 @@ enum { PIECES = 8, MARGIN_PIECES = 4 };
 struct dfs_room {
     struct dfs_storage *storage;
     uint64_t piece_size;
+    atomic_uint_least64_t aside;
     pthread_mutex_t lock; /* Guards the rest. */
     unsigned present;     /* A bit for each whole piece. */
     uint64_t credit;
@@ -75,7 +79,7 @@ static int usable_space(struct dfs_space *space, struct dfs_room *room)
     int err = room->storage->ops->space(room->storage, space);
     uint64_t kept = (MARGIN_PIECES + PIECES - __builtin_popcount(room->present)) * room->piece_size;
     if (!err)
-        space->free -= dfs_min(space->free, kept);
+        space->free -= dfs_min(space->free, kept + room->aside);
     return err;
 }
 
@@ -85,6 +89,21 @@ int dfs_room_space(struct dfs_space *space, struct dfs_room *room)
     int err = usable_space(space, room);
     pthread_mutex_unlock(&room->lock);
     return err;
+}
+
+void dfs_room_set_aside(struct dfs_room *room, uint64_t len)
+{
+    room->aside = len;
+}
+
+uint64_t dfs_room_spare(struct dfs_room *room)
+{
+    struct dfs_space space;
+    pthread_mutex_lock(&room->lock);
+    uint64_t spare = __builtin_popcount(room->present) * room->piece_size;
+    spare += room->storage->ops->space(room->storage, &space) ? 0 : space.free;
+    pthread_mutex_unlock(&room->lock);
+    return spare - dfs_min(spare, OVERHEAD);
 }
 
 int dfs_room_admit(struct dfs_room *room, uint64_t len)
@@ -135,7 +154,8 @@ static int write_piece(struct dfs_room *room, const char *path)
 {
     struct dfs_storage *storage = room->storage;
     struct dfs_handle *file;
-    storage->ops->mkdir(storage, "ballast");
+    if (storage->ops->mkdir(storage, "ballast") == 0)
+        storage->ops->sync_dir(storage, ".");
     dfs_storage_remove(storage, path);
     int err = storage->ops->create(storage, &file, path);
     if (err)
@@ -147,7 +167,12 @@ static int write_piece(struct dfs_room *room, const char *path)
         if (!err)
             err = storage->ops->append(storage, file, noise, len);
     }
+    /* Room that a power cut gave back would be gone by the time it is needed. */
+    if (!err)
+        err = storage->ops->sync(storage, file);
     storage->ops->close(storage, file);
+    if (!err)
+        err = storage->ops->sync_dir(storage, "ballast");
     if (err)
         dfs_storage_remove(storage, path);
     return err;
@@ -159,7 +184,8 @@ void dfs_room_refill(struct dfs_room *room)
         struct dfs_space space;
         pthread_mutex_lock(&room->lock);
         unsigned piece = __builtin_ctz(~room->present);
-        bool wanted = piece < PIECES && usable_space(&space, room) == 0 && space.free > 0;
+        bool wanted = piece < PIECES && room->storage->ops->space(room->storage, &space) == 0 &&
+                      space.free >= REFILL_PIECES * room->piece_size;
         room->credit = 0;
         pthread_mutex_unlock(&room->lock);
         if (!wanted || write_piece(room, piece_path(piece).text))

@@ -14,6 +14,12 @@ void dfs_room_free(struct dfs_room *room);
 /* The disk's size, and how much of it users may still fill. */
 int dfs_room_space(struct dfs_space *space, struct dfs_room *room);
 
+/* Keeps `len` bytes more from users, in place of the last such figure: for what the store is yet to write. */
+void dfs_room_set_aside(struct dfs_room *room, uint64_t len);
+
+/* What the volume's own upkeep could write, if it gave up all the ballast. */
+uint64_t dfs_room_spare(struct dfs_room *room);
+
 /* May a user add `len` bytes? Returns 0 or -ENOSPC. */
 int dfs_room_admit(struct dfs_room *room, uint64_t len);
 

@@ -17,7 +17,8 @@ int dfs_append_sync(struct dfs_pages *pages, enum dfs_segment_kind twin)
 {
     int err = pages->storage->ops->sync(pages->storage, pages->open.files[twin]);
     /* The kernel has marked the pages clean, so a second sync would succeed and prove nothing. */
-    pages->failed |= err != 0;
+    if (err)
+        pages->failed = err;
     return err;
 }
 
@@ -54,7 +55,7 @@ int dfs_append_begin(struct dfs_pages *pages)
     for (enum dfs_segment_kind twin = DFS_TWIN_A; !err && twin <= DFS_TWIN_B; twin++)
         err = storage->ops->create(storage, &open->files[twin], dfs_segment_path(id, twin).text);
     if (!err && (err = storage->ops->sync_dir(storage, "meta")))
-        pages->failed = true;
+        pages->failed = err;
     return err ? abandon(pages, err) : 0;
 }
 

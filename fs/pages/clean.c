@@ -6,7 +6,7 @@
 #include "fs/pages/state.h"
 
 enum {
-    PAGES_PER_ROUND = 1024,
+    PAGES_PER_ROUND = 2048,
     SMALL_BLOCKS = 256, /* Every mount leaves at least one segment, however little it did. */
     MAX_SMALL = 8,
 };
@@ -63,30 +63,40 @@ static bool is_open(const struct dfs_pages *pages, const struct dfs_meta_segment
     return segment == pages->open.segment;
 }
 
-static int choose_victims(struct evacuation *evacuation, bool *any_dead)
+static int emptiest_first(const void *a, const void *b)
+{
+    const struct dfs_meta_segment *left = a, *right = b;
+    return DFS_ORDER((uint64_t)left->live * right->blocks, (uint64_t)right->live * left->blocks);
+}
+
+/* A victim that exceeds the limit is the only one, and comes first again in the next round. So even a small
+ * limit frees segments. */
+static int choose_victims(struct evacuation *evacuation, bool *any_dead, size_t limit, bool disk_is_full)
 {
     struct dfs_pages *pages = evacuation->pages;
-    struct dfs_table *segments = &pages->twins.segments;
-    size_t small = 0, chosen_pages = 0;
-    for (struct dfs_cell *cell = NULL; (cell = dfs_table_next(segments, cell));)
-        small += ((struct dfs_meta_segment *)cell->item)->blocks < SMALL_BLOCKS;
-    bool merge = small > MAX_SMALL && pages->options.segment_size > SMALL_BLOCKS * (uint64_t)DFS_PAGE_SIZE;
-
-    for (struct dfs_cell *cell = NULL; (cell = dfs_table_next(segments, cell));) {
+    struct dfs_array closed = {0};
+    size_t small = 0;
+    int err = 0;
+    for (struct dfs_cell *cell = NULL; !err && (cell = dfs_table_next(&pages->twins.segments, cell));) {
         const struct dfs_meta_segment *segment = cell->item;
-        if (is_open(pages, segment))
-            continue;
-        *any_dead |= !segment->live;
-        bool wanted = segment->damaged || !segment->finished || segment->live < segment->blocks / 3 ||
-                      (merge && segment->blocks < SMALL_BLOCKS);
-        if (!segment->live || !wanted || chosen_pages >= PAGES_PER_ROUND)
-            continue;
-        if (!dfs_table_put(&evacuation->victims, segment->id.seq))
-            return -ENOMEM;
-        chosen_pages += segment->live;
+        small += segment->blocks < SMALL_BLOCKS;
+        *any_dead |= !is_open(pages, segment) && !segment->live;
+        err = is_open(pages, segment) || !segment->live ? 0 : dfs_array_push(&closed, segment);
     }
-    evacuation->budget = dfs_min(chosen_pages, 2 * PAGES_PER_ROUND);
-    return 0;
+    bool merge = small > MAX_SMALL && pages->options.segment_size > SMALL_BLOCKS * (uint64_t)DFS_PAGE_SIZE;
+    dfs_array_sort(&closed, sizeof(struct dfs_meta_segment), emptiest_first);
+    for (size_t i = 0; !err && i < closed.count && evacuation->budget < limit; i++) {
+        const struct dfs_meta_segment *segment = (struct dfs_meta_segment *)closed.items + i;
+        bool wanted = segment->damaged || !segment->finished ||
+                      segment->live < (disk_is_full ? segment->blocks * 3 / 5 : segment->blocks / 3) ||
+                      (merge && segment->blocks < SMALL_BLOCKS);
+        if (!wanted || (evacuation->budget && evacuation->budget + segment->live > limit))
+            continue;
+        err = dfs_table_put(&evacuation->victims, segment->id.seq) ? 0 : -ENOMEM;
+        evacuation->budget = dfs_min(limit, evacuation->budget + segment->live);
+    }
+    free(closed.items);
+    return err;
 }
 
 int dfs_pages_clean(struct dfs_pages *pages)
@@ -99,14 +109,13 @@ int dfs_pages_clean(struct dfs_pages *pages)
     if (open_damaged)
         dfs_append_finish(pages);
 
+    /* Half of the room is left for the users' changes, which share the commit. */
+    size_t limit = dfs_min(PAGES_PER_ROUND, dfs_room_spare(pages->options.room) / (4 * DFS_PAGE_SIZE));
     struct dfs_space space;
     int err = dfs_room_space(&space, pages->options.room);
     pthread_mutex_lock(&pages->lock);
     if (!err)
-        err = choose_victims(&evacuation, &any_dead);
-    /* On a full disk it moves only so little that the margin kept from users covers it. */
-    if (!err)
-        evacuation.budget = dfs_min(evacuation.budget, SMALL_BLOCKS / 4 + space.free / (2 * DFS_PAGE_SIZE));
+        err = choose_victims(&evacuation, &any_dead, limit, space.free < pages->options.segment_size);
     bool moving = evacuation.budget != 0;
     if (!err && moving)
         err = dfs_map_walk(&pages->map, rewrite_if_victim, &evacuation);
@@ -143,9 +152,12 @@ int dfs_pages_delete_dead(struct dfs_pages *pages)
     for (struct dfs_cell *cell; !err && (cell = find_dead(pages)); any = true) {
         struct dfs_meta_segment *segment = cell->item;
         err = dfs_twins_unlink(&pages->twins, segment->id);
-        dfs_table_remove(&pages->twins.segments, cell);
-        free(segment);
+        if (!err) {
+            dfs_table_remove(&pages->twins.segments, cell);
+            free(segment);
+        }
     }
+    dfs_pages_measure(pages);
     pthread_mutex_unlock(&pages->lock);
     return err || !any ? err : pages->storage->ops->sync_dir(pages->storage, "meta");
 }

@@ -166,6 +166,7 @@ static void publish(struct dfs_pages *pages, const struct dfs_root *root)
     pages->frozen = (struct dfs_table){0};
     pages->open.segment->blocks = pages->open.blocks;
     pages->tip = (struct dfs_head){root->generation, root->spot, root->hash};
+    dfs_pages_measure(pages);
     pthread_mutex_unlock(&pages->lock);
     dfs_table_clear(&written, free);
     pages->next_generation++;
@@ -189,7 +190,7 @@ static int try_commit(struct dfs_pages *pages, const struct dfs_commit *commit, 
     };
     pages->need_checkpoint = true; /* Should this attempt fail, the map is left half changed. */
     err = compose(&draft, commit);
-    pages->failed |= err != 0;
+    pages->failed = err;
     /* A crash from here until the sync returns leaves this commit whole, or else the one before it. */
     if (!err)
         err = dfs_append_blocks(pages, draft.blocks.items, draft.blocks.count);
@@ -225,8 +226,8 @@ static int commit_with_retries(struct dfs_pages *pages, const struct dfs_commit 
 {
     for (unsigned tries = 1;; tries++) {
         /* Each page may dirty a node of the map, but rarely does. */
-        size_t blocks =
-            pages->frozen.count + pages->frozen.count / 8 + dirty_nodes(pages) + DFS_MAX_NOTE_PAGES;
+        size_t blocks = pages->frozen.count + pages->frozen.count / 8 + dirty_nodes(pages) +
+                        commit->note_len / DFS_PAGE_SIZE + DFS_MAP_DEPTH + 2;
         dfs_room_make(pages->options.room, 2 * blocks * DFS_PAGE_SIZE);
         int err = try_commit(pages, commit, checkpoint);
         if (!err || pages->failed || tries == MAX_TRIES)
@@ -253,7 +254,12 @@ int dfs_pages_commit(struct dfs_pages *pages, const struct dfs_commit *commit)
     int err = pages->failed ? -EIO : commit_with_retries(pages, commit, checkpoint);
     if (!err && to_head)
         err = move_head(pages, commit->kind);
-    if (err && err != -ENOSPC && err != -EAGAIN)
-        pages->failed = true;
+    if (err && err != -ENOSPC && err != -EAGAIN && !pages->failed)
+        pages->failed = err;
     return err && pages->failed ? -EIO : err;
+}
+
+int dfs_pages_failure(struct dfs_pages *pages)
+{
+    return pages->failed;
 }

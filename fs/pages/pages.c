@@ -5,6 +5,25 @@
 
 #include "fs/pages/state.h"
 
+/* Deleting a file writes pages too, so on a full disk it relies on the cleaner. That gains room only from
+ * segments that are well dead, and in a log of twice the store's size some always are. */
+static void set_room_aside(struct dfs_pages *pages)
+{
+    uint64_t allowed = UINT64_C(2) * pages->page_count;
+    uint64_t blocks =
+        dfs_max(allowed - dfs_min(allowed, pages->log_blocks), pages->pending.count + pages->frozen.count);
+    if (pages->options.mount)
+        dfs_room_set_aside(pages->options.room, 2 * blocks * DFS_PAGE_SIZE);
+}
+
+void dfs_pages_measure(struct dfs_pages *pages)
+{
+    pages->log_blocks = 0;
+    for (struct dfs_cell *cell = NULL; (cell = dfs_table_next(&pages->twins.segments, cell));)
+        pages->log_blocks += ((struct dfs_meta_segment *)cell->item)->blocks;
+    set_room_aside(pages);
+}
+
 int dfs_pages_open(struct dfs_pages **out, struct dfs_storage *storage, const struct dfs_identity *identity,
                    const struct dfs_pages_options *options, struct dfs_error *error)
 {
@@ -25,11 +44,13 @@ int dfs_pages_open(struct dfs_pages **out, struct dfs_storage *storage, const st
         err = dfs_pages_recover(pages, error);
     if (!err && options->mount && (err = dfs_pages_rewrite_recent(pages)))
         dfs_error_set(error, "cannot read the latest changes to the store; run dynafs-fsck --repair");
-    if (err)
+    if (err) {
         dfs_pages_free(pages);
-    else
-        *out = pages;
-    return err;
+        return err;
+    }
+    dfs_pages_measure(pages);
+    *out = pages;
+    return 0;
 }
 
 void dfs_pages_free(struct dfs_pages *pages)
@@ -55,11 +76,10 @@ void dfs_pages_status(struct dfs_pages_status *status, struct dfs_pages *pages)
         .hash = pages->tip.hash,
         .mount = pages->tip.spot.segment.mount,
         .dirty_pages = pages->pending.count,
+        .log_bytes = 2 * pages->log_blocks * DFS_PAGE_SIZE,
         .head_behind = pages->head.generation != pages->tip.generation,
         .broken_chain = pages->broken_chain,
     };
-    for (struct dfs_cell *cell = NULL; (cell = dfs_table_next(&pages->twins.segments, cell));)
-        status->log_bytes += UINT64_C(2) * DFS_PAGE_SIZE * ((struct dfs_meta_segment *)cell->item)->blocks;
     pthread_mutex_unlock(&pages->lock);
 }
 
@@ -115,6 +135,7 @@ int dfs_pages_write(struct dfs_pages *pages, uint32_t page_no, const uint8_t pag
     int err = dfs_pages_put(pages, page_no, page);
     if (!err && page_no >= pages->page_count)
         pages->page_count = page_no + 1;
+    set_room_aside(pages);
     pthread_mutex_unlock(&pages->lock);
     return err;
 }
@@ -148,7 +169,7 @@ int dfs_pages_freeze(struct dfs_pages *pages)
         struct dfs_cell *target = dfs_table_put(&pages->frozen, cell->key);
         if (!target) {
             err = -ENOMEM;
-            pages->failed = true;
+            pages->failed = err;
             break;
         }
         free(target->item);

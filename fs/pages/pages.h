@@ -89,6 +89,9 @@ struct dfs_commit {
  * asks for the same commit without its note. After any other error, none will. */
 int dfs_pages_commit(struct dfs_pages *pages, const struct dfs_commit *commit);
 
+/* The error that ended all commits, where dfs_pages_commit() says only -EIO; or 0. */
+int dfs_pages_failure(struct dfs_pages *pages);
+
 /* Marks a segment's live pages to be written again, since one of its twins cannot be trusted. */
 void dfs_pages_distrust(struct dfs_pages *pages, struct dfs_segment_id id);
 

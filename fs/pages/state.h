@@ -27,7 +27,7 @@ struct dfs_pages {
     bool opened;          /* This mount's opening commit is made. */
     bool need_checkpoint; /* The map has changes that no list of pages describes. */
     bool noted;           /* The last commit had a note. */
-    bool failed;
+    int failed;           /* The error that ended all commits, or 0. */
 
     pthread_mutex_t lock; /* Guards the rest. The committer alone changes `frozen`, `tip` and `head`. */
     struct dfs_twins twins;
@@ -36,6 +36,7 @@ struct dfs_pages {
     uint32_t page_count, frozen_count;
     uint32_t mapped_count; /* The map holds no page from here on. */
     struct dfs_head tip, head;
+    uint64_t log_blocks; /* In one twin. */
 };
 
 /* recover.c: sets the map, the segments, `tip` and `head` from what is stored. */
@@ -45,6 +46,9 @@ int dfs_pages_recover(struct dfs_pages *pages, struct dfs_error *error);
 int dfs_pages_rewrite_recent(struct dfs_pages *pages);
 /* clean.c: deletes the segments with nothing live. The heads must name the last commit. */
 int dfs_pages_delete_dead(struct dfs_pages *pages);
+
+/* Under the lock, when a segment has grown or gone: sets `log_blocks`, and the room that the store needs. */
+void dfs_pages_measure(struct dfs_pages *pages);
 
 /* Under the lock: stores a copy of a page in `pending`. */
 int dfs_pages_put(struct dfs_pages *pages, uint32_t page_no, const uint8_t page[DFS_PAGE_SIZE]);

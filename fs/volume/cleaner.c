@@ -67,7 +67,7 @@ static bool is_wanted(const struct choice *choice, const struct dfs_usage *usage
             (choice->small > MAX_SMALL && is_small(choice->volume, usage)));
 }
 
-/* The ballast is spent only on a victim that gives back more than it takes. */
+/* The ballast is lent for one victim at a time, and only if enough stays for the commit that frees it. */
 static bool has_room(const struct choice *choice, const struct dfs_usage *usage)
 {
     struct dfs_storage *storage = choice->volume->storage;
@@ -75,8 +75,9 @@ static bool has_room(const struct choice *choice, const struct dfs_usage *usage)
     uint64_t needed = choice->moving + usage->live + choice->volume->options.sizes.data_segment / 16;
     if (storage->ops->space(storage, &space) == 0 && space.free >= needed)
         return true;
-    return !choice->victim_count && choice->effort == DFS_TIDY_URGENT && usage->live <= usage->size / 2 &&
-           dfs_room_make(choice->volume->fs.room, needed);
+    struct dfs_room *room = choice->volume->fs.room;
+    return !choice->victim_count && choice->effort == DFS_TIDY_URGENT && needed <= dfs_room_spare(room) / 2 &&
+           dfs_room_make(room, needed);
 }
 
 static void choose(struct choice *choice, struct dfs_survey *survey, const struct dfs_usage *usage)

@@ -29,11 +29,10 @@ static int freeze(uint64_t *changes, struct dfs_fs *fs)
     return dfs_fs_leave(fs, err);
 }
 
-static int write_commit(const char **failure, struct dfs_volume *volume, enum dfs_commit_kind kind,
-                        bool may_note)
+/* Sets `*data_err` if it was the data that failed. */
+static int write_commit(int *data_err, struct dfs_volume *volume, enum dfs_commit_kind kind, bool may_note)
 {
     struct dfs_fs *fs = &volume->fs;
-    *failure = "writing or syncing the store failed";
     if (kind == DFS_COMMIT_QUICK && !dfs_pages_need_commit(fs->pages))
         return 0;
     ssize_t note_len =
@@ -43,11 +42,18 @@ static int write_commit(const char **failure, struct dfs_volume *volume, enum df
     if (err != -EAGAIN)
         return err;
     /* A crash after this sync leaves data that no commit names, which the next mount removes. */
-    if (dfs_datalog_sync(fs->log)) {
-        *failure = "syncing a data segment failed";
-        return -EIO;
-    }
-    return dfs_pages_commit(fs->pages, &(struct dfs_commit){.kind = kind});
+    *data_err = dfs_datalog_sync(fs->log);
+    return *data_err ? -EIO : dfs_pages_commit(fs->pages, &(struct dfs_commit){.kind = kind});
+}
+
+static void fail(struct dfs_volume *volume, int data_err)
+{
+    char why[256];
+    volume->failure = data_err ? data_err : dfs_pages_failure(volume->fs.pages);
+    snprintf(why, sizeof why, "%s failed: %s",
+             data_err ? "syncing a data segment" : "writing or syncing the store",
+             strerror(-volume->failure));
+    dfs_fs_fail(&volume->fs, why);
 }
 
 static int commit_locked(struct dfs_volume *volume, enum dfs_commit_kind kind, bool may_note)
@@ -57,14 +63,14 @@ static int commit_locked(struct dfs_volume *volume, enum dfs_commit_kind kind, b
     int err = freeze(&changes, fs);
     if (err)
         return err;
-    const char *failure;
-    err = write_commit(&failure, volume, kind, may_note);
+    int data_err = 0;
+    err = write_commit(&data_err, volume, kind, may_note);
 
     pthread_mutex_lock(&fs->lock);
     if (!err)
         dfs_node_durable(fs);
     else if (err != -ENOSPC)
-        dfs_fs_fail(fs, failure);
+        fail(volume, data_err);
     pthread_mutex_unlock(&fs->lock);
     if (!err)
         volume->durable_changes = changes;
@@ -75,10 +81,33 @@ static int commit_locked(struct dfs_volume *volume, enum dfs_commit_kind kind, b
     return err;
 }
 
+/* Commits can fill what is left of a disk with dead pages well within one tick of the janitor's, and then
+ * there would be no room to clean in. So on a full disk whoever commits also cleans. */
+static void keep_room_to_commit(struct dfs_volume *volume)
+{
+    enum { MAX_ROUNDS = 8 };
+    struct dfs_fs *fs = &volume->fs;
+    uint64_t step = volume->options.sizes.meta_segment;
+    for (unsigned round = 0; round < MAX_ROUNDS; round++) {
+        struct dfs_pages_status status;
+        dfs_pages_status(&status, fs->pages);
+        volume->checked_log_bytes = dfs_min(volume->checked_log_bytes, status.log_bytes);
+        if (!round && status.log_bytes < volume->checked_log_bytes + step / 2)
+            return;
+        volume->checked_log_bytes = status.log_bytes;
+        struct dfs_space space;
+        if (dfs_room_space(&space, fs->room) || space.free >= step || dfs_pages_clean(fs->pages) <= 0 ||
+            commit_locked(volume, DFS_COMMIT_HEAD, false))
+            return;
+    }
+}
+
 int dfs_volume_commit(struct dfs_volume *volume, enum dfs_commit_kind kind)
 {
     pthread_mutex_lock(&volume->commit_lock);
     int err = commit_locked(volume, kind, false);
+    if (!err && kind != DFS_COMMIT_LAST)
+        keep_room_to_commit(volume);
     pthread_mutex_unlock(&volume->commit_lock);
     return err;
 }
@@ -93,8 +122,8 @@ int dfs_volume_sync(struct dfs_volume *volume)
     if (dfs_fs_leave(fs, err))
         return -EIO;
     pthread_mutex_lock(&volume->commit_lock);
-    if (volume->durable_changes < changes)
-        err = commit_locked(volume, DFS_COMMIT_QUICK, true);
+    if (volume->durable_changes < changes && !(err = commit_locked(volume, DFS_COMMIT_QUICK, true)))
+        keep_room_to_commit(volume);
     pthread_mutex_unlock(&volume->commit_lock);
     return err;
 }

@@ -8,6 +8,9 @@
 #define TICK_NS (800 * DFS_MS)
 #define IDLE_NS (2 * DFS_SECOND)
 
+/* What one dfs_store_shrink() may change: the pages that it moves, and those that refer to them. */
+enum { MAX_SHRINK_PAGES = 1536 };
+
 static uint64_t released_so_far(struct dfs_fs *fs)
 {
     pthread_mutex_lock(&fs->lock);
@@ -39,7 +42,9 @@ static int clean_store(struct dfs_volume *volume, enum dfs_effort effort)
 {
     struct dfs_fs *fs = &volume->fs;
     int shrunk = 0;
-    if (effort == DFS_TIDY_IDLE && dfs_room_admit(fs->room, volume->options.sizes.meta_segment) == 0) {
+    /* A full disk needs this most. A step moves at most half of the pages, and writes them to both twins. */
+    uint64_t needed = dfs_min(dfs_pages_count(fs->pages), 2 * MAX_SHRINK_PAGES) * DFS_PAGE_SIZE;
+    if (effort != DFS_TIDY_BUSY && dfs_room_spare(fs->room) >= needed) {
         shrunk = dfs_fs_enter(fs, DFS_TO_TIDY);
         shrunk = dfs_fs_leave(fs, shrunk ? shrunk : dfs_store_shrink(fs->store));
     }
@@ -54,8 +59,11 @@ int dfs_volume_tidy(struct dfs_volume *volume, enum dfs_effort effort)
     struct dfs_fs *fs = &volume->fs;
     struct dfs_survey survey = {0};
     uint64_t release_limit = 0;
+    /* While a file is being rejoined, the pieces that a thorough cleaning would move are about to die. */
+    bool rejoining = effort == DFS_TIDY_IDLE &&
+                     dfs_defrag_run(&volume->defrag, fs, 2 * volume->options.sizes.data_segment);
     /* Whatever goes wrong in cleaning, the users' changes are still committed. */
-    int clean_err = clean_data(&survey, &release_limit, volume, effort);
+    int clean_err = clean_data(&survey, &release_limit, volume, rejoining ? DFS_TIDY_BUSY : effort);
     bool freeing = clean_store(volume, effort) || survey.dead.count;
     struct dfs_pages_status status;
     dfs_pages_status(&status, fs->pages);
@@ -73,7 +81,7 @@ int dfs_volume_tidy(struct dfs_volume *volume, enum dfs_effort effort)
     if (err || clean_err)
         return err ? err : clean_err;
     dfs_pages_status(&status, fs->pages);
-    return freeing || survey.worked || (effort == DFS_TIDY_IDLE && status.head_behind);
+    return rejoining || freeing || survey.worked || (effort == DFS_TIDY_IDLE && status.head_behind);
 }
 
 static void *run_janitor(void *context)
@@ -103,11 +111,13 @@ static void *run_janitor(void *context)
         int more = dfs_volume_tidy(volume, effort);
         pthread_mutex_lock(&fs->lock);
         pace->finished++;
-        pace->more_to_free = more > 0;
+        /* A waiter may wake only after a later round, whose lesser effort says nothing to it. */
+        if (effort == DFS_TIDY_URGENT)
+            pace->more_to_free = more > 0;
         /* What this round's own work dirtied, it has committed; those who wait ask again if they must. */
         pace->wanted = false;
         pthread_cond_broadcast(&pace->progress);
-        next_ns = more > 0 && effort != DFS_TIDY_BUSY ? now : now + TICK_NS;
+        next_ns = more > 0 && effort == DFS_TIDY_IDLE ? now : now + TICK_NS;
     }
     pthread_mutex_unlock(&fs->lock);
     return NULL;

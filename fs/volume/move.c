@@ -89,6 +89,7 @@ int dfs_move_out(struct dfs_volume *volume, const struct dfs_place *places, size
             dfs_table_put(&volume->stuck, places[i].segment.seq);
     }
     dfs_array_sort(&gathering.extents, sizeof(struct dfs_extent), file_order);
+    dfs_defrag_notice(&volume->defrag, gathering.extents.items, gathering.extents.count);
     if (!err)
         err = move_all(volume, buffer, &gathering.extents);
     dfs_buffer_give(fs, buffer);

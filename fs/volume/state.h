@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/store/segments.h"
+#include "fs/volume/defrag.h"
 #include "fs/volume/volume.h"
 
 struct dfs_volume {
@@ -13,6 +14,8 @@ struct dfs_volume {
     pthread_mutex_t commit_lock; /* Guards these, and the commit calls of both logs. */
     uint64_t durable_changes;    /* What `fs.changes` was at the last durable commit. */
     bool no_room;                /* That commit's successor found none, and the log has said so. */
+    uint64_t checked_log_bytes;  /* The size of the meta log when the room for it was last looked at. */
+    int failure;                 /* What the disk answered to the commit that ended all commits, or 0. */
     uint8_t *note;
 
     /* The janitor's. */
@@ -21,6 +24,7 @@ struct dfs_volume {
     uint64_t surveyed_released; /* dfs_usage_released() when a survey last found nothing to do. */
     enum dfs_effort surveyed_effort;
     bool survey_stale;
+    struct dfs_defrag defrag;
 };
 
 /* commit.c. Takes the commit lock. */

@@ -192,16 +192,21 @@ static int recover(struct dfs_volume *volume, struct dfs_error *error)
     return err;
 }
 
+static int cause_of(int err, const struct dfs_volume *volume)
+{
+    return volume && volume->failure ? volume->failure : err;
+}
+
 /* For the failures that had nothing more particular to say. */
-static int explain(int err, const struct dfs_error *why, struct dfs_error *error)
+static void explain(int err, const struct dfs_error *why, struct dfs_error *error)
 {
     if (*why->text)
-        return dfs_fail(error, err, "%s", why->text);
-    if (err == -ENOSPC)
-        return dfs_fail(error, err,
-                        "the disk is full and no ballast is left; free some space on it, or use -o ro");
-    return dfs_fail(error, err, "cannot use the volume: %s; check the disk and the permissions, or use -o ro",
-                    strerror(-err));
+        dfs_error_set(error, "%s", why->text);
+    else if (err == -ENOSPC)
+        dfs_error_set(error, "the disk is full and no ballast is left; free some space on it, or use -o ro");
+    else
+        dfs_error_set(error, "cannot use the volume: %s; check the disk and the permissions, or use -o ro",
+                      strerror(-err));
 }
 
 int dfs_volume_open(struct dfs_volume **out, struct dfs_storage *storage, const struct dfs_identity *identity,
@@ -215,8 +220,9 @@ int dfs_volume_open(struct dfs_volume **out, struct dfs_storage *storage, const 
     if (!err)
         err = recover(volume, &why);
     if (err) {
+        explain(cause_of(err, volume), &why, error);
         dfs_volume_abandon(volume);
-        return explain(err, &why, error);
+        return err;
     }
     *out = volume;
     return 0;
@@ -249,10 +255,11 @@ int dfs_volume_format(struct dfs_storage *storage, const struct dfs_identity *id
         err = record_mount(volume, DFS_MOUNT_CLOSED);
     if (!err)
         err = dfs_volume_commit(volume, DFS_COMMIT_LAST);
+    if (err)
+        dfs_error_set(error, "cannot write the volume: %s; check the disk and the permissions",
+                      strerror(-cause_of(err, volume)));
     dfs_volume_abandon(volume);
-    return err ? dfs_fail(error, err, "cannot write the volume: %s; check the disk and the permissions",
-                          strerror(-err))
-               : 0;
+    return err;
 }
 
 static int delete_dead(struct dfs_volume *volume)
@@ -300,6 +307,7 @@ void dfs_volume_abandon(struct dfs_volume *volume)
     dfs_room_free(fs->room);
     dfs_fs_destroy(fs);
     dfs_table_clear(&volume->stuck, NULL);
+    dfs_defrag_clear(&volume->defrag);
     pthread_mutex_destroy(&volume->commit_lock);
     free(volume->note);
     free(volume);
