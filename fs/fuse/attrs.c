@@ -39,7 +39,6 @@ static unsigned attributes_to_set(int to_set)
 static void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *st, int to_set,
                        struct fuse_file_info *file)
 {
-    (void)file;
     struct dfs_inode inode = {
         .mode = st->st_mode,
         .uid = st->st_uid,
@@ -49,7 +48,10 @@ static void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *st, int to_s
         .mtime = st->st_mtim,
         .ctime = st->st_ctim,
     };
-    dfs_reply_attr(req, dfs_inode_set(&inode, dfs_fs_of(req), ino, attributes_to_set(to_set)), &inode);
+    int err = dfs_inode_set(&inode, dfs_fs_of(req), ino, attributes_to_set(to_set));
+    /* These are the times of a write, which the kernel follows with an FSYNC of its own. */
+    bool writing_back = file && to_set == (FUSE_SET_ATTR_MTIME | FUSE_SET_ATTR_CTIME);
+    dfs_reply_attr(req, writing_back ? err : dfs_settle(req, err), &inode);
 }
 
 static void op_readlink(fuse_req_t req, fuse_ino_t ino)
@@ -130,12 +132,12 @@ static void op_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const 
 {
     if (strcmp(name, DFS_ACL_ACCESS) == 0 && !may_keep_setgid(req, ino))
         flags |= DFS_XATTR_DROP_SETGID;
-    fuse_reply_err(req, -dfs_xattr_set(dfs_fs_of(req), ino, name, value, size, flags));
+    fuse_reply_err(req, -dfs_settle(req, dfs_xattr_set(dfs_fs_of(req), ino, name, value, size, flags)));
 }
 
 static void op_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name)
 {
-    fuse_reply_err(req, -dfs_xattr_remove(dfs_fs_of(req), ino, name));
+    fuse_reply_err(req, -dfs_settle(req, dfs_xattr_remove(dfs_fs_of(req), ino, name)));
 }
 
 void dfs_add_attr_handlers(struct fuse_lowlevel_ops *ops)

@@ -8,8 +8,7 @@
 static int settle(fuse_req_t req, int err)
 {
     const struct dfs_mount_request *request = dfs_daemon_of(req)->request;
-    return !err && (request->options.sync || request->options.dirsync) ? dfs_volume_sync(request->volume)
-                                                                       : err;
+    return !err && request->options.dirsync ? dfs_volume_sync(request->volume) : dfs_settle(req, err);
 }
 
 static void reply_made(fuse_req_t req, int err, const struct dfs_inode *inode, struct fuse_file_info *file)

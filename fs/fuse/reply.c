@@ -4,6 +4,19 @@
 
 enum { SECTOR_SIZE = 512 };
 
+/* Any file may have data that only the kernel's cache holds so far, and tar takes a file without blocks for
+ * one hole and does not read it. So, as on ZFS, even an empty one counts a sector. */
+static uint64_t count_sectors(const struct dfs_inode *inode)
+{
+    return S_ISREG(inode->mode) ? dfs_max(1, dfs_div_up(inode->stored, SECTOR_SIZE)) : 0;
+}
+
+int dfs_settle(fuse_req_t req, int err)
+{
+    const struct dfs_mount_request *request = dfs_daemon_of(req)->request;
+    return !err && request->options.sync ? dfs_volume_sync(request->volume) : err;
+}
+
 void dfs_stat_from_inode(struct stat *st, const struct dfs_inode *inode)
 {
     *st = (struct stat){
@@ -15,7 +28,7 @@ void dfs_stat_from_inode(struct stat *st, const struct dfs_inode *inode)
         .st_rdev = inode->rdev,
         .st_size = S_ISDIR(inode->mode) ? DFS_BLOCK_SIZE : inode->size,
         .st_blksize = DFS_BLOCK_SIZE,
-        .st_blocks = dfs_div_up(inode->stored, SECTOR_SIZE),
+        .st_blocks = count_sectors(inode),
         .st_atim = inode->atime,
         .st_mtim = inode->mtime,
         .st_ctim = inode->ctime,
