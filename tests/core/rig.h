@@ -116,3 +116,11 @@ int rig_list(struct dfs_array *entries, struct rig *rig, uint64_t dir);
 /* Stands for all that a user can see, but for the times: names, numbers, attributes and contents. */
 int rig_try_digest(uint64_t *digest, struct rig *rig);
 uint64_t rig_digest(struct rig *rig);
+
+/* checker.c. The volume must be closed. If these fail, `rig->error` says why. */
+
+/* Does the checker find no damage? It leaves the header out. */
+bool rig_checks_clean(struct rig *rig);
+/* Returns -EUCLEAN if damage remains. */
+int rig_try_repair(struct rig *rig);
+void assert_clean(struct rig *rig);

@@ -1,0 +1,167 @@
+/* A disk that answers EIO or ENOSPC, at any call: nothing answered as durable is lost, and nothing is wrong.
+ */
+#include "tests/core/workload.h"
+
+struct trial {
+    struct workload workload;
+    struct sim_fault fault;
+};
+
+static void require(const struct trial *trial, bool holds, const char *what, const char *detail)
+{
+    if (!holds)
+        fail_msg("%s, error %d%s at call %llu of kinds %x, step %zu (%s): %s %s",
+                 trial->workload.rig.identity.cipher->name, trial->fault.err,
+                 trial->fault.lasting ? " for good" : "", (unsigned long long)trial->fault.after,
+                 trial->fault.kinds, trial->workload.next, workload_step_name(&trial->workload), what,
+                 detail);
+}
+
+/* Returns whether a sync has succeeded, and so made the tree from before the failed step durable. */
+static bool carry_on(struct trial *trial)
+{
+    struct rig *rig = &trial->workload.rig;
+    uint64_t digest;
+    int err = rig_try_digest(&digest, rig);
+    if (rig_status(rig).failed) {
+        require(trial, err == -EIO || (!err && digest == workload_tree(&trial->workload)),
+                "a failed volume shows a wrong tree", "");
+        require(trial, dfs_volume_sync(rig->volume) == -EIO, "a failed volume syncs", "");
+        uint64_t changes = sim_count(rig->sim, SIM_UNLINK | SIM_RENAME);
+        require(trial, rig_try_close(rig) == -EIO, "a failed volume closes well", "");
+        require(trial, sim_count(rig->sim, SIM_UNLINK | SIM_RENAME) == changes, "a failed volume deletes",
+                "");
+        return false;
+    }
+    require(trial, !err && digest == workload_tree(&trial->workload), "the failed step left a trace", "");
+    require(trial, dfs_volume_sync(rig->volume) == 0, "it does not get over the error", "");
+    return true;
+}
+
+static void examine(struct trial *trial, bool synced, uint64_t seed)
+{
+    struct workload *workload = &trial->workload;
+    struct rig *rig = &workload->rig;
+    rig_kill(rig);
+    rig->options.engine = rig_cpu();
+    /* A mount without a reboot still sees what a failed sync has lost, and must not build on it. */
+    if (seed % 2)
+        require(trial, rig_try_open(rig) == 0, "it does not mount again:", rig->error.text);
+    rig_cut_power(rig, seed % 4 < 2 ? SIM_LOSE_ALL : seed);
+    if (workload_is_mending(workload))
+        require(trial, workload_unlocks(workload, rig->sim), "no password opens it", "");
+    else
+        require(trial, rig_checks_clean(rig), "it does not check clean:", rig->error.text);
+    require(trial, rig_try_open(rig) == 0, "it does not mount after a power cut:", rig->error.text);
+    uint64_t digest;
+    require(trial, rig_try_digest(&digest, rig) == 0, "the tree cannot be read", "");
+    require(trial, synced ? digest == workload_tree(workload) : workload_may_leave(workload, digest),
+            "the tree is not that of a due commit", "");
+}
+
+/* Returns whether the fault struck. The workload stops a few steps after that, if it has not failed. */
+static bool run_with(struct sim_fault fault, const struct dfs_cipher *cipher)
+{
+    struct trial trial = {.fault = fault};
+    struct workload *workload = &trial.workload;
+    workload_new(workload, cipher);
+    struct sim *sim = workload->rig.sim;
+    sim_set_fault(sim, fault);
+    int err = 0;
+    for (unsigned since = 0; !err && !workload_done(workload) && since < 4; since += sim_fault_hits(sim) != 0)
+        err = workload_step(workload);
+    bool struck = sim_fault_hits(sim);
+    require(&trial, struck || !err, "it fails by itself", "");
+    sim_set_fault(sim, (struct sim_fault){0});
+    examine(&trial, workload->rig.volume && carry_on(&trial), fault.after + 2);
+    workload_free(workload);
+    return struck;
+}
+
+static void fail_every_call(struct sim_fault fault, unsigned stride)
+{
+    unsigned runs = 0;
+    for (size_t cipher = 0; run_with(fault, dfs_cipher_at(cipher)); runs++) {
+        fault.after += stride;
+        cipher = dfs_cipher_at(cipher + 1) ? cipher + 1 : 0;
+    }
+    print_message("%u calls failed\n", runs);
+    assert_true(runs > 50);
+}
+
+static void one_eio_at_any_change_loses_nothing_durable(void **state)
+{
+    (void)state;
+    fail_every_call((struct sim_fault){SIM_CHANGES, .err = -EIO}, 1);
+}
+
+static void one_enospc_at_any_change_loses_nothing_durable(void **state)
+{
+    (void)state;
+    fail_every_call((struct sim_fault){SIM_CHANGES, .err = -ENOSPC}, 1);
+}
+
+static void a_disk_that_stays_full_loses_nothing_durable(void **state)
+{
+    (void)state;
+    fail_every_call((struct sim_fault){SIM_CREATE | SIM_APPEND | SIM_MKDIR, .err = -ENOSPC, .lasting = true},
+                    1);
+}
+
+static void one_eio_at_any_read_loses_nothing_durable(void **state)
+{
+    (void)state;
+    fail_every_call((struct sim_fault){SIM_ANY & ~SIM_CHANGES, .err = -EIO}, 1);
+}
+
+static void a_disk_that_dies_loses_nothing_durable(void **state)
+{
+    (void)state;
+    fail_every_call((struct sim_fault){SIM_ANY, .err = -EIO, .lasting = true}, 5);
+}
+
+static void after_a_failed_sync_what_changed_fails_and_the_rest_reads(void **state)
+{
+    (void)state;
+    /* The data segment's sync, and then the store's. */
+    for (unsigned after = 0; after < 2; after++) {
+        struct rig rig;
+        rig_new(&rig);
+        rig_make(&rig, "dir", S_IFDIR | 0755);
+        rig_put(&rig, "dir/old", 9000, 1);
+        uint64_t changed = rig_put(&rig, "dir/changed", 9000, 2), old = rig_stat(&rig, "dir/old").ino;
+        rig_remount(&rig);
+        assert_ok(rig_write(&rig, changed, 9000, 0, 3));
+        sim_set_fault(rig.sim, (struct sim_fault){SIM_SYNC, after, -EDQUOT, false});
+        assert_int_equal(dfs_volume_sync(rig.volume), -EIO);
+        assert_true(rig_logged(after ? "the store failed: Disk quota" : "a data segment failed: Disk quota"));
+
+        uint8_t byte;
+        assert_int_equal(dfs_volume_sync(rig.volume), -EIO);
+        assert_int_equal(dfs_file_read(&byte, 1, rig.fs, changed, 0), -EIO);
+        assert_int_equal(rig_write(&rig, old, 1, 0, 4), -EIO);
+        assert_int_equal(rig_unlink(&rig, "dir/old"), -EIO);
+        assert_int_equal(dfs_volume_tidy(rig.volume, DFS_TIDY_URGENT), -EIO);
+        assert_holds(&rig, "dir/old", 9000, 1);
+        assert_int_equal(rig_try_close(&rig), -EIO);
+        rig_cut_power(&rig, SIM_KEEP_ALL);
+        rig_open(&rig);
+        assert_holds(&rig, "dir/old", 9000, 1);
+        if (!after)
+            assert_holds(&rig, "dir/changed", 9000, 2);
+        rig_free(&rig);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(after_a_failed_sync_what_changed_fails_and_the_rest_reads),
+        cmocka_unit_test(one_eio_at_any_change_loses_nothing_durable),
+        cmocka_unit_test(one_enospc_at_any_change_loses_nothing_durable),
+        cmocka_unit_test(a_disk_that_stays_full_loses_nothing_durable),
+        cmocka_unit_test(one_eio_at_any_read_loses_nothing_durable),
+        cmocka_unit_test(a_disk_that_dies_loses_nothing_durable),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,293 @@
+#include "tests/core/workload.h"
+
+#include <linux/falloc.h>
+
+#include "fs/header/copies.h"
+
+enum action {
+    /* These commit. */
+    OPEN,
+    CLOSE,
+    SYNC,
+    TIDY,
+
+    KILL,
+    REKEY,
+    LOSE_COPIES,
+    REPAIR,
+    MAKE,
+    WRITE,
+    TRUNCATE,
+    PUNCH,
+    RENAME,
+    LINK,
+    UNLINK,
+    HOLD,
+    SET_XATTR,
+};
+
+static const char *const action_names[] = {
+    "open",  "close",    "sync",  "tidy",   "kill", "rekey",  "lose copies", "repair",   "make",
+    "write", "truncate", "punch", "rename", "link", "unlink", "hold",        "setxattr",
+};
+
+struct step {
+    enum action action;
+    const char *path;
+    uint32_t len; /* Or a mode, or an effort. */
+    uint32_t off;
+    const char *other; /* A second path, an attribute's name or a symlink's target. */
+};
+
+#define FILE_MODE (S_IFREG | 0644)
+#define STEP(...)                                                                                            \
+    {                                                                                                        \
+        .action = __VA_ARGS__                                                                                \
+    }
+
+// clang-format off
+static const struct step steps[] = {
+    STEP(OPEN), STEP(MAKE, "kept", S_IFDIR | 0755), STEP(MAKE, WORKLOAD_KEPT, FILE_MODE),
+    STEP(WRITE, WORKLOAD_KEPT, WORKLOAD_KEPT_LEN), STEP(MAKE, "d", S_IFDIR | 0700),
+    STEP(MAKE, "d/log", FILE_MODE), STEP(SYNC),
+
+    /* Small fsyncs, whose commits carry their data as notes; one has none of its own. */
+    STEP(WRITE, "d/log", 700), STEP(SYNC), STEP(WRITE, "d/log", 900, 700), STEP(SYNC),
+    STEP(MAKE, "d/link", S_IFLNK, 0, "log"), STEP(SYNC), STEP(WRITE, "d/log", 5000, 1600), STEP(SYNC),
+
+    /* Data segments roll over. */
+    STEP(MAKE, "d/a", FILE_MODE), STEP(WRITE, "d/a", 30000), STEP(MAKE, "d/b", FILE_MODE),
+    STEP(WRITE, "d/b", 20000), STEP(WRITE, "d/a", 22000, 40000), STEP(SYNC),
+    STEP(WRITE, "d/a", 24576, 4096), STEP(PUNCH, "d/b", 8192, 4096), STEP(LINK, "d/b", 0, 0, "b"),
+    STEP(SYNC), STEP(TRUNCATE, "d/a", 45000), STEP(TIDY, NULL, DFS_TIDY_BUSY),
+
+    /* A commit too large for a list of pages, and then the store's segment rolls over. */
+    STEP(SET_XATTR, "b", 60000, 0, "user.1"), STEP(SET_XATTR, "b", 60000, 0, "user.2"),
+    STEP(SET_XATTR, "b", 60000, 0, "user.3"), STEP(SET_XATTR, "b", 30000, 0, "user.4"), STEP(SYNC),
+    STEP(UNLINK, "b"), STEP(UNLINK, "d/b"), STEP(SYNC),
+    STEP(TIDY, NULL, DFS_TIDY_IDLE), STEP(TIDY, NULL, DFS_TIDY_IDLE), STEP(TIDY, NULL, DFS_TIDY_IDLE),
+
+    /* A kill with notes in force, an orphan and changes that were never committed. */
+    STEP(MAKE, "draft", FILE_MODE), STEP(WRITE, "draft", 3000), STEP(SYNC),
+    STEP(WRITE, "draft", 3000, 2000), STEP(HOLD, "d/log"), STEP(RENAME, "draft", 0, 0, "d/log"), STEP(SYNC),
+    STEP(WRITE, "d/log", 100, 5000), STEP(SYNC), STEP(WRITE, "d/a", 40000), STEP(KILL),
+
+    STEP(OPEN), STEP(WRITE, "d/a", 9000, 100), STEP(SYNC), STEP(WRITE, "d/a", 4096, 8192), STEP(SYNC),
+    STEP(TIDY, NULL, DFS_TIDY_IDLE), STEP(SET_XATTR, "d", 20, 0, "user.small"), STEP(TRUNCATE, "d/a", 13000),
+    STEP(TIDY, NULL, DFS_TIDY_URGENT), STEP(WRITE, "d/log", 6000, 3000), STEP(CLOSE),
+
+    STEP(REKEY), STEP(LOSE_COPIES), STEP(REPAIR),
+
+    STEP(OPEN), STEP(WRITE, "d/log", 10, 10), STEP(SYNC), STEP(WRITE, "d/log", 10, 20), STEP(SYNC),
+    STEP(UNLINK, "d/a"), STEP(CLOSE),
+};
+// clang-format on
+
+enum { STEP_COUNT = DFS_COUNT(steps) };
+
+/* The tree before each step, from a run that nothing interrupted. It is the same under every cipher. */
+static uint64_t trees[STEP_COUNT + 1];
+
+static void parse_password(struct dfs_secret *secret, unsigned key)
+{
+    const char *text = key ? "battery staple" : RIG_PASSWORD;
+    assert_ok(dfs_password_parse(secret, text, strlen(text), NULL));
+}
+
+static int unlock(struct dfs_headers *headers, struct sim *sim, unsigned key)
+{
+    struct dfs_secret secret;
+    struct dfs_identity identity;
+    parse_password(&secret, key);
+    int err = dfs_headers_read(headers, sim_storage(sim), NULL);
+    if (!err)
+        err = dfs_headers_unlock(&identity, headers, &secret, NULL);
+    dfs_secret_free(&secret);
+    return err;
+}
+
+static int change_password(struct workload *workload)
+{
+    struct rig *rig = &workload->rig;
+    struct dfs_headers headers;
+    int err = unlock(&headers, rig->sim, workload->key);
+    if (err)
+        return err;
+    struct dfs_header next = *dfs_headers_best(&headers);
+    struct dfs_secret secret;
+    parse_password(&secret, workload->key + 1);
+    assert_ok(dfs_slot_seal(&next.slots[0], &rig->identity, &secret, &DFS_KDF_LEAST, NULL));
+    dfs_secret_free(&secret);
+    err = dfs_headers_replace(&headers, sim_storage(rig->sim), &next, &rig->identity.master, NULL);
+    workload->key += !err;
+    return err;
+}
+
+static void lose_copies(struct sim *sim)
+{
+    size_t count;
+    struct sim_file *files = sim_files(sim, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (strncmp(files[i].path, "meta/", 5) == 0 && strstr(files[i].path, ".a"))
+            sim_delete(sim, files[i].path);
+    }
+    free(files);
+    sim_delete(sim, "head");
+}
+
+static int change_file(struct rig *rig, const struct step *step, uint64_t seed)
+{
+    struct dfs_inode inode;
+    int err = rig_find(&inode, rig, step->path);
+    if (err)
+        return err;
+    if (step->action == TRUNCATE)
+        return dfs_file_truncate(rig->fs, inode.ino, step->len);
+    if (step->action == PUNCH)
+        return dfs_file_allocate(rig->fs, inode.ino, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, step->off,
+                                 step->len);
+    if (step->action == WRITE)
+        return rig_write(rig, inode.ino, step->len, step->off,
+                         strcmp(step->path, WORKLOAD_KEPT) == 0 ? WORKLOAD_KEPT_SEED : seed);
+    uint8_t *value = rig_bytes(step->len, seed);
+    err = dfs_xattr_set(rig->fs, inode.ino, step->other, value, step->len, 0);
+    free(value);
+    return err;
+}
+
+static int hold(struct rig *rig, const char *path)
+{
+    uint64_t parent;
+    struct dfs_inode inode;
+    int err = rig_parent(&parent, &path, rig, path);
+    return err ? err : dfs_dir_lookup(&inode, rig->fs, parent, path);
+}
+
+static int perform(struct workload *workload, const struct step *step)
+{
+    struct rig *rig = &workload->rig;
+    uint64_t ino;
+    switch (step->action) {
+    case OPEN:
+        rig->options.engine = workload->mounts++ % 2 ? rig_cpu() : rig_gpu();
+        return rig_try_open(rig);
+    case CLOSE:
+        return rig_try_close(rig);
+    case SYNC:
+        return dfs_volume_sync(rig->volume);
+    case TIDY:
+        return dfs_volume_tidy(rig->volume, step->len);
+    case KILL:
+        rig_kill(rig);
+        return 0;
+    case REKEY:
+        return change_password(workload);
+    case LOSE_COPIES:
+        lose_copies(rig->sim);
+        return 0;
+    case REPAIR:
+        return rig_try_repair(rig);
+    case MAKE:
+        return rig_try_make(&ino, rig, step->path,
+                            &(struct dfs_new_inode){.mode = step->len, .target = step->other});
+    case RENAME:
+        return rig_rename(rig, step->path, step->other, 0);
+    case LINK:
+        return rig_link(rig, step->path, step->other);
+    case UNLINK:
+        return rig_unlink(rig, step->path);
+    case HOLD:
+        return hold(rig, step->path);
+    default:
+        return change_file(rig, step, workload->next);
+    }
+}
+
+static void begin(struct workload *workload, const struct dfs_cipher *cipher)
+{
+    *workload = (struct workload){.durable = trees[0]};
+    rig_format(&workload->rig, cipher, DFS_MIN_CHUNK_SIZE);
+    workload->rig.options.sizes = (struct dfs_sizes){48 * KIB, 256 * KIB, 512};
+}
+
+static void learn_trees(void)
+{
+    struct workload workload;
+    struct rig *rig = &workload.rig;
+    begin(&workload, dfs_cipher_by_id(DFS_CIPHER_GCM));
+    rig_open(rig);
+    workload.durable = trees[0] = rig_digest(rig);
+    rig_close(rig);
+    while (!workload_done(&workload)) {
+        enum action action = steps[workload.next].action;
+        if (workload_step(&workload))
+            fail_msg("step %zu (%s) fails: %s", workload.next, action_names[action], rig->error.text);
+        trees[workload.next] = rig->volume ? rig_digest(rig) : workload.durable;
+        if (action <= TIDY)
+            assert_int_equal(trees[workload.next], trees[workload.next - 1]);
+        else if (action >= MAKE && action != HOLD)
+            assert_int_not_equal(trees[workload.next], trees[workload.next - 1]);
+    }
+    workload_free(&workload);
+}
+
+void workload_new(struct workload *workload, const struct dfs_cipher *cipher)
+{
+    if (!trees[0])
+        learn_trees();
+    begin(workload, cipher);
+}
+
+void workload_free(struct workload *workload)
+{
+    rig_free(&workload->rig);
+}
+
+bool workload_done(const struct workload *workload)
+{
+    return workload->next == STEP_COUNT;
+}
+
+static bool is_at(const struct workload *workload, enum action first, enum action last)
+{
+    return !workload_done(workload) && steps[workload->next].action >= first &&
+           steps[workload->next].action <= last;
+}
+
+int workload_step(struct workload *workload)
+{
+    int err = perform(workload, &steps[workload->next]);
+    if (err < 0)
+        return err;
+    if (is_at(workload, OPEN, TIDY))
+        workload->durable = trees[workload->next];
+    workload->next++;
+    return 0;
+}
+
+const char *workload_step_name(const struct workload *workload)
+{
+    return workload_done(workload) ? "end" : action_names[steps[workload->next].action];
+}
+
+uint64_t workload_tree(const struct workload *workload)
+{
+    return trees[workload->next];
+}
+
+bool workload_may_leave(const struct workload *workload, uint64_t digest)
+{
+    return digest == workload->durable || (is_at(workload, OPEN, TIDY) && digest == workload_tree(workload));
+}
+
+bool workload_unlocks(const struct workload *workload, struct sim *sim)
+{
+    struct dfs_headers headers;
+    return unlock(&headers, sim, workload->key) == 0 ||
+           (is_at(workload, REKEY, REKEY) && unlock(&headers, sim, workload->key + 1) == 0);
+}
+
+bool workload_is_mending(const struct workload *workload)
+{
+    return is_at(workload, REKEY, REPAIR);
+}

@@ -1,0 +1,39 @@
+/* A mixed workload in steps, for interrupting. Each step is atomic, and a manual volume commits only in the
+ * steps that say so; so the trees that an interruption may leave are known exactly. */
+#pragma once
+
+#include "tests/core/rig.h"
+
+struct workload {
+    struct rig rig;
+    size_t next;      /* The step under way, or about to be. */
+    uint64_t durable; /* The digest of the tree at the last commit that was answered. */
+    unsigned key;     /* The number of the password at the last change of it that was answered. */
+    unsigned mounts;
+};
+
+/* Every other mount seals on the emulated GPU. Leaves the volume closed. */
+void workload_new(struct workload *workload, const struct dfs_cipher *cipher);
+/* Frees `rig` as it is. */
+void workload_free(struct workload *workload);
+
+bool workload_done(const struct workload *workload);
+/* Moves on only if the step succeeds. */
+int workload_step(struct workload *workload);
+const char *workload_step_name(const struct workload *workload);
+
+/* The tree that users saw before the present step. */
+uint64_t workload_tree(const struct workload *workload);
+
+/* May an interruption of the present step leave this tree? */
+bool workload_may_leave(const struct workload *workload, uint64_t digest);
+
+/* Does the password open this copy; or, while it is being changed, the old or the new one? */
+bool workload_unlocks(const struct workload *workload, struct sim *sim);
+
+/* Whether the present step changes the password, or is a repair. Either may leave twins that differ. */
+bool workload_is_mending(const struct workload *workload);
+
+/* A file that is committed early and never changed again. */
+#define WORKLOAD_KEPT "kept/file"
+enum { WORKLOAD_KEPT_LEN = 5000, WORKLOAD_KEPT_SEED = 77 };

@@ -1,0 +1,231 @@
+#include "tests/mount/rig.h"
+
+#include <glob.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <mntent.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <sys/xattr.h>
+
+#include "fs/base/clock.h"
+#include "fs/fuse/control.h"
+
+#define PATIENCE_NS (20 * DFS_SECOND)
+
+enum { POLL_US = 2000, FIRST_LEAKED_FD = 3 };
+
+static char scratch[PATH_MAX];
+static const char *last_options;
+
+/* Finds the newest mount whose path starts with `prefix`. */
+static bool find_mount(char path[static PATH_MAX], const char *prefix)
+{
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    assert_non_null(table);
+    *path = '\0';
+    for (const struct mntent *entry; (entry = getmntent(table));) {
+        if (prefix ? strncmp(entry->mnt_dir, prefix, strlen(prefix)) == 0
+                   : strcmp(entry->mnt_type, "fuse.dynafs") == 0)
+            snprintf(path, PATH_MAX, "%s", entry->mnt_dir);
+    }
+    endmntent(table);
+    return *path;
+}
+
+/* With a NULL prefix, every dynafs mount. */
+static void detach_all(const char *prefix)
+{
+    char path[PATH_MAX];
+    while (find_mount(path, prefix) && dfs_control_detach(path, true, NULL) == 0)
+        continue;
+}
+
+/* Daemons become this process's children, so that it learns how they end. Root also gets a mount table of its
+ * own, less the copies in it that would keep other programs' daemons from finishing. */
+int rig_isolate(void **state)
+{
+    (void)state;
+    umask(022);
+    if (unshare(CLONE_NEWNS) == 0 && mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) == 0)
+        detach_all(NULL);
+    return prctl(PR_SET_CHILD_SUBREAPER, 1);
+}
+
+/* A daemon in the background has no standard error. */
+static void send_reports_to_scratch(const char *variable)
+{
+    char value[2 * PATH_MAX];
+    snprintf(value, sizeof value, "log_path=%s/report", scratch);
+    assert_int_equal(setenv(variable, value, 1), 0);
+}
+
+int rig_enter(void **state)
+{
+    if (scratch_enter(state) || !getcwd(scratch, sizeof scratch))
+        return -1;
+    send_reports_to_scratch("ASAN_OPTIONS");
+    send_reports_to_scratch("UBSAN_OPTIONS");
+    send_reports_to_scratch("TSAN_OPTIONS");
+    shell("chmod 755 . && echo secret-words >pw && mkdir mnt && " MKFS "vol");
+    return 0;
+}
+
+static void kill_children(void)
+{
+    glob_t found;
+    if (glob("/proc/[0-9]*", 0, NULL, &found))
+        return;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        pid_t pid = (pid_t)strtol(found.gl_pathv[i] + strlen("/proc/"), NULL, 10);
+        if (waitpid(pid, NULL, WNOHANG) == 0)
+            kill(pid, SIGKILL);
+    }
+    globfree(&found);
+}
+
+/* Returns whether all of them ended well, and by themselves. */
+static bool reap_children(void)
+{
+    bool good = true;
+    uint64_t deadline = dfs_now_ns() + PATIENCE_NS;
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) >= 0;) {
+        if (pid && status)
+            print_error("process %d ended with wait status %#x\n", pid, status);
+        good &= !pid || !status;
+        if (!pid && dfs_now_ns() > deadline)
+            kill_children();
+        if (!pid)
+            usleep(POLL_US);
+    }
+    return good;
+}
+
+int rig_leave(void **state)
+{
+    succeeds(chdir(scratch));
+    closefrom(FIRST_LEAKED_FD);
+    detach_all(scratch);
+    bool good = reap_children();
+    shell("! cat report.* 2>/dev/null");
+    shell("chmod -R u+rwX .");
+    return scratch_leave(state) || !good;
+}
+
+static void skip_unless(bool present, const char *what)
+{
+    if (present)
+        return;
+    print_message("This test needs %s.\n", what);
+    skip();
+}
+
+void need_fuse(void)
+{
+    skip_unless(access("/dev/fuse", R_OK | W_OK) == 0, "/dev/fuse");
+}
+
+void need_root(void)
+{
+    need_fuse();
+    skip_unless(geteuid() == 0, "root");
+}
+
+void need_loop_disk(const char *type)
+{
+    need_root();
+    skip_unless(access("/dev/loop-control", W_OK) == 0, "loop devices");
+    shell("modprobe -q %s; if grep -qw %s /proc/filesystems && command -v mkfs.%s; then touch usable; fi",
+          type, type, type);
+    skip_unless(unlink("usable") == 0, type);
+}
+
+void shell(const char *format, ...)
+{
+    char command[4096];
+    va_list args;
+    va_start(args, format);
+    int len = vsnprintf(command, sizeof command, format, args);
+    va_end(args);
+    assert_in_range(len, 0, sizeof command - 1);
+    expect(0, "", command);
+}
+
+void eventually(const char *command)
+{
+    shell("for _ in $(seq 1500); do { %s; } >/dev/null 2>&1 && exit; sleep 0.02; done; %s", command, command);
+}
+
+void mount_volume(const char *options)
+{
+    need_fuse();
+    last_options = options;
+    shell(DYNAFS "%s vol mnt", options);
+}
+
+void mount_logged(const char *options)
+{
+    need_fuse();
+    last_options = options;
+    shell(DYNAFS "-f %s vol mnt >log 2>&1 &", options);
+    eventually("grep 'is mounted on' log || { cat log; false; }");
+}
+
+void unmount_volume(void)
+{
+    pid_t pid = (pid_t)status_number("pid");
+    shell("dynafs --unmount mnt");
+    assert_int_equal(await_process(pid), 0);
+    shell(FSCK "vol");
+}
+
+void remount(void)
+{
+    unmount_volume();
+    mount_volume(last_options);
+}
+
+uint64_t status_number(const char *key)
+{
+    char json[8192] = "", label[64];
+    succeeds(getxattr("mnt", DFS_STATUS_JSON_XATTR, json, sizeof json - 1));
+    int label_len = snprintf(label, sizeof label, "\"%s\": ", key);
+    const char *found = strstr(json, label);
+    assert_non_null(found);
+    return found ? strtoull(found + label_len, NULL, 10) : 0;
+}
+
+int await_process(pid_t pid)
+{
+    uint64_t deadline = dfs_now_ns() + PATIENCE_NS;
+    int status;
+    pid_t ended;
+    while ((ended = waitpid(pid, &status, WNOHANG)) == 0 && dfs_now_ns() < deadline)
+        usleep(POLL_US);
+    assert_int_equal(ended, pid);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+void kill_daemon(void)
+{
+    pid_t pid = (pid_t)status_number("pid");
+    succeeds(kill(pid, SIGKILL));
+    assert_int_equal(await_process(pid), 128 + SIGKILL);
+}
+
+void in_parallel(unsigned count, bool (*work)(unsigned index))
+{
+    pid_t pids[16];
+    assert_in_range(count, 1, sizeof pids / sizeof *pids);
+    for (unsigned i = 0; i < count; i++) {
+        succeeds(pids[i] = fork());
+        if (pids[i] == 0)
+            _exit(!work(i));
+    }
+    for (unsigned i = 0; i < count; i++)
+        assert_int_equal(await_process(pids[i]), 0);
+}

@@ -1,0 +1,76 @@
+/* Real mounts, made with the built commands. Each test runs in a scratch folder that holds the password file
+ * "pw", an empty volume "vol" and the mount point "mnt".
+ *
+ * A test fails if a daemon of its own ends badly, as under a sanitizer's report. Pass or fail, it leaves no
+ * mount and no process. */
+#pragma once
+
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "tests/cli/shell.h"
+
+#define MKFS "dynafs-mkfs --passfile pw" QUICK
+#define DYNAFS "dynafs --passfile pw "
+#define FSCK "dynafs-fsck --passfile pw "
+
+/* Starts a command as a user without privileges or groups. */
+#define AS_GUEST "setpriv --reuid 4321 --regid 4321 --clear-groups "
+enum { GUEST = 4321 };
+
+enum { KIB = 1024, MIB = 1024 * KIB, PAGE = 4 * KIB, CHUNK = 16 * KIB };
+
+#define mount_test(test) cmocka_unit_test_setup_teardown(test, rig_enter, rig_leave)
+#define run_mount_tests(tests) cmocka_run_group_tests(tests, rig_isolate, NULL)
+int rig_isolate(void **state);
+int rig_enter(void **state);
+int rig_leave(void **state);
+
+/* Assert how a system call ends. */
+#define succeeds(call)                                                                                       \
+    do {                                                                                                     \
+        if ((call) < 0)                                                                                      \
+            fail_msg("%s: %s", #call, strerror(errno));                                                      \
+    } while (0)
+#define fails_with(error, call)                                                                              \
+    do {                                                                                                     \
+        assert_int_equal(call, -1);                                                                          \
+        assert_int_equal(errno, error);                                                                      \
+    } while (0)
+
+/* Each of these skips the test if what it names is absent, and so does every function that mounts. */
+void need_fuse(void);
+void need_root(void);
+/* With root, a loop device, and the kernel's driver and the mkfs for that filesystem. */
+void need_loop_disk(const char *type);
+
+/* Runs a command line, which must succeed. */
+void shell(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Runs a command until it succeeds, and fails the test if it never does. */
+void eventually(const char *command);
+
+/* Mounts "vol" on "mnt". The second keeps the daemon in the foreground, with its log in the file "log". */
+void mount_volume(const char *options);
+void mount_logged(const char *options);
+
+/* Unmounts, and asserts that the daemon ended well and that the volume checks clean. */
+void unmount_volume(void);
+
+/* Unmounts and mounts as before, so that nothing comes from a cache. */
+void remount(void);
+
+/* A number from the status of "mnt". */
+uint64_t status_number(const char *key);
+
+/* Waits for a child or an orphaned daemon to end, and returns its status as a shell gives it. */
+int await_process(pid_t pid);
+
+/* Kills the daemon of "mnt", which leaves a dead mount. */
+void kill_daemon(void);
+
+/* Runs `work` in that many processes at once, and asserts that each returns true. It must not assert. */
+void in_parallel(unsigned count, bool (*work)(unsigned index));

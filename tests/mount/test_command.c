@@ -1,0 +1,174 @@
+/* The dynafs command: its refusals, paths, options and status. */
+#include <inttypes.h>
+#include <sys/statvfs.h>
+
+#include "tests/mount/files.h"
+
+#define FINGERPRINT "find vol -printf '%%p %%T@\\n' -type f -exec cksum {} + | sort"
+
+/* Asserts one line of complaint, and that neither the volume nor the mount table has changed. */
+static void expect_refusal(int status, const char *words, const char *command)
+{
+    shell("{ " FINGERPRINT "; grep -F $PWD /proc/self/mounts; true; } >before");
+    expect_line(status, words, command);
+    shell("{ " FINGERPRINT "; grep -F $PWD /proc/self/mounts; true; } | diff before -");
+}
+
+static void a_refusal_is_one_line_and_changes_nothing(void **state)
+{
+    (void)state;
+    need_fuse();
+    shell("mkdir empty");
+    expect_refusal(12, "password", "echo wrong | dynafs vol mnt");
+    expect_refusal(1, "no terminal", "dynafs vol mnt");
+    expect_refusal(1, "dynafs-mkfs", DYNAFS "empty mnt");
+    expect(1, "", "ls -A empty | grep .");
+    expect_refusal(1, "absent: No such file", DYNAFS "absent mnt");
+    expect_refusal(1, "absent: No such file", DYNAFS "vol absent");
+    expect_refusal(1, "not a folder", DYNAFS "vol pw");
+    expect_refusal(1, "no usable GPU", "CUDA_VISIBLE_DEVICES= " DYNAFS "--engine gpu vol mnt");
+    expect_refusal(1, "no usable GPU", "CUDA_VISIBLE_DEVICES= " DYNAFS "vol mnt -o engine=gpu");
+    expect_refusal(1, "below min_generation", DYNAFS "vol mnt -o min_generation=1000");
+    expect_refusal(1, "no dynafs volume is mounted", "dynafs --unmount mnt");
+    expect_refusal(1, "no dynafs volume is mounted", "dynafs --status mnt");
+}
+
+static void wrong_usage_is_named(void **state)
+{
+    (void)state;
+    expect_refusal(2, "unknown mount option 'fast'", DYNAFS "vol mnt -o ro,fast");
+    expect_refusal(2, "auto, gpu or cpu", DYNAFS "--engine tpu vol mnt");
+    expect_refusal(2, "duration", DYNAFS "--idle soon vol mnt");
+    expect_refusal(2, "a volume and a mount point", DYNAFS "vol");
+    expect_refusal(2, "--json goes with", "dynafs --json --unmount mnt");
+}
+
+static void a_mounted_volume_is_not_mounted_again(void **state)
+{
+    (void)state;
+    mount_volume("");
+    shell("mkdir second && " MKFS "other");
+    expect_line(1, "already mounted or being checked", DYNAFS "vol second");
+    expect_line(1, "already mounted here", DYNAFS "other mnt");
+    shell("! mountpoint -q second && echo words >mnt/file");
+    assert_lasting("mnt/file", "words\n", 6);
+}
+
+static void a_missing_device_is_named(void **state)
+{
+    (void)state;
+    need_root();
+    expect_refusal(1, "/dev/fuse: No such file or directory; run 'modprobe fuse'",
+                   "unshare -m sh -c 'mount -t tmpfs none /dev && " DYNAFS "vol mnt'");
+}
+
+static void nesting_is_refused_even_through_a_symlink(void **state)
+{
+    (void)state;
+    need_fuse();
+    shell("ln -s vol/data inside && ln -s . here");
+    expect_refusal(1, "mount point lies inside the volume", DYNAFS "vol inside");
+    expect_refusal(1, "mount point lies inside the volume", DYNAFS "vol vol");
+    expect_refusal(1, "volume lies inside the mount point", DYNAFS "vol here");
+    shell("mkdir vol2 && " DYNAFS "vol vol2 && dynafs -u vol2");
+}
+
+static void paths_may_hold_anything(void **state)
+{
+    (void)state;
+    need_fuse();
+    expect(0, "words",
+           "set -e; v='v,suid \\040\\ é\t#'; m='-m,dev \\ x\n'\"'\"; mv vol \"$v\"; mkdir -- \"$m\";"
+           "ln -s \"$v\" to-volume; ln -s -- \"$m\" to-mount; cd mnt;"
+           "dynafs --passfile ../pw ../to-volume/ ../to-mount/.; cd ..; echo words >\"./$m/file\";"
+           "grep -F $PWD /proc/self/mounts | grep -q nosuid,nodev; dynafs --unmount -- \"$m/\";" DYNAFS
+           "-- \"$v\" \"$m\"; dynafs --status to-mount >status; cat to-mount/file; dynafs -u to-mount");
+    shell("! grep -F $PWD /proc/self/mounts");
+}
+
+static void the_mount_point_may_be_the_current_folder(void **state)
+{
+    (void)state;
+    need_fuse();
+    shell("cd mnt && dynafs --passfile ../pw ../vol . && mountpoint ../mnt");
+    expect_line(1, "in use", "cd mnt && dynafs --unmount .");
+    unmount_volume();
+}
+
+static unsigned long flags_with(const char *options)
+{
+    struct statvfs st;
+    shell("dynafs vol mnt -o %s", options);
+    succeeds(statvfs("mnt", &st));
+    unmount_volume();
+    return st.f_flag & (ST_RDONLY | ST_NOSUID | ST_NODEV | ST_NOEXEC | ST_SYNCHRONOUS);
+}
+
+static void options_reach_the_kernel_and_nosuid_nodev_is_the_default(void **state)
+{
+    (void)state;
+    need_fuse();
+    const unsigned long safe = ST_NOSUID | ST_NODEV;
+    assert_int_equal(flags_with("passfile=pw"), safe);
+    assert_int_equal(flags_with("'extpass=cat pw',ro,noexec,engine=cpu,idle=1h"),
+                     safe | ST_RDONLY | ST_NOEXEC);
+    assert_int_equal(flags_with("defaults,ro,rw,relatime,nofail,x-systemd.automount -o passfile=pw,sync"),
+                     safe | ST_SYNCHRONOUS);
+    shell("cp pw a,b");
+    assert_int_equal(flags_with("'passfile=a\\,b',suid,dev"), geteuid() ? safe : 0);
+}
+
+static void status_shows_what_the_mount_has_done(void **state)
+{
+    (void)state;
+    static uint8_t data[MIB];
+    mount_volume("--engine cpu");
+    uint64_t generation = status_number("generation");
+    write_file("mnt/file", data, MIB);
+    shell("sync mnt/file");
+    assert_true(status_number("generation") > generation);
+    assert_int_equal(status_number("cpu_sealed_bytes"), MIB);
+    remount();
+    assert_true(file_holds("mnt/file", data, MIB));
+    assert_true(status_number("cpu_opened_bytes") >= MIB);
+    assert_int_equal(status_number("gpu_opened_bytes"), 0);
+    shell("dynafs --status mnt >status && for line in 'cipher: *meaa' 'engine: *cpu' 'GPU: *none: .' "
+          "'generation: *[1-9]' 'root hash: *[0-9a-f]\\{64\\}' space: sealed: opened:; do "
+          "grep \"^$line\" status || exit; done");
+    shell("dynafs --status --json mnt | python3 -c 'import json, os, sys; s = json.load(sys.stdin); "
+          "assert s[\"volume\"] == os.path.realpath(\"vol\") and s[\"gpu\"] is None and s[\"inodes\"] == 2'");
+    expect_line(1, "No space left", "dynafs --status mnt >/dev/full");
+}
+
+/* In this program's own mount table, /dev/fuse becomes what the fuse3 package makes it. */
+static void a_user_who_is_not_root_mounts_and_unmounts(void **state)
+{
+    (void)state;
+    need_root();
+    expect(0, "words",
+           "cp \"$(command -v dynafs)\" . && chown -R 65534:65534 . && mkdir nodes && unshare -m sh -ec '"
+           "mount -t tmpfs none nodes; cp -a /dev/fuse nodes; chmod 666 nodes/fuse;"
+           "mount --bind nodes/fuse /dev/fuse; trap \"umount -lq mnt || true\" EXIT;"
+           "user() { setpriv --reuid 65534 --regid 65534 --clear-groups \"$@\"; };"
+           "user ./" DYNAFS "vol mnt; user sh -c \"echo words >mnt/file\"; user ./dynafs --status mnt;"
+           "user ./dynafs -u mnt; user ./" DYNAFS "vol mnt; user cat mnt/file; ./dynafs -u mnt;"
+           "user ./" DYNAFS "--idle 1s vol mnt; timeout 30 sh -c \"while grep -q $PWD/mnt /proc/mounts; do "
+           "sleep 0.1; done\"'");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        mount_test(a_refusal_is_one_line_and_changes_nothing),
+        mount_test(wrong_usage_is_named),
+        mount_test(a_mounted_volume_is_not_mounted_again),
+        mount_test(a_missing_device_is_named),
+        mount_test(nesting_is_refused_even_through_a_symlink),
+        mount_test(paths_may_hold_anything),
+        mount_test(the_mount_point_may_be_the_current_folder),
+        mount_test(options_reach_the_kernel_and_nosuid_nodev_is_the_default),
+        mount_test(status_shows_what_the_mount_has_done),
+        mount_test(a_user_who_is_not_root_mounts_and_unmounts),
+    };
+    return run_mount_tests(tests);
+}

@@ -1,0 +1,208 @@
+/* The daemon's life: its terminal, signals, idleness and death. */
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "fs/fuse/control.h"
+#include "tests/mount/files.h"
+
+#define NOT_MOUNTED "! grep -F \"$PWD/mnt \" /proc/self/mounts"
+
+static void unmounting_and_mounting_at_once_loses_nothing(void **state)
+{
+    (void)state;
+    mount_volume("");
+    /* Unlike dynafs --unmount, this returns before the daemon has committed. */
+    shell("for i in $(seq 100); do echo $i >>mnt/file && fusermount3 -u mnt && " DYNAFS
+          "vol mnt || exit; done; seq 100 | cmp - mnt/file");
+    unmount_volume();
+}
+
+static void sigterm_commits_and_unmounts(void **state)
+{
+    (void)state;
+    mount_volume("");
+    pid_t pid = (pid_t)status_number("pid");
+    write_file("mnt/file", "words", 5);
+    succeeds(kill(pid, SIGTERM));
+    assert_int_equal(await_process(pid), 0);
+    shell(NOT_MOUNTED);
+    mount_volume("");
+    assert_true(file_holds("mnt/file", "words", 5));
+}
+
+/* Looks from this process, since a child would write the open files back as it closed its copies. */
+static void await_detachment(void)
+{
+    char mountpoint[PATH_MAX], source[PATH_MAX];
+    assert_int_equal(dfs_control_resolve(mountpoint, "mnt"), 0);
+    for (unsigned waited_ms = 0; dfs_control_find(source, mountpoint, NULL) == 0; waited_ms++) {
+        assert_true(waited_ms < 30000);
+        usleep(1000);
+    }
+}
+
+static int terminate_with_an_open_file(pid_t *pid)
+{
+    mount_volume("");
+    *pid = (pid_t)status_number("pid");
+    int fd = open_file("mnt/file", O_RDWR | O_CREAT);
+    write_at(fd, "before", 6, 0);
+    succeeds(kill(*pid, SIGTERM));
+    await_detachment();
+    return fd;
+}
+
+static void after_sigterm_open_files_work_until_they_are_closed(void **state)
+{
+    (void)state;
+    pid_t pid;
+    int fd = terminate_with_an_open_file(&pid);
+    write_at(fd, "after", 5, 6);
+    succeeds(close(fd));
+    assert_int_equal(await_process(pid), 0);
+    mount_volume("");
+    assert_true(file_holds("mnt/file", "beforeafter", 11));
+}
+
+static void a_second_sigterm_does_not_wait_and_spares_the_next_mount(void **state)
+{
+    (void)state;
+    pid_t pid;
+    int fd = terminate_with_an_open_file(&pid);
+    shell(MKFS "other && " DYNAFS "other mnt");
+    succeeds(kill(pid, SIGTERM));
+    assert_int_equal(await_process(pid), 0);
+    close(fd);
+    shell("dynafs --unmount mnt");
+    mount_volume("");
+    assert_true(file_holds("mnt/file", "before", 6));
+}
+
+static void a_busy_mount_stays_and_says_why(void **state)
+{
+    (void)state;
+    mount_volume("");
+    int fd = open_file("mnt/file", O_RDWR | O_CREAT);
+    expect_line(1, "in use", "dynafs --unmount mnt");
+    write_at(fd, "words", 5, 0);
+    succeeds(close(fd));
+    assert_lasting("mnt/file", "words", 5);
+}
+
+static void an_idle_mount_ends_once_nothing_is_open(void **state)
+{
+    (void)state;
+    mount_volume("--idle 1s");
+    pid_t pid = (pid_t)status_number("pid");
+    int fd = open_file("mnt/file", O_RDWR | O_CREAT);
+    write_at(fd, "words", 5, 0);
+    sleep(2);
+    shell("mountpoint mnt");
+    succeeds(close(fd));
+    /* The kernel's cache could serve these reads alone. */
+    for (unsigned i = 0; i < 100; i++, usleep(20000))
+        assert_true(file_holds("mnt/file", "words", 5));
+    assert_int_equal(await_process(pid), 0);
+    shell(NOT_MOUNTED);
+    mount_volume("");
+    assert_true(file_holds("mnt/file", "words", 5));
+}
+
+static void the_daemon_holds_no_pipe_of_its_caller(void **state)
+{
+    (void)state;
+    need_fuse();
+    shell("cat pw | dynafs vol mnt 2>&1 3>&1 9>&1 | timeout 30 cat");
+    unmount_volume();
+    shell("dynafs --passfile /dev/fd/7 vol mnt 7<pw <&- >&- 2>&-");
+    unmount_volume();
+}
+
+static void the_daemon_takes_a_password_from_a_terminal_and_outlives_it(void **state)
+{
+    (void)state;
+    need_fuse();
+    struct terminal terminal;
+    terminal_start(&terminal, "dynafs vol mnt");
+    terminal_answer(&terminal, "assword", "secret-words\n");
+    assert_int_equal(terminal_finish(&terminal), 0);
+    assert_null(strstr(terminal.screen, "secret-words"));
+    pid_t pid = (pid_t)status_number("pid");
+    assert_int_equal(getsid(pid), pid);
+    succeeds(kill(pid, SIGHUP));
+    write_file("mnt/file", "words", 5);
+    unmount_volume();
+}
+
+static void ctrl_c_at_the_prompt_restores_the_terminal(void **state)
+{
+    (void)state;
+    need_fuse();
+    struct terminal terminal;
+    terminal_start(&terminal, "exec dynafs vol mnt");
+    terminal_answer(&terminal, "assword", "half\003");
+    assert_int_equal(terminal_finish(&terminal), 128 + SIGINT);
+    shell(NOT_MOUNTED);
+}
+
+static void ctrl_c_in_the_foreground_commits_and_unmounts(void **state)
+{
+    (void)state;
+    need_fuse();
+    struct terminal terminal;
+    terminal_start(&terminal, "exec " DYNAFS "-f vol mnt");
+    terminal_answer(&terminal, "is mounted on", "");
+    write_file("mnt/file", "words", 5);
+    terminal_answer(&terminal, "root hash", "\003");
+    assert_int_equal(terminal_finish(&terminal), 0);
+    shell(NOT_MOUNTED);
+    mount_volume("");
+    assert_true(file_holds("mnt/file", "words", 5));
+}
+
+static void a_dead_mount_names_the_command_that_clears_it(void **state)
+{
+    (void)state;
+    mount_volume("");
+    kill_daemon();
+    expect_line(1, "dead", "dynafs --status mnt/");
+    expect_line(1, "clear it with: dynafs --unmount /", DYNAFS "vol mnt/");
+    shell("eval \"$(" DYNAFS "vol mnt 2>&1 | sed 's/.*clear it with: //')\"");
+    mount_volume("");
+}
+
+static void no_secret_reaches_the_command_line_a_core_dump_or_a_file(void **state)
+{
+    (void)state;
+    need_fuse();
+    shell("mkdir tmp; ulimit -c unlimited; TMPDIR=$PWD/tmp dynafs vol mnt <pw");
+    pid_t pid = (pid_t)status_number("pid");
+    shell("yes plain-words | head -99999 >mnt/plain-name && sync mnt/plain-name");
+    shell("grep -q mnt /proc/%d/cmdline && ! grep secret-words /proc/%d/cmdline", pid, pid);
+    shell("grep 'core file size  *0  *0 ' /proc/%d/limits", pid);
+    succeeds(kill(pid, SIGQUIT));
+    int status;
+    assert_int_equal(waitpid(pid, &status, 0), pid);
+    assert_true(WIFSIGNALED(status) && !WCOREDUMP(status));
+    expect(1, "", "grep -r -e secret-words -e plain-words -e plain-name vol tmp");
+}
+
+int main(void)
+{
+    signal(SIGQUIT, SIG_DFL); /* Ignored if the tests run in the background. */
+    const struct CMUnitTest tests[] = {
+        mount_test(unmounting_and_mounting_at_once_loses_nothing),
+        mount_test(sigterm_commits_and_unmounts),
+        mount_test(after_sigterm_open_files_work_until_they_are_closed),
+        mount_test(a_second_sigterm_does_not_wait_and_spares_the_next_mount),
+        mount_test(a_busy_mount_stays_and_says_why),
+        mount_test(an_idle_mount_ends_once_nothing_is_open),
+        mount_test(the_daemon_holds_no_pipe_of_its_caller),
+        mount_test(the_daemon_takes_a_password_from_a_terminal_and_outlives_it),
+        mount_test(ctrl_c_at_the_prompt_restores_the_terminal),
+        mount_test(ctrl_c_in_the_foreground_commits_and_unmounts),
+        mount_test(a_dead_mount_names_the_command_that_clears_it),
+        mount_test(no_secret_reaches_the_command_line_a_core_dump_or_a_file),
+    };
+    return run_mount_tests(tests);
+}
