@@ -1,0 +1,131 @@
+"""The meta log's sealed structures, as docs/format.md describes them: heads, roots and pages."""
+
+import hashlib
+import re
+import struct
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from basics import UnsupportedError, VolumeError, derive, gcm_open, open_box, pieces, read_file
+
+BLOCK = 4096
+REFERENCE = 48
+MAP, SEGMENTS, CHANGES, NOTE = 1, 2, 3, 4
+KNOWN_FLAGS = 3
+
+
+def segment_name(sequence, mount):
+    return f"{sequence:016x}-{mount:016x}"
+
+
+class Spot(NamedTuple):
+    sequence: int
+    mount: int
+    block: int
+
+    @classmethod
+    def parse(cls, raw):
+        return cls(*struct.unpack_from("<QQI", raw))
+
+    def pack(self):
+        return struct.pack("<QQI", *self)
+
+
+class Head(NamedTuple):
+    generation: int
+    spot: Spot
+    root_hash: bytes
+
+
+@dataclass(frozen=True)
+class Root:
+    spot: Spot
+    hash: bytes
+    generation: int
+    parent: bytes
+    pages: int
+    own_blocks: int
+    records: dict
+
+    def owns(self, spot):
+        return spot[:2] == self.spot[:2] and 0 < self.spot.block - spot.block <= self.own_blocks
+
+    def changes(self):
+        """Maps page numbers to references."""
+        entries = pieces(self.records.get(CHANGES, b""), 4 + REFERENCE)
+        return {int.from_bytes(entry[:4], "little"): entry[4:] for entry in entries}
+
+
+def parse_root(spot, block, plain):
+    generation, parent, _, _, incompatible, flags, pages, own_blocks = struct.unpack_from("<Q32s6I", plain)
+    if incompatible:
+        raise UnsupportedError(f"commit {generation} has unknown incompatible features {incompatible:#x}")
+    if flags & ~KNOWN_FLAGS:
+        raise VolumeError(f"commit {generation} has unknown flags {flags:#x}")
+    records, at = {}, 64
+    while at + 8 <= len(plain):
+        kind, length = struct.unpack_from("<II", plain, at)
+        if kind == 0:
+            break
+        at += 8 + length
+        if at > len(plain):
+            raise VolumeError(f"a record of commit {generation} overruns its root")
+        records[kind] = plain[at - length : at]
+    return Root(spot, hashlib.sha256(block).digest(), generation, parent, pages, own_blocks, records)
+
+
+def blob_references(body):
+    return pieces(body[4:], REFERENCE)
+
+
+class MetaLog:
+    def __init__(self, folder, keys):
+        self.folder = folder
+        self.keys = keys
+
+    def key(self, label, mount):
+        return derive(self.keys.master, label, self.keys.volume_id + struct.pack("<Q", mount))
+
+    def twins(self, sequence, mount):
+        return [self.folder / "meta" / f"{segment_name(sequence, mount)}.{twin}" for twin in "ab"]
+
+    def sequences(self, mount):
+        """The sequence numbers of one mount's segments, in order."""
+        pattern = re.compile(rf"([0-9a-f]{{16}})-{mount:016x}\.[ab]")
+        matches = [pattern.fullmatch(path.name) for path in (self.folder / "meta").iterdir()]
+        return sorted({int(match[1], 16) for match in matches if match})
+
+    def heads(self):
+        key = derive(self.keys.master, "dynafs head", self.keys.volume_id)
+        for name in ("head", "head.bak"):
+            plain = open_box(key, read_file(self.folder / name, 0, 89))
+            if plain and len(plain) == 60:
+                yield Head(int.from_bytes(plain[:8], "little"), Spot.parse(plain[8:]), plain[28:])
+
+    def roots_from(self, start):
+        """Every root of a spot's mount from that spot on, in the order of the log."""
+        key = self.key("dynafs root", start.mount)
+        found = {}
+        for sequence in self.sequences(start.mount):
+            for twin in self.twins(sequence, start.mount):
+                for number, block in enumerate(pieces(read_file(twin), BLOCK)):
+                    spot = Spot(sequence, start.mount, number)
+                    if spot >= start and len(block) == BLOCK and (plain := open_box(key, block, spot.pack())):
+                        root = parse_root(spot, block, plain)
+                        found[root.hash] = root
+        return sorted(found.values(), key=lambda root: root.spot)
+
+    def page(self, reference):
+        spot = Spot.parse(reference)
+        if spot.sequence == 0:
+            return bytes(BLOCK)
+        key = self.key("dynafs page", spot.mount)
+        for twin in self.twins(spot.sequence, spot.mount):
+            block = read_file(twin, spot.block * BLOCK, BLOCK)
+            if plain := gcm_open(key, reference[20:32], block + reference[32:]):
+                return plain
+        raise VolumeError(f"block {spot.block} of meta segment {spot.sequence} verifies in neither twin")
+
+    def blob(self, body):
+        length = int.from_bytes(body[:4], "little")
+        return b"".join(self.page(reference) for reference in blob_references(body))[:length]
