@@ -45,12 +45,15 @@ class Volume:
     def xattrs(self, inode):
         return dict(self.query("SELECT name, value FROM xattr WHERE ino = ?", inode["ino"]))
 
+    def segment_path(self, extent):
+        sequence, mount = unsigned(extent["segment"]), unsigned(extent["mount"])
+        return self.folder / "data" / f"{sequence // 256 % 256:02x}" / segment_name(sequence, mount)
+
     def sealed_bytes(self, extent):
         """An extent's bytes from its data segment, with the notes laid over them."""
         sequence, mount = unsigned(extent["segment"]), unsigned(extent["mount"])
         start, length = extent["off"], extent["len"]
-        path = self.folder / "data" / f"{sequence // 256 % 256:02x}" / segment_name(sequence, mount)
-        data = bytearray(read_file(path, start, length).ljust(length, b"\0"))
+        data = bytearray(read_file(self.segment_path(extent), start, length).ljust(length, b"\0"))
         for note in self.notes:
             low, high = max(start, note.offset), min(start + length, note.offset + len(note.data))
             if (note.sequence, note.mount) == (sequence, mount) and low < high:

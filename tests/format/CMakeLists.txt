@@ -1,0 +1,24 @@
+# The committed samples, their generator, and the second reader. docs/format.md describes them.
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+set(samples ${CMAKE_CURRENT_SOURCE_DIR}/samples)
+set(reader ${PROJECT_SOURCE_DIR}/tests/reader)
+add_compile_definitions(SAMPLES="${samples}" READER="${reader}" PYTHON="${Python3_EXECUTABLE}")
+
+add_executable(format_generator generator.c listing.c)
+target_link_libraries(format_generator PRIVATE core_support)
+add_custom_target(samples
+    COMMAND ${CMAKE_COMMAND} -E rm -rf ${samples}
+    COMMAND format_generator ${samples} closed crashed)
+
+add_executable(format_core test_core.c listing.c)
+target_link_libraries(format_core PRIVATE core_support)
+add_test(NAME format_core COMMAND format_core)
+
+add_executable(format_mounts test_mounts.c)
+target_link_libraries(format_mounts PRIVATE mount_support)
+add_test(NAME format_mounts COMMAND format_mounts)
+
+add_test(NAME format_reader COMMAND Python3::Interpreter -B ${reader}/test_reader.py -v)
+set_tests_properties(format_reader PROPERTIES ENVIRONMENT "GENERATOR=$<TARGET_FILE:format_generator>")
+
+set_tests_properties(format_core format_mounts format_reader PROPERTIES LABELS format TIMEOUT 600)

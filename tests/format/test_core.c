@@ -1,0 +1,124 @@
+/* The committed samples open with the core, and need no mount for that. */
+#include <ftw.h>
+#include <unistd.h>
+
+#include "fs/header/copies.h"
+#include "tests/format/listing.h"
+
+static struct sim *loading;
+static size_t prefix_len;
+
+/* With a zero byte after it, for the caller to free. */
+static char *read_whole(size_t *len, const char *path)
+{
+    struct stat status;
+    assert_ok(stat(path, &status));
+    FILE *file = fopen(path, "r");
+    char *bytes = calloc(1, status.st_size + 1);
+    if (!file || !bytes)
+        abort();
+    *len = fread(bytes, 1, status.st_size, file);
+    assert_int_equal(*len, status.st_size);
+    assert_ok(fclose(file));
+    return bytes;
+}
+
+static int load_file(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status, (void)place;
+    if (kind == FTW_F) {
+        size_t len;
+        char *bytes = read_whole(&len, path);
+        sim_replace(loading, path + prefix_len, bytes, len);
+        free(bytes);
+    }
+    return 0;
+}
+
+static void load_sample(struct rig *rig, const char *name, struct dfs_engine *engine)
+{
+    *rig = (struct rig){
+        .sim = loading = sim_new(),
+        .options = {.engine = engine, .manual = true, .sizes = {.ballast_piece = 4 * KIB}},
+    };
+    prefix_len = strlen(name) + 1;
+    assert_ok(nftw(name, load_file, 8, FTW_PHYS));
+
+    size_t len;
+    char *text = read_whole(&len, "password");
+    struct dfs_secret password;
+    struct dfs_headers headers;
+    assert_ok(dfs_password_parse(&password, text, len, NULL));
+    assert_ok(dfs_headers_read(&headers, sim_storage(rig->sim), NULL));
+    assert_ok(dfs_headers_unlock(&rig->identity, &headers, &password, NULL));
+    dfs_secret_free(&password);
+    free(text);
+}
+
+static void assert_lists_as(struct rig *rig, const char *path)
+{
+    size_t len;
+    char *expected = read_whole(&len, path), *listing = listing_of(rig);
+    assert_string_equal(listing, expected);
+    free(expected);
+    free(listing);
+}
+
+static void check_sample(const char *name, const char *listing, struct dfs_engine *engine)
+{
+    struct rig rig;
+    load_sample(&rig, name, engine);
+    assert_clean(&rig);
+
+    rig.options.read_only = true;
+    rig_open(&rig);
+    assert_lists_as(&rig, listing);
+
+    rig.options.read_only = false;
+    rig_remount(&rig);
+    rig_settle(&rig, DFS_TIDY_IDLE);
+    rig_remount(&rig);
+    assert_lists_as(&rig, listing);
+    rig_close(&rig);
+    assert_clean(&rig);
+    rig_free(&rig);
+}
+
+static void the_closed_sample_reads_on_the_cpu(void **state)
+{
+    (void)state;
+    check_sample("closed", "closed.txt", rig_cpu());
+}
+
+static void the_closed_sample_reads_on_the_emulated_gpu(void **state)
+{
+    (void)state;
+    check_sample("closed", "closed.txt", rig_gpu());
+}
+
+static void the_crashed_sample_keeps_all_that_was_synced(void **state)
+{
+    (void)state;
+    check_sample("crashed", "crashed.txt", rig_cpu());
+}
+
+/* A header holds one cipher's number, so the samples cannot hold them all. */
+static void ciphers_keep_their_numbers(void **state)
+{
+    (void)state;
+    const char *names[] = {"meaa", "aes-256-gcm",     "meaa-bare",     "orsca",
+                           "plbc", "aes-256-gcm-siv", "aes-gcm-siv-fk"};
+    for (unsigned i = 0; i < sizeof names / sizeof *names; i++)
+        assert_string_equal(dfs_cipher_by_id(i + 1)->name, names[i]);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_closed_sample_reads_on_the_cpu),
+        cmocka_unit_test(the_closed_sample_reads_on_the_emulated_gpu),
+        cmocka_unit_test(the_crashed_sample_keeps_all_that_was_synced),
+        cmocka_unit_test(ciphers_keep_their_numbers),
+    };
+    return chdir(SAMPLES) || cmocka_run_group_tests(tests, NULL, NULL);
+}

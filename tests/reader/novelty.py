@@ -1,0 +1,87 @@
+"""Usage: novelty.py PASSWORD-FILE VOLUME NOVELTY...
+
+Changes a scratch volume as a later dynafs might. The result is authentic, so only the novelty can be the
+reason for a refusal. Each is a name from HEADER_FIELDS or ROOT_FIELDS, or "root-record".
+"""
+
+import hashlib
+import hmac
+import os
+import struct
+import sys
+from pathlib import Path
+
+import commits
+import header
+import xxhash
+from basics import derive, open_box
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from meta import BLOCK, MetaLog
+
+FEATURE = 0x20
+HEADER_FIELDS = {
+    "header-format": (8, 2),
+    "header-compatible": (12, FEATURE),
+    "header-read-only": (16, FEATURE),
+    "header-incompatible": (20, FEATURE),
+}
+ROOT_FIELDS = {"root-compatible": 40, "root-read-only": 44, "root-incompatible": 48}
+TRAILER_MAGIC = b"dynafs\r\n"
+
+
+def checksum(data, seed=0):
+    return struct.pack("<Q", xxhash.xxh3_64_intdigest(data, seed))
+
+
+def seal_box(key, plain, associated=b""):
+    nonce = os.urandom(12)
+    return nonce + AESGCM(key).encrypt(nonce, bytes(plain), associated)
+
+
+def change_header(folder, keys, offset, value):
+    raw = bytearray((folder / "header").read_bytes()[: header.MAC_AT])
+    struct.pack_into("<I", raw, offset, value)
+    raw += hmac.digest(derive(keys.master, "dynafs header", keys.volume_id), raw, "sha256")
+    for name in ("header", "header.bak"):
+        (folder / name).write_bytes(raw + checksum(raw))
+
+
+def replace_block(log, spot, old, new):
+    for twin in log.twins(spot.sequence, spot.mount):
+        raw = twin.read_bytes().replace(old, new)
+        if raw[-16:-8] == TRAILER_MAGIC:
+            raw = raw[:-8] + checksum(raw[:-16], spot.sequence ^ spot.mount)
+        twin.write_bytes(raw)
+
+
+def change_newest_root(folder, keys, novelty):
+    log = MetaLog(folder, keys)
+    root = commits.newest_chain(log)[-1]
+    key, spot = log.key("dynafs root", root.spot.mount), root.spot
+    blocks = (twin.read_bytes()[spot.block * BLOCK :][:BLOCK] for twin in log.twins(spot.sequence, spot.mount))
+    old = next(block for block in blocks if hashlib.sha256(block).digest() == root.hash)
+    plain = bytearray(open_box(key, old, spot.pack()))
+    if novelty == "root-record":
+        plain[64:] = struct.pack("<II4s", 1000, 4, b"news") + plain[64:-12]
+    else:
+        struct.pack_into("<I", plain, ROOT_FIELDS[novelty], FEATURE)
+    new = seal_box(key, plain, spot.pack())
+    replace_block(log, spot, old, new)
+    if max(log.heads()).root_hash == root.hash:
+        head = struct.pack("<Q", root.generation) + spot.pack() + hashlib.sha256(new).digest()
+        for name in ("head", "head.bak"):
+            (folder / name).write_bytes(seal_box(derive(keys.master, "dynafs head", keys.volume_id), head))
+
+
+def main(password_file, volume, *novelties):
+    folder = Path(volume)
+    keys = header.unlock(folder, header.password_secrets(Path(password_file).read_bytes()))
+    for novelty in novelties:
+        if novelty in HEADER_FIELDS:
+            change_header(folder, keys, *HEADER_FIELDS[novelty])
+        else:
+            change_newest_root(folder, keys, novelty)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

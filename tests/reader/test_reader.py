@@ -1,0 +1,146 @@
+"""The reader agrees with dynafs on the committed samples, and on volumes that $GENERATOR writes now."""
+
+import os
+import shutil
+import stat
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+import header
+import listing
+from basics import VolumeError
+from meta import CHANGES
+from suites import SUITES
+from volume import Volume
+
+HERE = Path(__file__).parent
+
+
+class Checks:
+    """Run on each folder of samples."""
+
+    names = ("closed", "crashed")
+
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory()
+        self.addCleanup(scratch.cleanup)
+        self.scratch = Path(scratch.name)
+
+    def open(self, folder):
+        secrets = header.password_secrets((self.samples / "password").read_bytes())
+        volume = Volume(folder, header.unlock(folder, secrets))
+        self.addCleanup(volume.store.close)
+        return volume
+
+    def copy(self, name):
+        return shutil.copytree(self.samples / name, self.scratch / name, copy_function=shutil.copyfile)
+
+    def expected(self, name):
+        return (self.samples / f"{name}.txt").read_text().splitlines()
+
+    def test_everything_reads_as_dynafs_listed_it(self):
+        for name in self.names:
+            with self.subTest(name):
+                volume = self.open(self.samples / name)
+                self.assertEqual(list(listing.of_volume(volume)), self.expected(name))
+
+    def test_the_command_extracts_it(self):
+        for name in self.names:
+            with self.subTest(name):
+                out = self.scratch / name
+                command = [sys.executable, "-B", HERE / "read_volume.py", self.samples / name, out]
+                command += ["--key-file", self.samples / "keyfile"]
+                refused = subprocess.run(command, check=True, stderr=subprocess.PIPE, text=True).stderr
+                self.assertEqual(lasting(listing.of_folder(out), refused), lasting(self.expected(name), refused))
+
+    def test_each_kind_of_key_opens_it_and_no_other_key(self):
+        folder = self.samples / "closed"
+        recovery_key = (self.samples / "recovery-key").read_bytes()
+        for secrets in (
+            header.password_secrets("\ufeffcrème brûlée \r\n".encode()),
+            header.password_secrets(recovery_key.lower().replace(b"-", b" ")),
+            {header.KEY_FILE: (self.samples / "keyfile").read_bytes()},
+        ):
+            self.assertEqual(header.unlock(folder, secrets), self.open(folder).keys)
+        with self.assertRaisesRegex(VolumeError, "opens no slot"):
+            header.unlock(folder, header.password_secrets("crème brûlée".encode()))
+
+    def test_the_closed_sample_has_every_suite_and_kind_of_inode(self):
+        volume = self.open(self.samples / "closed")
+        self.assertEqual({row[0] for row in volume.query("SELECT suite FROM extent")}, set(SUITES))
+        self.assertEqual(len({stat.S_IFMT(inode["mode"]) for _, inode in volume.walk()}), 7)
+        self.assertEqual({row[0] for row in volume.query("SELECT state FROM mount")}, {1})
+
+    def test_the_crashed_sample_needs_its_later_roots_and_notes(self):
+        volume = self.open(self.samples / "crashed")
+        self.assertGreater(sum(CHANGES in root.records for root in volume.chain), 1)
+        self.assertGreater(len(volume.notes), 1)
+        self.assertTrue(volume.query("SELECT ino FROM inode WHERE nlink = 0"))
+        volume.notes = []
+        with self.assertRaisesRegex(VolumeError, "not authentic"):
+            list(listing.of_volume(volume))
+
+    def test_one_of_each_pair_is_enough(self):
+        folder = self.copy("closed")
+        for path in [folder / "header", folder / "head", *folder.glob("meta/*.a")]:
+            path.write_bytes(bytes(path.stat().st_size))
+        self.assertEqual(list(listing.of_volume(self.open(folder))), self.expected("closed"))
+
+    def test_every_suite_refuses_a_changed_byte(self):
+        volume = self.open(self.copy("closed"))
+        for extent in volume.query("SELECT * FROM extent GROUP BY suite"):
+            with self.subTest(extent["suite"]):
+                path = volume.segment_path(extent)
+                raw = bytearray(path.read_bytes())
+                raw[extent["off"]] ^= 1
+                path.write_bytes(raw)
+                (inode,) = volume.query("SELECT * FROM inode WHERE ino = ?", extent["ino"])
+                with self.assertRaisesRegex(VolumeError, "not authentic"):
+                    list(volume.chunks(inode))
+
+    def test_the_store_has_the_tables_of_the_format_page(self):
+        page = (HERE.parents[1] / "docs" / "format.md").read_text()
+        volume = self.open(self.samples / "closed")
+        for kind, name in volume.query("SELECT type, name FROM sqlite_master WHERE sql IS NOT NULL"):
+            columns = ", ".join(f"`{row['name']}`" for row in volume.query(f"PRAGMA table_info({name})"))
+            self.assertIn(f"| `{name}` | {columns} |" if kind == "table" else f"`{name}`", page)
+
+
+def lasting(lines, refused):
+    """Leaves out what no copy keeps, and what the destination refused or added."""
+    fields = ["ino=", "ctime=", "xattr:security.selinux="]
+    fields += ["owner="] * ("the owner of" in refused) + ["xattr:"] * ("the attribute " in refused)
+    devices = (" mode=20000 ", " mode=60000 ") * ("the node of" in refused)
+    return [
+        [word for word in line.split() if not word.startswith(tuple(fields))]
+        for line in lines
+        if not any(mode in line for mode in devices)
+    ]
+
+
+class Committed(Checks, unittest.TestCase):
+    samples = HERE.parent / "format" / "samples"
+
+
+class JustWritten(Checks, unittest.TestCase):
+    names = (*Checks.names, "busy")
+
+    @classmethod
+    def setUpClass(cls):
+        scratch = tempfile.TemporaryDirectory()
+        cls.addClassCleanup(scratch.cleanup)
+        cls.samples = Path(scratch.name) / "samples"
+        subprocess.run([os.environ["GENERATOR"], cls.samples, *cls.names], check=True)
+
+    def test_the_busy_volume_spans_segments_and_map_pages(self):
+        volume = self.open(self.samples / "busy")
+        self.assertGreater(volume.chain[-1].pages, 2 * 85)
+        self.assertGreater(len(list(volume.folder.glob("meta/*.a"))), 2)
+        self.assertGreater(len(volume.query("SELECT seq FROM segment")), 2)
+
+
+if __name__ == "__main__":
+    unittest.main()
