@@ -99,6 +99,11 @@ bool dfs_store_end_operation(struct dfs_store *store, int err)
     return !store->broken;
 }
 
+bool dfs_store_has_erred(const struct dfs_store *store)
+{
+    return store->errors_logged != 0;
+}
+
 size_t dfs_store_dirty_pages(const struct dfs_store *store)
 {
     return store->dirty_pages;

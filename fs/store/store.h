@@ -19,6 +19,9 @@ int dfs_store_commit(struct dfs_store *store);
  * has then gone back to its last commit, and takes no more changes. */
 bool dfs_store_end_operation(struct dfs_store *store, int err);
 
+/* Has any statement failed since it was opened? */
+bool dfs_store_has_erred(const struct dfs_store *store);
+
 /* Roughly how many pages the open transaction has changed. */
 size_t dfs_store_dirty_pages(const struct dfs_store *store);
 

@@ -64,6 +64,13 @@ static int open_store(struct dfs_volume *volume)
     return err ? err : dfs_datalog_new(&fs->log, volume->storage, &options);
 }
 
+static int refuse_store(struct dfs_error *error)
+{
+    return dfs_fail(error, -EUCLEAN,
+                    "segments are missing or damaged: the store cannot be read; if this is a copy, finish "
+                    "copying it, or else run dynafs-fsck --repair");
+}
+
 static int open_layers(struct dfs_volume *volume, enum dfs_pages_start start, struct dfs_error *error)
 {
     struct dfs_fs *fs = &volume->fs;
@@ -75,10 +82,7 @@ static int open_layers(struct dfs_volume *volume, enum dfs_pages_start start, st
     if (err)
         return err;
     if (open_store(volume))
-        return dfs_fail(
-            error, -EUCLEAN,
-            "segments are missing or damaged: the store cannot be read; if this is a copy, finish "
-            "copying it, or else run dynafs-fsck --repair");
+        return refuse_store(error);
     long cores = sysconf(_SC_NPROCESSORS_ONLN);
     return dfs_files_start(fs, volume->options.manual ? 0 : dfs_max(1, cores / 2));
 }
@@ -189,7 +193,7 @@ static int recover(struct dfs_volume *volume, struct dfs_error *error)
     if (!err && !volume->fs.read_only)
         err = begin_writing(volume, &inventory, &status, tail);
     dfs_inventory_free(&inventory);
-    return err;
+    return err == -EIO && dfs_store_has_erred(volume->fs.store) ? refuse_store(error) : err;
 }
 
 static int cause_of(int err, const struct dfs_volume *volume)
