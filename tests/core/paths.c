@@ -2,6 +2,7 @@
 #include <xxhash.h>
 
 #include "fs/node/node.h"
+#include "fs/store/extents.h"
 #include "tests/core/rig.h"
 
 /* As dfs_inode_forget() for an inode that still has a name, which works on a failed volume too. */
@@ -145,6 +146,31 @@ void assert_holds(struct rig *rig, const char *path, size_t len, uint64_t seed)
     uint8_t *bytes = rig_bytes(len, seed);
     assert_contents(rig, rig_stat(rig, path).ino, bytes, len);
     free(bytes);
+}
+
+struct pieces {
+    struct dfs_inode inode;
+    struct dfs_extent previous;
+    size_t count;
+};
+
+static int count_piece(void *context, const struct dfs_extent *extent)
+{
+    struct pieces *pieces = context;
+    pieces->count +=
+        !pieces->count || !dfs_extent_continues(&pieces->previous, extent, pieces->inode.chunk_size);
+    pieces->previous = *extent;
+    return 0;
+}
+
+size_t rig_pieces(struct rig *rig, uint64_t ino)
+{
+    struct pieces pieces = {0};
+    assert_ok(dfs_inode_get(&pieces.inode, rig->fs, ino));
+    assert_ok(dfs_fs_enter(rig->fs, DFS_TO_READ));
+    int err = dfs_extent_each(rig->fs->store, &pieces.inode, 0, INT64_MAX, count_piece, &pieces);
+    assert_ok(dfs_fs_leave(rig->fs, err));
+    return pieces.count;
 }
 
 static enum dfs_listed add_entry(void *context, const char *name, const struct dfs_inode *inode,

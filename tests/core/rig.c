@@ -1,5 +1,6 @@
 #include "tests/core/rig.h"
 
+#include <malloc.h>
 #include <xxhash.h>
 
 #include "crypto/seam.h"
@@ -82,6 +83,8 @@ static void write_header(struct rig *rig)
 
 void rig_format(struct rig *rig, const struct dfs_cipher *cipher, uint32_t chunk_size)
 {
+    /* Thousands of short mounts would otherwise grow and shrink the heap as often. */
+    mallopt(M_TOP_PAD, 16 * DFS_MIB);
     dfs_log_set_sink(keep_line);
     *rig = (struct rig){
         .sim = sim_new(),

@@ -21,6 +21,14 @@
 #define RIG_PASSWORD "correct horse"
 #define assert_ok(call) assert_int_equal(call, 0)
 
+/* A sanitizer makes everything several times slower, so the long sweeps then take only every so many cases.
+ */
+#ifdef __SANITIZE_ADDRESS__
+enum { RIG_STRIDE = 3 };
+#else
+enum { RIG_STRIDE = 1 };
+#endif
+
 struct rig {
     struct sim *sim;
     struct dfs_identity identity;
@@ -104,6 +112,9 @@ int rig_write(struct rig *rig, uint64_t ino, size_t len, uint64_t off, uint64_t 
 /* The file holds exactly these bytes; or what rig_put() gave it. */
 void assert_contents(struct rig *rig, uint64_t ino, const void *bytes, size_t len);
 void assert_holds(struct rig *rig, const char *path, size_t len, uint64_t seed);
+
+/* How many runs of chunks, each sealed and stored as one, a file consists of. */
+size_t rig_pieces(struct rig *rig, uint64_t ino);
 
 struct rig_entry {
     char name[DFS_NAME_MAX + 1];

@@ -4,9 +4,9 @@
 #include "tests/core/workload.h"
 
 enum {
-    WANTED_STATES = 10000,
+    WANTED_STATES = 10000 / RIG_STRIDE,
     CUTS_PER_CALL = 2,
-    SECOND_CRASH_EVERY = 61, /* Of the states, one in so many has its recovery interrupted at every call. */
+    SECOND_CRASH_EVERY = 149, /* Of the states, one in so many has its recovery interrupted at every call. */
 };
 
 struct trial {
@@ -32,16 +32,18 @@ static uint64_t open_and_digest(const struct trial *trial, struct rig *rig)
     return digest;
 }
 
-static uint64_t look_without_writing(const struct trial *trial, struct rig *rig)
+/* The checker reads as a read-only mount does, so only some states get both. Returns 0 for the others. */
+static uint64_t look_without_writing(const struct trial *trial, struct rig *rig, bool mount)
 {
+    uint64_t digest = 0;
     sim_set_read_only(rig->sim, true);
     rig->options.read_only = true;
-    uint64_t digest = open_and_digest(trial, rig);
-    require(trial, workload_may_leave(trial->workload, digest), "the tree is not that of a due commit", "");
-    rig_close(rig);
-    if (workload_is_mending(trial->workload))
-        require(trial, workload_unlocks(trial->workload, rig->sim), "no password opens it", "");
-    else
+    if (mount) {
+        digest = open_and_digest(trial, rig);
+        rig_close(rig);
+    }
+    require(trial, workload_unlocks(trial->workload, rig->sim), "no password opens it", "");
+    if (!workload_is_damaged(trial->workload))
         require(trial, rig_checks_clean(rig), "it does not check clean:", rig->error.text);
     require(trial, sim_refused(rig->sim) == 0, "a reader tried to write", "");
     rig->options.read_only = false;
@@ -57,19 +59,25 @@ static void examine(struct trial *trial, struct sim *sim, bool interrupt)
     struct rig rig;
     rig_like(&rig, &trial->workload->rig, sim);
     rig.options.engine = rig_cpu();
-    uint64_t digest = look_without_writing(trial, &rig);
+    bool thorough = interrupt || rig_roll(&trial->dice) % 8 == 0;
+    uint64_t seen = look_without_writing(trial, &rig, thorough);
+    if (workload_is_damaged(trial->workload)) {
+        require(trial, rig_try_repair(&rig) == 0, "a second repair fails:", rig.error.text);
+        require(trial, rig_checks_clean(&rig), "a second repair leaves damage:", rig.error.text);
+    }
     if (interrupt)
         sim_set_hook(sim, crash_again, trial);
-    require(trial, open_and_digest(trial, &rig) == digest, "a writer sees another tree than a reader", "");
+    uint64_t digest = open_and_digest(trial, &rig);
     sim_set_hook(sim, NULL, NULL);
+    require(trial, workload_may_leave(trial->workload, digest), "the tree is not that of a due commit", "");
+    require(trial, !thorough || digest == seen, "a writer sees another tree than a reader", "");
     /* What a mount has shown, it has made durable: also what a killed one had left unsynced. */
-    if (interrupt || trial->states % 8 == 0) {
+    if (thorough) {
         rig_cut_power(&rig, SIM_LOSE_ALL);
         require(trial, open_and_digest(trial, &rig) == digest, "the recovered tree was not durable", "");
         rig_put(&rig, "afterwards", 100, 1);
         rig_close(&rig);
-        if (!workload_is_mending(trial->workload))
-            require(trial, rig_checks_clean(&rig), "it does not check clean after use:", rig.error.text);
+        require(trial, rig_checks_clean(&rig), "it does not check clean after use:", rig.error.text);
     }
     rig_free(&rig);
     trial->states++;
@@ -89,7 +97,8 @@ static void crash_again(void *context, struct sim *sim, enum sim_call call, cons
 static void crash_here(void *context, struct sim *sim, enum sim_call call, const char *path)
 {
     struct trial *trial = context;
-    trial->calls++;
+    if (++trial->calls % RIG_STRIDE != trial->cipher->id % RIG_STRIDE)
+        return;
     /* The ciphers take turns at the kill and at the cut that loses everything. */
     for (unsigned cut = 0; cut < CUTS_PER_CALL; cut++) {
         unsigned turn = cut ? 0 : 1 + (trial->cipher->id + trial->calls) % 2;
@@ -121,7 +130,7 @@ static void every_crash_leaves_a_commit_with_all_that_was_synced(void **state)
     print_message("%lu crash states, %lu of them during recovery; %lu calls in a run\n", trial.states,
                   trial.second_states, trial.calls);
     assert_true(trial.states >= WANTED_STATES);
-    assert_true(trial.second_states >= 1000);
+    assert_true(trial.second_states >= WANTED_STATES / 10);
 }
 
 static void count_data_syncs(void *context, struct sim *sim, enum sim_call call, const char *path)

@@ -18,6 +18,7 @@ struct sample {
     uint8_t contents[FILES][FILE_LEN];
     struct dfs_extent chunks[FILES][FILE_CHUNKS];
     char what[2 * SIM_PATH_LEN];
+    bool hidden; /* The harm may be in bytes of a segment that a mount has no reason to read. */
 };
 
 static void require(const struct sample *sample, bool holds, const char *what, const char *detail)
@@ -176,10 +177,9 @@ static void examine(struct sample *sample, struct rig *rig, bool remove)
     uint64_t tree = rig_digest(rig);
     rig_close(rig);
 
-    /* A mount mends what it meets. Rot in bytes that it had no reason to read is for the checker to find. */
+    /* A mount mends what it meets. The rest is for the checker to find. */
     if (!rig_checks_clean(rig)) {
-        require(sample, !strstr(sample->what, "head") && !strstr(sample->what, "delete"),
-                "a mount leaves it damaged:", rig->error.text);
+        require(sample, sample->hidden, "a mount leaves it damaged:", rig->error.text);
         require(sample, rig_try_repair(rig) == 0, "it cannot be repaired:", rig->error.text);
         require(sample, rig_checks_clean(rig), "it is not healed:", rig->error.text);
     }
@@ -194,12 +194,18 @@ static bool are_copies(const char *a, const char *b)
     return len == strcspn(b, ".") && strncmp(a, b, len) == 0;
 }
 
+static bool is_segment(const char *path)
+{
+    return strncmp(path, "meta/", 5) == 0 || strncmp(path, "data/", 5) == 0;
+}
+
 static bool do_harm(struct sample *sample, struct sim *sim, enum harm harm, const struct sim_file *file,
                     const struct sim_file *other, uint64_t dice)
 {
     size_t off = file->len ? dice % file->len : 0;
     snprintf(sample->what, sizeof sample->what, "%s %.60s at %zu (%.60s)", harm_names[harm], file->path, off,
              harm == SWAP ? other->path : "");
+    sample->hidden = harm != DELETE && (is_segment(file->path) || (harm == SWAP && is_segment(other->path)));
     if (harm == FLIP && file->len)
         sim_flip(sim, file->path, off, dice >> 61);
     else if (harm == ZERO)

@@ -48,10 +48,10 @@ static void examine(struct trial *trial, bool synced, uint64_t seed)
     if (seed % 2)
         require(trial, rig_try_open(rig) == 0, "it does not mount again:", rig->error.text);
     rig_cut_power(rig, seed % 4 < 2 ? SIM_LOSE_ALL : seed);
-    if (workload_is_mending(workload))
-        require(trial, workload_unlocks(workload, rig->sim), "no password opens it", "");
-    else
-        require(trial, rig_checks_clean(rig), "it does not check clean:", rig->error.text);
+    require(trial, workload_unlocks(workload, rig->sim), "no password opens it", "");
+    if (workload_is_damaged(workload))
+        require(trial, rig_try_repair(rig) == 0, "a second repair fails:", rig->error.text);
+    require(trial, rig_checks_clean(rig), "it does not check clean:", rig->error.text);
     require(trial, rig_try_open(rig) == 0, "it does not mount after a power cut:", rig->error.text);
     uint64_t digest;
     require(trial, rig_try_digest(&digest, rig) == 0, "the tree cannot be read", "");
@@ -59,32 +59,43 @@ static void examine(struct trial *trial, bool synced, uint64_t seed)
             "the tree is not that of a due commit", "");
 }
 
-/* Returns whether the fault struck. The workload stops a few steps after that, if it has not failed. */
-static bool run_with(struct sim_fault fault, const struct dfs_cipher *cipher)
+/* Returns whether the fault struck before the volume was closed again. The workload stops a few steps after
+ * that, if it has not failed. */
+static bool run_with(struct sim_fault fault, const struct workload *start)
 {
     struct trial trial = {.fault = fault};
     struct workload *workload = &trial.workload;
-    workload_new(workload, cipher);
+    workload_copy(workload, start);
     struct sim *sim = workload->rig.sim;
     sim_set_fault(sim, fault);
-    int err = 0;
-    for (unsigned since = 0; !err && !workload_done(workload) && since < 4; since += sim_fault_hits(sim) != 0)
+    int err;
+    unsigned since = 0;
+    do {
         err = workload_step(workload);
-    bool struck = sim_fault_hits(sim);
-    require(&trial, struck || !err, "it fails by itself", "");
+        since += sim_fault_hits(sim) != 0;
+    } while (!err && !workload_done(workload) && (since ? since < 4 : workload->rig.volume != NULL));
+    require(&trial, since || !err, "it fails by itself", "");
     sim_set_fault(sim, (struct sim_fault){0});
-    examine(&trial, workload->rig.volume && carry_on(&trial), fault.after + 2);
+    if (since)
+        examine(&trial, workload->rig.volume && carry_on(&trial), fault.after + 2);
     workload_free(workload);
-    return struck;
+    return since;
 }
 
+/* Each run begins at the last point where the volume was closed. */
 static void fail_every_call(struct sim_fault fault, unsigned stride)
 {
     unsigned runs = 0;
-    for (size_t cipher = 0; run_with(fault, dfs_cipher_at(cipher)); runs++) {
-        fault.after += stride;
-        cipher = dfs_cipher_at(cipher + 1) ? cipher + 1 : 0;
+    struct workload start;
+    workload_new(&start, dfs_cipher_by_id(DFS_CIPHER_GCM));
+    while (!workload_done(&start)) {
+        for (fault.after = 0; run_with(fault, &start); fault.after += stride * RIG_STRIDE)
+            runs++;
+        do
+            assert_ok(workload_step(&start));
+        while (start.rig.volume);
     }
+    workload_free(&start);
     print_message("%u calls failed\n", runs);
     assert_true(runs > 50);
 }

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "fs/volume/state.h"
 #include "tests/core/rig.h"
 
 #define ensure(holds)                                                                                        \
@@ -21,6 +22,7 @@ struct shared {
     atomic_uint versions[STRIPES]; /* Of the last write to each stripe that has been answered. */
     atomic_uint next_half, next_id;
     atomic_bool stopping;
+    atomic_uint rounds, joins; /* Of tidy_as_if_idle(). */
 };
 
 typedef void *worker_fn(void *shared);
@@ -55,6 +57,37 @@ static void *overwrite_stripes(void *context)
     uint64_t dice = 1;
     for (uint32_t version = 1; version <= 1000; version++)
         write_stripe(context, rig_roll(&dice) % STRIPES, version);
+    return NULL;
+}
+
+/* Keeps in step with the tidying, and goes on until that has joined stripes a few times. */
+static void *scatter_stripes(void *context)
+{
+    struct shared *shared = context;
+    uint64_t dice = 1;
+    for (uint32_t version = 1; shared->joins < 5; version++) {
+        ensure(version < 20000);
+        unsigned round = shared->rounds;
+        write_stripe(shared, rig_roll(&dice) % STRIPES, version);
+        while (version % 16 == 0 && shared->rounds == round)
+            usleep(100);
+    }
+    return NULL;
+}
+
+static void *tidy_as_if_idle(void *context)
+{
+    struct shared *shared = context;
+    for (size_t before = STRIPES; !shared->stopping; shared->rounds++) {
+        int more = dfs_volume_tidy(shared->rig->volume, DFS_TIDY_IDLE);
+        ensure(more >= 0);
+        /* No write of a stripe makes them fewer. */
+        size_t pieces = rig_pieces(shared->rig, shared->striped);
+        shared->joins += pieces < before;
+        before = pieces;
+        if (!more)
+            usleep(100);
+    }
     return NULL;
 }
 
@@ -153,14 +186,37 @@ static void *sync_and_crash(void *context)
     return NULL;
 }
 
-static void open_striped(struct shared *shared, struct rig *rig)
+static void open_striped(struct shared *shared, struct rig *rig, uint64_t segment_size)
 {
     rig_format(rig, dfs_cipher_at(0), CHUNK);
+    rig->options.sizes.data_segment = segment_size;
     rig->options.manual = false;
     rig_open(rig);
     *shared = (struct shared){.rig = rig, .striped = rig_make(rig, "striped", S_IFREG)};
     for (unsigned stripe = 0; stripe < STRIPES; stripe++)
         write_stripe(shared, stripe, 0);
+}
+
+/* Those from `finite` on run until the others have ended. */
+static void run_workers(struct shared *shared, worker_fn *const *workers, size_t count, size_t finite)
+{
+    pthread_t threads[16];
+    assert_in_range(count, finite, DFS_COUNT(threads));
+    for (size_t i = 0; i < count; i++)
+        assert_ok(pthread_create(&threads[i], NULL, workers[i], shared));
+    for (size_t i = 0; i < count; i++) {
+        shared->stopping = i >= finite;
+        pthread_join(threads[i], NULL);
+    }
+}
+
+static void assert_lasts(struct rig *rig)
+{
+    uint64_t tree = rig_digest(rig);
+    rig_remount(rig);
+    assert_int_equal(rig_digest(rig), tree);
+    rig_close(rig);
+    assert_clean(rig);
 }
 
 static void concurrent_users_see_whole_and_fresh_writes_and_leave_a_sound_volume(void **state)
@@ -172,27 +228,33 @@ static void concurrent_users_see_whole_and_fresh_writes_and_leave_a_sound_volume
                                   stream_stripes,     stream_stripes};
     struct rig rig;
     struct shared shared;
-    open_striped(&shared, &rig);
+    open_striped(&shared, &rig, 256 * KIB);
     shared.halved = rig_put(&rig, "halved", CHUNK, 1);
     shared.cut = rig_make(&rig, "cut", S_IFREG);
     rig_make(&rig, "dir", S_IFDIR);
 
-    pthread_t threads[DFS_COUNT(workers)];
-    for (size_t i = 0; i < DFS_COUNT(workers); i++)
-        assert_ok(pthread_create(&threads[i], NULL, workers[i], &shared));
-    for (size_t i = 0; i < DFS_COUNT(workers); i++) {
-        shared.stopping = workers[i] == stream_stripes;
-        pthread_join(threads[i], NULL);
-    }
+    run_workers(&shared, workers, DFS_COUNT(workers), DFS_COUNT(workers) - 2);
     /* Far more than this was written, so the cleaner has run. */
     assert_in_range(rig_stored(rig.sim, "data/"), 1, 4 * STRIPES * STRIPE);
     assert_int_equal(rig_stat(&rig, "halved").nlink, 1);
     assert_int_equal(rig_status(&rig).inodes, 6);
-    uint64_t tree = rig_digest(&rig);
-    rig_remount(&rig);
-    assert_int_equal(rig_digest(&rig), tree);
-    rig_close(&rig);
-    assert_clean(&rig);
+    assert_lasts(&rig);
+    rig_free(&rig);
+}
+
+static void joining_a_file_that_is_in_use_undoes_no_write(void **state)
+{
+    (void)state;
+    worker_fn *const workers[] = {scatter_stripes, sync_and_crash, tidy_as_if_idle, stream_stripes};
+    struct rig rig;
+    struct shared shared;
+    open_striped(&shared, &rig, DFS_MIB);
+    /* The janitor would wait for a pause. The prefetcher's threads stay. */
+    dfs_janitor_stop(rig.volume);
+    run_workers(&shared, workers, DFS_COUNT(workers), 2);
+    for (unsigned stripe = 0; stripe < STRIPES; stripe++)
+        read_stripe(&shared, stripe);
+    assert_lasts(&rig);
     rig_free(&rig);
 }
 
@@ -210,7 +272,7 @@ static void a_prefetch_never_outlives_an_overwrite_or_a_truncation(void **state)
     for (unsigned truncate = 0; truncate < 2; truncate++) {
         struct rig rig;
         struct shared shared;
-        open_striped(&shared, &rig);
+        open_striped(&shared, &rig, 256 * KIB);
         uint64_t before = bytes_opened();
         for (unsigned stripe = 0; stripe < READ; stripe++)
             read_stripe(&shared, stripe);
@@ -252,6 +314,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(concurrent_users_see_whole_and_fresh_writes_and_leave_a_sound_volume),
+        cmocka_unit_test(joining_a_file_that_is_in_use_undoes_no_write),
         cmocka_unit_test(a_prefetch_never_outlives_an_overwrite_or_a_truncation),
         rig_test(changes_commit_by_themselves),
     };

@@ -45,10 +45,13 @@ struct step {
         .action = __VA_ARGS__                                                                                \
     }
 
+#define SCATTERED "scattered"
+#define PIECE(chunk) STEP(WRITE, SCATTERED, 4096, (chunk)*4096)
+
 // clang-format off
 static const struct step steps[] = {
-    STEP(OPEN), STEP(MAKE, "kept", S_IFDIR | 0755), STEP(MAKE, WORKLOAD_KEPT, FILE_MODE),
-    STEP(WRITE, WORKLOAD_KEPT, WORKLOAD_KEPT_LEN), STEP(MAKE, "d", S_IFDIR | 0700),
+    STEP(OPEN), STEP(MAKE, "kept", S_IFDIR | 0755), STEP(MAKE, "kept/file", FILE_MODE),
+    STEP(WRITE, "kept/file", 5000), STEP(MAKE, "d", S_IFDIR | 0700),
     STEP(MAKE, "d/log", FILE_MODE), STEP(SYNC),
 
     /* Small fsyncs, whose commits carry their data as notes; one has none of its own. */
@@ -67,13 +70,19 @@ static const struct step steps[] = {
     STEP(UNLINK, "b"), STEP(UNLINK, "d/b"), STEP(SYNC),
     STEP(TIDY, NULL, DFS_TIDY_IDLE), STEP(TIDY, NULL, DFS_TIDY_IDLE), STEP(TIDY, NULL, DFS_TIDY_IDLE),
 
+    /* Pieces enough for the tidying after the kill to join them. */
+    STEP(CLOSE), STEP(OPEN),
+    STEP(MAKE, SCATTERED, FILE_MODE), STEP(WRITE, SCATTERED, 15 * 4096 + 100),
+    PIECE(1), PIECE(3), PIECE(5), PIECE(7), PIECE(9), PIECE(11), PIECE(13), PIECE(15),
+
     /* A kill with notes in force, an orphan and changes that were never committed. */
     STEP(MAKE, "draft", FILE_MODE), STEP(WRITE, "draft", 3000), STEP(SYNC),
     STEP(WRITE, "draft", 3000, 2000), STEP(HOLD, "d/log"), STEP(RENAME, "draft", 0, 0, "d/log"), STEP(SYNC),
     STEP(WRITE, "d/log", 100, 5000), STEP(SYNC), STEP(WRITE, "d/a", 40000), STEP(KILL),
 
     STEP(OPEN), STEP(WRITE, "d/a", 9000, 100), STEP(SYNC), STEP(WRITE, "d/a", 4096, 8192), STEP(SYNC),
-    STEP(TIDY, NULL, DFS_TIDY_IDLE), STEP(SET_XATTR, "d", 20, 0, "user.small"), STEP(TRUNCATE, "d/a", 13000),
+    STEP(TIDY, NULL, DFS_TIDY_IDLE), STEP(TIDY, NULL, DFS_TIDY_IDLE), STEP(UNLINK, SCATTERED),
+    STEP(SET_XATTR, "d", 20, 0, "user.small"), STEP(TRUNCATE, "d/a", 13000),
     STEP(TIDY, NULL, DFS_TIDY_URGENT), STEP(WRITE, "d/log", 6000, 3000), STEP(CLOSE),
 
     STEP(REKEY), STEP(LOSE_COPIES), STEP(REPAIR),
@@ -147,8 +156,7 @@ static int change_file(struct rig *rig, const struct step *step, uint64_t seed)
         return dfs_file_allocate(rig->fs, inode.ino, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, step->off,
                                  step->len);
     if (step->action == WRITE)
-        return rig_write(rig, inode.ino, step->len, step->off,
-                         strcmp(step->path, WORKLOAD_KEPT) == 0 ? WORKLOAD_KEPT_SEED : seed);
+        return rig_write(rig, inode.ino, step->len, step->off, seed);
     uint8_t *value = rig_bytes(step->len, seed);
     err = dfs_xattr_set(rig->fs, inode.ino, step->other, value, step->len, 0);
     free(value);
@@ -220,6 +228,8 @@ static void learn_trees(void)
     rig_close(rig);
     while (!workload_done(&workload)) {
         enum action action = steps[workload.next].action;
+        if (action == UNLINK && strcmp(steps[workload.next].path, SCATTERED) == 0)
+            assert_int_equal(rig_pieces(rig, rig_stat(rig, SCATTERED).ino), 1);
         if (workload_step(&workload))
             fail_msg("step %zu (%s) fails: %s", workload.next, action_names[action], rig->error.text);
         trees[workload.next] = rig->volume ? rig_digest(rig) : workload.durable;
@@ -236,6 +246,13 @@ void workload_new(struct workload *workload, const struct dfs_cipher *cipher)
     if (!trees[0])
         learn_trees();
     begin(workload, cipher);
+}
+
+void workload_copy(struct workload *copy, const struct workload *workload)
+{
+    assert_null(workload->rig.volume);
+    *copy = *workload;
+    copy->rig.sim = sim_clone(workload->rig.sim);
 }
 
 void workload_free(struct workload *workload)
@@ -283,11 +300,14 @@ bool workload_may_leave(const struct workload *workload, uint64_t digest)
 bool workload_unlocks(const struct workload *workload, struct sim *sim)
 {
     struct dfs_headers headers;
+    /* Argon2 is slow, and nothing else writes a header. */
+    if (!is_at(workload, REKEY, REPAIR) && !workload_done(workload))
+        return true;
     return unlock(&headers, sim, workload->key) == 0 ||
            (is_at(workload, REKEY, REKEY) && unlock(&headers, sim, workload->key + 1) == 0);
 }
 
-bool workload_is_mending(const struct workload *workload)
+bool workload_is_damaged(const struct workload *workload)
 {
-    return is_at(workload, REKEY, REPAIR);
+    return is_at(workload, REPAIR, REPAIR);
 }

@@ -14,6 +14,8 @@ struct workload {
 
 /* Every other mount seals on the emulated GPU. Leaves the volume closed. */
 void workload_new(struct workload *workload, const struct dfs_cipher *cipher);
+/* Of a workload whose volume is closed. */
+void workload_copy(struct workload *copy, const struct workload *workload);
 /* Frees `rig` as it is. */
 void workload_free(struct workload *workload);
 
@@ -31,9 +33,5 @@ bool workload_may_leave(const struct workload *workload, uint64_t digest);
 /* Does the password open this copy; or, while it is being changed, the old or the new one? */
 bool workload_unlocks(const struct workload *workload, struct sim *sim);
 
-/* Whether the present step changes the password, or is a repair. Either may leave twins that differ. */
-bool workload_is_mending(const struct workload *workload);
-
-/* A file that is committed early and never changed again. */
-#define WORKLOAD_KEPT "kept/file"
-enum { WORKLOAD_KEPT_LEN = 5000, WORKLOAD_KEPT_SEED = 77 };
+/* Whether the present step is a repair, so that its damage may remain after an interruption. */
+bool workload_is_damaged(const struct workload *workload);
