@@ -226,6 +226,8 @@ static void crash(struct rig *rig, const char *name, uint64_t seed)
     rig_sync(rig);
     assert_ok(rig_rename(rig, "draft", "final", 0));
     rig_sync(rig);
+    assert_ok(rig_write(rig, ino, 300, 300, 19));
+    rig_sync(rig);
     save_listing(rig, name);
     rig_put(rig, "never-synced", 100, 15);
     rig_cut_power(rig, seed);

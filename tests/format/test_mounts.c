@@ -89,7 +89,7 @@ static void a_newer_format_is_refused_by_name(void **state)
 static void an_incompatible_feature_in_the_header_is_refused_by_name(void **state)
 {
     (void)state;
-    assert_refused("closed", "header-incompatible", "0x20");
+    assert_refused("closed", "header-incompatible", "incompatible feature 5");
 }
 
 /* The newest root is the head's checkpoint in one sample, and a later commit in the other. To fall back on
@@ -98,7 +98,7 @@ static void an_incompatible_feature_in_a_root_is_refused_by_name(void **state)
 {
     (void)state;
     for (unsigned i = 0; i < SAMPLE_COUNT; i++)
-        assert_refused(samples[i], "root-incompatible", "0x20");
+        assert_refused(samples[i], "root-incompatible", "incompatible feature 5");
 }
 
 static void a_read_only_feature_forbids_only_changes(void **state)
@@ -110,9 +110,18 @@ static void a_read_only_feature_forbids_only_changes(void **state)
         mount_volume("-o ro");
         assert_mount_lists_as_expected();
         unmount_volume();
-        expect_line(1, "0x20", DYNAFS "vol mnt");
+        expect_line(1, "read-only feature 5", DYNAFS "vol mnt");
         shell(FSCK "--repair vol; diff -r before vol");
     }
+}
+
+static void a_read_only_feature_in_the_header_forbids_changing_keys(void **state)
+{
+    (void)state;
+    add_to_sample("closed", "header-read-only");
+    expect(1, "read-only feature 5", "dynafs-key remove --passfile pw vol");
+    expect(1, "read-only feature 5", "dynafs-key recovery --passfile pw vol >key");
+    shell("diff -r before vol && test ! -s key");
 }
 
 static void compatible_features_and_unknown_records_are_passed_over(void **state)
@@ -137,6 +146,7 @@ int main(void)
         mount_test(an_incompatible_feature_in_the_header_is_refused_by_name),
         mount_test(an_incompatible_feature_in_a_root_is_refused_by_name),
         mount_test(a_read_only_feature_forbids_only_changes),
+        mount_test(a_read_only_feature_in_the_header_forbids_changing_keys),
         mount_test(compatible_features_and_unknown_records_are_passed_over),
     };
     return run_mount_tests(tests);

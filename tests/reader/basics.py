@@ -14,6 +14,10 @@ class UnsupportedError(VolumeError):
     """The volume needs something that format 1 does not define."""
 
 
+def name_feature(bits):
+    return f"unknown incompatible feature {(bits & -bits).bit_length() - 1}"
+
+
 def derive(key, label, context, length=32):
     return HKDFExpand(SHA256(), length, label.encode() + b"\0" + context).derive(key)
 

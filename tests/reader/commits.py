@@ -18,7 +18,7 @@ class Note(NamedTuple):
 
 
 def map_leaves(log, reference, wanted, level=LEVELS, number=0):
-    """Yields (page number, reference) for the pages below a node, following only the spots that are `wanted`."""
+    """Yields (page number, reference) for the pages below a node, following only `wanted` spots."""
     spot = Spot.parse(reference)
     if spot.sequence == 0 or not wanted(spot):
         return
@@ -57,7 +57,9 @@ def newest_chain(log):
     for root in roots:
         children.setdefault(root.parent, []).append(root)
     while whole := [
-        child for child in children.get(chain[-1].hash, []) if child.hash in children or own_pages_verify(log, child)
+        child
+        for child in children.get(chain[-1].hash, [])
+        if child.hash in children or own_pages_verify(log, child)
     ]:
         chain.append(whole[-1])
     if any(root.generation > chain[-1].generation + 1 for root in roots):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import xxhash
 from argon2.low_level import Type, hash_secret_raw
-from basics import UnsupportedError, VolumeError, derive, gcm_open, pieces, read_file
+from basics import UnsupportedError, VolumeError, derive, gcm_open, name_feature, pieces, read_file
 
 PASSWORD, KEY_FILE, RECOVERY_KEY = 1, 2, 3
 MAGIC = b"dynafs\0H"
@@ -65,7 +65,11 @@ def within_bounds(slots):
 
 def parse(raw):
     """Returns a copy, or None if it is damaged. Raises for a newer format."""
-    if len(raw) < 20 or raw[:8] != MAGIC or xxhash.xxh3_64_intdigest(raw[:-8]).to_bytes(8, "little") != raw[-8:]:
+    if (
+        len(raw) < 20
+        or raw[:8] != MAGIC
+        or xxhash.xxh3_64_intdigest(raw[:-8]).to_bytes(8, "little") != raw[-8:]
+    ):
         return None
     (version,) = struct.unpack_from("<I", raw, 8)
     if version > 1:
@@ -77,7 +81,7 @@ def parse(raw):
     kinds = {slot_fields(slot)[0] for slot in slots} - {PASSWORD, KEY_FILE, RECOVERY_KEY}
     unsupported = None
     if incompatible:
-        unsupported = f"the header has unknown incompatible features {incompatible:#x}"
+        unsupported = f"the header has {name_feature(incompatible)}"
     elif cipher not in CIPHERS:
         unsupported = f"the header has unknown cipher {cipher}"
     elif kinds:

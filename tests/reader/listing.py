@@ -9,6 +9,7 @@ from xxhash import xxh3_64_hexdigest as digest
 
 HASHED_LENGTH = 4 << 20
 UNESCAPED = bytes(range(0x21, 0x7F)).replace(b"%", b"")
+NUMBERS = ("ino", "mode", "nlink", "uid", "gid", "rdev", "size")
 TIMES = ("atime", "mtime", "ctime")
 
 
@@ -39,22 +40,31 @@ def of_volume(volume):
         yield line(path, inode, body, volume.xattrs(inode))
 
 
-def of_folder(top, path=b"."):
-    real = os.path.join(os.fsencode(top), path)
-    status = os.lstat(real)
-    inode = {name: getattr(status, f"st_{name}") for name in ("ino", "mode", "nlink", "uid", "gid", "rdev", "size")}
-    for name in TIMES:
-        inode[name], inode[name + "_ns"] = divmod(getattr(status, f"st_{name}_ns"), 10**9)
-    body = os.readlink(real) if stat.S_ISLNK(status.st_mode) else None
-    if stat.S_ISREG(status.st_mode):
-        with open(real, "rb") as file:
-            file.seek(max(0, status.st_size - HASHED_LENGTH))
-            body = file.read()
-    names = map(os.fsencode, os.listxattr(real, follow_symlinks=False))
-    yield line(path, inode, body, {name: os.getxattr(real, name, follow_symlinks=False) for name in names})
+def walk(top, path=b"."):
+    status = os.lstat(os.path.join(top, path))
+    yield path, status
     if stat.S_ISDIR(status.st_mode):
-        for name in sorted(os.listdir(real)):
-            yield from of_folder(top, path + b"/" + name)
+        for name in sorted(os.listdir(os.path.join(top, path))):
+            yield from walk(top, path + b"/" + name)
+
+
+def of_folder(folder):
+    top = os.fsencode(folder)
+    # Reading through one hard link would change the access time of the next, so all are looked at first.
+    for path, status in list(walk(top)):
+        real = os.path.join(top, path)
+        inode = {name: getattr(status, f"st_{name}") for name in NUMBERS}
+        for name in TIMES:
+            inode[name], inode[name + "_ns"] = divmod(getattr(status, f"st_{name}_ns"), 10**9)
+        body = os.readlink(real) if stat.S_ISLNK(status.st_mode) else None
+        if stat.S_ISREG(status.st_mode):
+            with open(real, "rb") as file:
+                file.seek(max(0, status.st_size - HASHED_LENGTH))
+                body = file.read()
+        names = map(os.fsencode, os.listxattr(real, follow_symlinks=False))
+        yield line(
+            path, inode, body, {name: os.getxattr(real, name, follow_symlinks=False) for name in names}
+        )
 
 
 if __name__ == "__main__":

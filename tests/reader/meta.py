@@ -6,7 +6,7 @@ import struct
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from basics import UnsupportedError, VolumeError, derive, gcm_open, open_box, pieces, read_file
+from basics import UnsupportedError, VolumeError, derive, gcm_open, name_feature, open_box, pieces, read_file
 
 BLOCK = 4096
 REFERENCE = 48
@@ -59,7 +59,7 @@ class Root:
 def parse_root(spot, block, plain):
     generation, parent, _, _, incompatible, flags, pages, own_blocks = struct.unpack_from("<Q32s6I", plain)
     if incompatible:
-        raise UnsupportedError(f"commit {generation} has unknown incompatible features {incompatible:#x}")
+        raise UnsupportedError(f"commit {generation} has {name_feature(incompatible)}")
     if flags & ~KNOWN_FLAGS:
         raise VolumeError(f"commit {generation} has unknown flags {flags:#x}")
     records, at = {}, 64

@@ -58,7 +58,9 @@ def change_newest_root(folder, keys, novelty):
     log = MetaLog(folder, keys)
     root = commits.newest_chain(log)[-1]
     key, spot = log.key("dynafs root", root.spot.mount), root.spot
-    blocks = (twin.read_bytes()[spot.block * BLOCK :][:BLOCK] for twin in log.twins(spot.sequence, spot.mount))
+    blocks = (
+        twin.read_bytes()[spot.block * BLOCK :][:BLOCK] for twin in log.twins(spot.sequence, spot.mount)
+    )
     old = next(block for block in blocks if hashlib.sha256(block).digest() == root.hash)
     plain = bytearray(open_box(key, old, spot.pack()))
     if novelty == "root-record":

@@ -75,7 +75,10 @@ class FileCipher:
         if suite.second_layer:
             nonce, first = self.file_nonce, chunk.number * self.chunk_size // 8
         else:
-            nonce, first = self.file_nonce + chunk.nonce + struct.pack("<QIB", chunk.number, len(message), chunk.suite), 0
+            nonce, first = (
+                self.file_nonce + chunk.nonce + struct.pack("<QIB", chunk.number, len(message), chunk.suite),
+                0,
+            )
         tables = oneround.tables_for(derive(self.secret, "dynafs paper key", b"", 64), nonce)
         if suite.mac and not hmac.compare_digest(suite.mac(tables, first, message), chunk.tags[-32:]):
             return None

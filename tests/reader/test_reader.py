@@ -54,7 +54,9 @@ class Checks:
                 command = [sys.executable, "-B", HERE / "read_volume.py", self.samples / name, out]
                 command += ["--key-file", self.samples / "keyfile"]
                 refused = subprocess.run(command, check=True, stderr=subprocess.PIPE, text=True).stderr
-                self.assertEqual(lasting(listing.of_folder(out), refused), lasting(self.expected(name), refused))
+                self.assertEqual(
+                    lasting(listing.of_folder(out), refused), lasting(self.expected(name), refused)
+                )
 
     def test_each_kind_of_key_opens_it_and_no_other_key(self):
         folder = self.samples / "closed"

@@ -34,7 +34,9 @@ class Volume:
         (inode,) = self.query("SELECT * FROM inode WHERE ino = ?", number)
         yield path, inode
         if stat.S_ISDIR(inode["mode"]):
-            for name, child in self.query("SELECT name, ino FROM entry WHERE parent = ? ORDER BY cookie", number):
+            for name, child in self.query(
+                "SELECT name, ino FROM entry WHERE parent = ? ORDER BY cookie", number
+            ):
                 if name in (b"", b".", b"..") or b"/" in name or b"\0" in name:
                     raise VolumeError(f"inode {number} has an entry named {name!r}")
                 yield from self.walk(path + b"/" + name, child)
