@@ -148,9 +148,7 @@ static int put_new_key(struct dfs_unlocked *volume, int index, const struct requ
 static int run_add(struct dfs_unlocked *volume, const struct request *request, struct dfs_error *error)
 {
     int index;
-    int err = dfs_cli_ask_key(volume, &request->key, error);
-    if (!err)
-        err = find_free_slot(&index, header_of(volume), error);
+    int err = find_free_slot(&index, header_of(volume), error);
     return err ? err : put_new_key(volume, index, request, error);
 }
 
@@ -174,17 +172,13 @@ static int find_slot_to_change(int *index, const struct dfs_unlocked *volume, co
 static int run_change(struct dfs_unlocked *volume, const struct request *request, struct dfs_error *error)
 {
     int index;
-    int err = dfs_cli_ask_key(volume, &request->key, error);
-    if (!err)
-        err = find_slot_to_change(&index, volume, request, error);
+    int err = find_slot_to_change(&index, volume, request, error);
     return err ? err : put_new_key(volume, index, request, error);
 }
 
 static int run_remove(struct dfs_unlocked *volume, const struct request *request, struct dfs_error *error)
 {
-    int err = dfs_cli_ask_key(volume, &request->key, error);
-    if (!err)
-        err = check_in_use(header_of(volume), request->slot, error);
+    int err = check_in_use(header_of(volume), request->slot, error);
     if (err)
         return err;
     if (dfs_header_count_slots(header_of(volume), DFS_SECRET_NONE) == DFS_SLOTS - 1)
@@ -203,14 +197,11 @@ static int run_remove(struct dfs_unlocked *volume, const struct request *request
 
 static int run_recovery(struct dfs_unlocked *volume, const struct request *request, struct dfs_error *error)
 {
-    int err = dfs_cli_ask_key(volume, &request->key, error);
-    if (err)
-        return err;
     int index = dfs_header_find_slot(header_of(volume), DFS_SECRET_RECOVERY);
     bool replaces = index >= 0;
     char text[DFS_RECOVERY_TEXT_LEN];
     struct dfs_slot slot;
-    err = replaces ? 0 : find_free_slot(&index, header_of(volume), error);
+    int err = replaces ? 0 : find_free_slot(&index, header_of(volume), error);
     if (!err)
         err = dfs_cli_make_recovery_slot(&slot, text, &volume->identity, error);
     /* Shown before it is stored: the key that it replaces may be the only one. */
@@ -331,7 +322,9 @@ int main(int argc, char **argv)
 
     setvbuf(stdout, NULL, _IOLBF, 0);
     struct dfs_unlocked volume;
-    int err = dfs_cli_open(&volume, request.path, request.command->access, &error);
+    enum dfs_folder_access access = request.command->access;
+    int err = access == DFS_FOLDER_PEEK ? dfs_cli_open(&volume, request.path, access, &error)
+                                        : dfs_cli_unlock(&volume, request.path, access, &request.key, &error);
     if (!err)
         err = request.command->run(&volume, &request, &error);
     dfs_cli_close(&volume);
