@@ -70,9 +70,14 @@ grep -ho '^\.Xr dynafs[a-z-]* [0-9]' "$checkout"/man/* | while read -r _ name se
     [[ -e $checkout/man/$name.$section ]] || fail "a man page refers to $name($section), which does not exist"
 done
 
+dynafs-mkfs --passfile pass "${quick[@]}" volume
+chunk_size=$(dynafs-key list --json volume | sed -En 's/.*"chunk_size": ([0-9]+).*/\1/p' | numfmt --to=iec --format %.0f)
+dynafs-mkfs --help >help
+grep -q -- "--chunk-size .*(default $chunk_size)" help
+grep -qx "The default is $chunk_size." "$checkout/man/dynafs-mkfs.1"
+
 need_fuse
 mkdir mnt
-dynafs-mkfs --passfile pass "${quick[@]}" volume
 dynafs --passfile pass volume mnt
 dynafs --status --json mnt | sed -En 's/^ *"([a-z_]+)":.*/\1/p' | sort >expected
 sed -n '/^\.Sh STATUS/,/^\.Sh /s/^\.It Li //p' "$checkout/man/dynafs.1" | grep -oE '[a-z_]+' | sort |
