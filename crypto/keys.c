@@ -11,8 +11,13 @@
 #include <openssl/crypto.h>
 #include <openssl/rand.h>
 #include <openssl/sha.h>
+#include <sys/random.h>
+#include <unistd.h>
 
 enum { MAX_INFO_LEN = 128, MAX_BLOCKS = 255, INNER_PAD = 0x36, OUTER_PAD = 0x5c };
+
+/* Up to here, getrandom(2) never comes back short. */
+enum { MAX_KERNEL_LEN = 256 };
 
 struct dfs_nonce dfs_nonce_add(struct dfs_nonce nonce, uint64_t count)
 {
@@ -24,6 +29,8 @@ struct dfs_nonce dfs_nonce_add(struct dfs_nonce nonce, uint64_t count)
 
 int dfs_random(void *out, size_t len)
 {
+    if (len <= MAX_KERNEL_LEN)
+        return TEMP_FAILURE_RETRY(getrandom(out, len, 0)) == (ssize_t)len ? 0 : -EIO;
     return len <= INT_MAX && RAND_bytes(out, (int)len) == 1 ? 0 : -EIO;
 }
 

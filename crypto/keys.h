@@ -28,7 +28,9 @@ struct dfs_nonce {
 /* Returns `nonce + count`, modulo 2^96. */
 struct dfs_nonce dfs_nonce_add(struct dfs_nonce nonce, uint64_t count);
 
-/* Fills `out` from OpenSSL's generator. Returns 0 or -EIO. */
+/* Fills `out` with random bytes. Returns 0 or -EIO. Keys and nonces come from the kernel, which is the faster
+ * for so few bytes and leaves no state in the process for a copy of a virtual machine to replay. Filler of
+ * more than 256 bytes comes from OpenSSL. */
 DFS_MUST_CHECK int dfs_random(void *out, size_t len);
 
 /* HKDF-Expand (RFC 5869) with SHA-256. The master key is uniformly random, so it serves as the PRK.

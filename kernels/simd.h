@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "kernels/bytes.h"
 #include "kernels/loops.h"
 
 #include <string.h>
@@ -46,12 +47,35 @@ DFS_INLINE vec select_bits(uint64_t mask, vec a, vec b)
     return (a & mask) | (b & ~mask);
 }
 
+/* SplitMix64 less its first addition, which a table can hold, and its last step, which commutes with XOR and
+ * so can follow a whole sum. The vectors take each step together: a whole chain at a time fills the scheduler
+ * with instructions that are waiting. */
+DFS_INLINE void scramble(vec *v, size_t count)
+{
+    DFS_UNROLL
+    for (size_t k = 0; k < count; k++)
+        v[k] ^= v[k] >> 30;
+    DFS_UNROLL
+    for (size_t k = 0; k < count; k++)
+        v[k] = multiply(v[k], DFS_SPLITMIX_FIRST);
+    DFS_UNROLL
+    for (size_t k = 0; k < count; k++)
+        v[k] ^= v[k] >> 27;
+    DFS_UNROLL
+    for (size_t k = 0; k < count; k++)
+        v[k] = multiply(v[k], DFS_SPLITMIX_SECOND);
+}
+
+DFS_INLINE vec finish_mix(vec words)
+{
+    return words ^ words >> 31;
+}
+
 DFS_INLINE vec splitmix(vec words)
 {
     words += DFS_SPLITMIX_STEP;
-    words = multiply(words ^ words >> 30, DFS_SPLITMIX_FIRST);
-    words = multiply(words ^ words >> 27, DFS_SPLITMIX_SECOND);
-    return words ^ words >> 31;
+    scramble(&words, 1);
+    return finish_mix(words);
 }
 
 DFS_INLINE uint64_t xor_words(vec words)
@@ -107,11 +131,13 @@ DFS_INLINE void meaa(struct dfs_stream *stream, uint64_t *result, const struct d
         const uint64_t *entries = table + (span.first_word + word) % DFS_SEEDS;
         vec v[DFS_GROUP_WORDS];
         DFS_UNROLL
-        for (size_t k = 0; k < DFS_GROUP_WORDS; k++, index += (uint64_t)VEC_WORDS) {
-            vec key = splitmix(index ^ load(entries + k * VEC_WORDS));
-            v[k] = apply(&span, word + k * VEC_WORDS, key) +
+        for (size_t k = 0; k < DFS_GROUP_WORDS; k++, index += (uint64_t)VEC_WORDS)
+            v[k] = (index ^ load(entries + k * VEC_WORDS)) + DFS_SPLITMIX_STEP;
+        scramble(v, DFS_GROUP_WORDS);
+        DFS_UNROLL
+        for (size_t k = 0; k < DFS_GROUP_WORDS; k++)
+            v[k] = apply(&span, word + k * VEC_WORDS, finish_mix(v[k])) +
                    load(addends + word % DFS_STRIDE_WORDS + k * VEC_WORDS);
-        }
         to_columns(v);
         v[0] += v[1];
         v[3] ^= v[0];
@@ -121,10 +147,14 @@ DFS_INLINE void meaa(struct dfs_stream *stream, uint64_t *result, const struct d
         v[1] = v[1] >> 24 | v[1] << 40;
         DFS_UNROLL
         for (size_t k = 0; k < DFS_GROUP_WORDS; k++)
-            sums[k] ^= splitmix(v[k]);
+            v[k] += DFS_SPLITMIX_STEP;
+        scramble(v, DFS_GROUP_WORDS);
+        DFS_UNROLL
+        for (size_t k = 0; k < DFS_GROUP_WORDS; k++)
+            sums[k] ^= v[k];
     }
     for (size_t k = 0; k < DFS_GROUP_WORDS; k++)
-        result[k] ^= xor_words(sums[k]);
+        result[k] ^= xor_words(finish_mix(sums[k]));
     explicit_bzero(addends, sizeof addends);
 }
 
@@ -172,7 +202,7 @@ static void maa_fill_slice(struct dfs_stream *stream, size_t first, const struct
     zip_slice(v, ZIPS_TO_WORDS);
     DFS_UNROLL
     for (size_t k = 0; k < DFS_WORD_LEN; k++)
-        store(window->words + first + k * VEC_WORDS, v[k]);
+        store(window->words + first + k * VEC_WORDS, v[k] + DFS_SPLITMIX_STEP);
 }
 
 /* From the zipped planes of bytes 1 and 6, those of vector `k` of four, in their places among zeros. */
@@ -182,41 +212,98 @@ DFS_INLINE vec place_bytes(vec zipped, uint64_t k)
     return pick_bytes(zipped, first_word + (4 * k + 2 * (count_from(0) & 1)) * both);
 }
 
+/* XORs each group's four words. */
+DFS_INLINE vec fold_groups(const vec v[DFS_GROUP_WORDS])
+{
+    vec pairs01 = evens(v[0], v[1]) ^ odds(v[0], v[1]), pairs23 = evens(v[2], v[3]) ^ odds(v[2], v[3]);
+    return even_pairs(pairs01, pairs23) ^ odd_pairs(pairs01, pairs23);
+}
+
+/* Makes bytes 1 and 6 of the round for `count` words from `index`, within one period. */
+DFS_INLINE void maa_prepare(struct dfs_stream *stream, uint64_t index, size_t count, const struct box *s1,
+                            const struct box *s2)
+{
+    struct dfs_maa_window *window = &stream->cache.window;
+    const size_t first = index % DFS_MAA_PERIOD, end = first + count;
+    if (stream->cached != index >> WINDOW_SHIFT) {
+        stream->cached = index >> WINDOW_SHIFT;
+        stream->filled = 0;
+    }
+    for (size_t at = first; at < end; at += SLICE_WORDS) {
+        if (!(stream->filled >> at / SLICE_WORDS & 1))
+            maa_fill_slice(stream, at, s1, s2);
+        stream->filled |= 1U << at / SLICE_WORDS;
+    }
+    const uint8_t period_bits = (index - first) >> 8;
+    for (size_t at = first; at < end; at += SLICE_WORDS) {
+        vec input1 = (vec)((byte_vec)load(window->input1 + at) ^ period_bits);
+        store(window->byte1 + at, add_bytes(box_apply(s1, input1), load(window->addend1 + at)));
+    }
+    for (size_t at = first; at < end; at += SLICE_WORDS)
+        store(window->byte6 + at,
+              add_bytes(box_apply(s2, load(window->byte1 + at)), load(window->addend6 + at)));
+}
+
+/* Transforms a span within one prepared period, and folds its groups. Returns the XOR of its ciphertext. */
+DFS_INLINE vec maa_transform(struct dfs_maa_window *window, const struct dfs_span span)
+{
+    vec sum = {0};
+    for (size_t word = 0, at = span.first_word % DFS_MAA_PERIOD; word < span.len / DFS_WORD_LEN;) {
+        const vec byte1 = load(window->byte1 + at), byte6 = load(window->byte6 + at);
+        DFS_UNROLL
+        for (size_t half = 0; half < 2; half++, at += SLICE_WORDS / 2, word += SLICE_WORDS / 2) {
+            vec zipped = half ? zip_high(byte1, byte6) : zip_low(byte1, byte6), v[DFS_GROUP_WORDS];
+            DFS_UNROLL
+            for (size_t k = 0; k < DFS_GROUP_WORDS; k++)
+                v[k] = load(window->words + at + k * VEC_WORDS) + place_bytes(zipped, k);
+            scramble(v, DFS_GROUP_WORDS);
+            DFS_UNROLL
+            for (size_t k = 0; k < DFS_GROUP_WORDS; k++)
+                v[k] = apply(&span, word + k * VEC_WORDS, finish_mix(v[k]));
+            sum ^= v[0] ^ v[1] ^ v[2] ^ v[3];
+            store(window->folded + word / DFS_GROUP_WORDS, fold_groups(v));
+        }
+    }
+    return sum;
+}
+
+/* The XOR of what the MAC's step makes of `count` folded groups. */
+DFS_INLINE vec maa_mix(uint64_t *folded, size_t count, const struct box *s1)
+{
+    enum { AT_ONCE = DFS_STRIDE_WORDS / DFS_GROUP_WORDS / VEC_WORDS };
+    for (size_t at = 0; at < count; at += VEC_WORDS)
+        store(folded + at, box_apply(s1, load(folded + at)));
+    vec sum = {0};
+    for (size_t at = 0; at < count; at += (size_t)AT_ONCE * VEC_WORDS) {
+        vec v[AT_ONCE];
+        DFS_UNROLL
+        for (size_t k = 0; k < AT_ONCE; k++)
+            v[k] = load(folded + at + k * VEC_WORDS) + DFS_SPLITMIX_STEP;
+        scramble(v, AT_ONCE);
+        DFS_UNROLL
+        for (size_t k = 0; k < AT_ONCE; k++)
+            sum ^= v[k];
+    }
+    return finish_mix(sum);
+}
+
+/* A word passes three boxes and two mixes in a row, a chain too long for a processor to overlap with the
+ * next. So each link is a short loop of its own over a period. */
 DFS_INLINE void maa(struct dfs_stream *stream, uint64_t *result, const struct dfs_span span)
 {
-    const struct dfs_maa_window *window = &stream->cache.window;
+    struct dfs_maa_window *window = &stream->cache.window;
     struct box s1, s2;
     box_load(&s1, stream->tables->boxes);
     box_load(&s2, stream->tables->boxes + DFS_BOX_LEN);
     vec cipher_sum = {0}, mixed_sum = {0};
-    for (size_t word = 0; word < span.len / DFS_WORD_LEN; word += SLICE_WORDS) {
-        uint64_t index = span.first_word + word;
-        size_t first = index % DFS_MAA_PERIOD;
-        if (stream->cached != index >> WINDOW_SHIFT) {
-            stream->cached = index >> WINDOW_SHIFT;
-            stream->filled = 0;
-        }
-        if (!(stream->filled >> first / SLICE_WORDS & 1)) {
-            maa_fill_slice(stream, first, &s1, &s2);
-            stream->filled |= 1U << first / SLICE_WORDS;
-        }
-        uint8_t period_bits = (index - first) >> 8;
-        vec input1 = (vec)((byte_vec)load(window->input1 + first) ^ period_bits);
-        vec byte1 = add_bytes(box_apply(&s1, input1), load(window->addend1 + first));
-        vec byte6 = add_bytes(box_apply(&s2, byte1), load(window->addend6 + first));
-        DFS_UNROLL
-        for (size_t half = 0; half < DFS_WORD_LEN; half += DFS_GROUP_WORDS) {
-            vec zipped = half ? zip_high(byte1, byte6) : zip_low(byte1, byte6), v[DFS_GROUP_WORDS];
-            DFS_UNROLL
-            for (size_t k = half; k < half + DFS_GROUP_WORDS; k++) {
-                vec round = load(window->words + first + k * VEC_WORDS) | place_bytes(zipped, k - half);
-                v[k - half] = apply(&span, word + k * VEC_WORDS, splitmix(round));
-            }
-            cipher_sum ^= v[0] ^ v[1] ^ v[2] ^ v[3];
-            vec pairs01 = evens(v[0], v[1]) ^ odds(v[0], v[1]),
-                pairs23 = evens(v[2], v[3]) ^ odds(v[2], v[3]);
-            mixed_sum ^= splitmix(box_apply(&s1, even_pairs(pairs01, pairs23) ^ odd_pairs(pairs01, pairs23)));
-        }
+    for (size_t off = 0; off < span.len;) {
+        uint64_t index = span.first_word + off / DFS_WORD_LEN;
+        size_t len = dfs_min((DFS_MAA_PERIOD - index % DFS_MAA_PERIOD) * DFS_WORD_LEN, span.len - off);
+        maa_prepare(stream, index, len / DFS_WORD_LEN, &s1, &s2);
+        cipher_sum ^=
+            maa_transform(window, (struct dfs_span){span.out + off, span.in + off, len, index, span.decrypt});
+        mixed_sum ^= maa_mix(window->folded, len / DFS_GROUP_LEN, &s1);
+        off += len;
     }
     for (size_t k = 0; k < VEC_WORDS; k++)
         result[k % DFS_GROUP_WORDS] ^= cipher_sum[k];
@@ -261,7 +348,9 @@ static void orsca_step(uint8_t *out, const uint8_t *in, size_t len, uint64_t *st
     box_load(&s1, boxes);
     box_load(&s2, boxes + DFS_BOX_LEN);
     for (size_t off = 0; off < len; off += 2 * sizeof(vec), states += 2 * VEC_WORDS) {
-        vec a = splitmix(load(states)), b = splitmix(load(states + VEC_WORDS));
+        vec v[2] = {load(states) + DFS_SPLITMIX_STEP, load(states + VEC_WORDS) + DFS_SPLITMIX_STEP};
+        scramble(v, 2);
+        vec a = finish_mix(v[0]), b = finish_mix(v[1]);
         vec even = box_apply(&s1, select_bits(even_bytes, a, b << 8));
         vec odd = box_apply(&s2, select_bits(even_bytes, a >> 8, b));
         a = select_bits(even_bytes, even, odd << 8);

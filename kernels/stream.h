@@ -17,8 +17,12 @@ struct dfs_span {
 /* Within 2^16 words, only bytes 1 and 6 of MAA's round differ between words a period apart. This is the rest,
  * for one period. The planes hold a byte of each word, in an order that the vector code chooses. */
 struct dfs_maa_window {
-    uint64_t words[DFS_MAA_PERIOD];
+    uint64_t words[DFS_MAA_PERIOD]; /* With SplitMix64's first addition made. */
     uint8_t input1[DFS_MAA_PERIOD], addend1[DFS_MAA_PERIOD], addend6[DFS_MAA_PERIOD];
+
+    /* What one pass over a period leaves for the next. */
+    uint8_t byte1[DFS_MAA_PERIOD], byte6[DFS_MAA_PERIOD];
+    uint64_t folded[DFS_MAA_PERIOD / DFS_GROUP_WORDS];
 };
 
 /* One thread's use of some tables, with what consecutive spans can share. */

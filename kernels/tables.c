@@ -10,7 +10,7 @@ enum { BOX_KEY_LEN = 16, SEED_KEY_LEN = 32, SLOTS_PER_SEED = 4 };
 /* Entries are as wide as registers, which spares the swap its partial-register merges. */
 struct rc4 {
     uint32_t state[DFS_BOX_LEN];
-    uint32_t i, j;
+    uint32_t i, j; /* `i` is that of the next step. */
 };
 
 static inline uint32_t schedule_step(uint32_t *state, uint32_t i, uint32_t j, uint8_t key_byte)
@@ -34,23 +34,28 @@ static void schedule(struct rc4 rc4[3], const uint8_t key[DFS_DYNAMIC_KEY_LEN])
         j1 = schedule_step(rc4[1].state, i, j1, key[BOX_KEY_LEN + i % BOX_KEY_LEN]);
         j2 = schedule_step(rc4[2].state, i, j2, key[2 * BOX_KEY_LEN + i % SEED_KEY_LEN]);
     }
-    rc4[2].i = rc4[2].j = 0;
+    rc4[2].i = 1;
+    rc4[2].j = 0;
 }
 
+/* Each step loads the next one's entry before its own swap, so that the load need not wait to learn where the
+ * swap goes. */
 static inline uint64_t next_word(struct rc4 *rc4)
 {
     uint32_t *state = rc4->state;
-    uint32_t i = rc4->i, j = rc4->j;
+    uint32_t i = rc4->i, j = rc4->j, first = state[i];
     uint64_t word = 0;
     DFS_UNROLL
     for (unsigned byte = 0; byte < DFS_WORD_LEN; byte++) {
-        i = (i + 1) & 0xff;
-        uint32_t first = state[i];
         j = (j + first) & 0xff;
-        uint32_t second = state[j];
+        uint32_t next = (i + 1) & 0xff, ahead = state[next], second = state[j];
         state[i] = second;
         state[j] = first;
         word |= (uint64_t)state[(first + second) & 0xff] << 8 * byte;
+        if (__builtin_expect(next == j, 0))
+            ahead = *(volatile uint32_t *)&state[next]; /* Volatile keeps this a branch, and off the chain. */
+        first = ahead;
+        i = next;
     }
     rc4->i = i;
     rc4->j = j;
@@ -133,8 +138,10 @@ static int fill_maa(struct dfs_tables *tables, struct rc4 *rc4)
 {
     uint64_t seeds[DFS_BOX_LEN];
     int err = draw_seeds(seeds, DFS_COUNT(seeds), rc4);
-    for (size_t i = 0; !err && i < tables->count; i++)
-        tables->words[i] = key_word(tables->boxes, i) ^ xorshift(seeds[tables->boxes[i]]);
+    for (size_t i = 0; !err && i < DFS_COUNT(seeds); i++)
+        seeds[i] = xorshift(seeds[i]);
+    for (size_t i = 0, count = tables->count; !err && i < count; i++)
+        tables->words[i] = key_word(tables->boxes, i) ^ seeds[tables->boxes[i]];
     explicit_bzero(seeds, sizeof seeds);
     return err;
 }

@@ -20,6 +20,22 @@ static void derivation_is_hkdf_expand(void **state)
     free(pattern);
 }
 
+/* Short and long requests have different sources. */
+static void random_bytes_fill_all_that_is_asked_and_never_repeat(void **state)
+{
+    (void)state;
+    enum { TAIL_LEN = 16 };
+    static const size_t lens[] = {TAIL_LEN, 256, 257, 1000};
+    for (const size_t *len = lens; len < lens + sizeof lens / sizeof *lens; len++) {
+        uint8_t first[1000 + TAIL_LEN] = {0}, second[sizeof first] = {0};
+        assert_int_equal(dfs_random(first, *len), 0);
+        assert_int_equal(dfs_random(second, *len), 0);
+        assert_memory_not_equal(first, second, TAIL_LEN);
+        assert_memory_not_equal(first + *len - TAIL_LEN, second + *len - TAIL_LEN, TAIL_LEN);
+        assert_zeroed(first + *len, TAIL_LEN);
+    }
+}
+
 static void nonces_carry_and_wrap(void **state)
 {
     (void)state;
@@ -63,6 +79,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(derivation_is_hkdf_expand),
+        cmocka_unit_test(random_bytes_fill_all_that_is_asked_and_never_repeat),
         cmocka_unit_test(nonces_carry_and_wrap),
         cmocka_unit_test(messages_are_aes_256_gcm),
     };
