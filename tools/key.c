@@ -197,6 +197,7 @@ static int run_remove(struct dfs_unlocked *volume, const struct request *request
 
 static int run_recovery(struct dfs_unlocked *volume, const struct request *request, struct dfs_error *error)
 {
+    (void)request;
     int index = dfs_header_find_slot(header_of(volume), DFS_SECRET_RECOVERY);
     bool replaces = index >= 0;
     char text[DFS_RECOVERY_TEXT_LEN];
