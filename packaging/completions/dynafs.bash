@@ -58,7 +58,7 @@ _dynafs_offer_options() {
     case $program:$subcommand in
     dynafs:) options="$key --foreground --engine --idle -o --unmount --status --json" ;;
     dynafs-mkfs:) options="$key $kdf --cipher --allow-weak-cipher --chunk-size" ;;
-    dynafs-fsck:) options="$key --repair --keep --no-key --extract --json" ;;
+    dynafs-fsck:) options="$key --repair --keep --no-key --extract --engine --json" ;;
     *:list) options=--json ;;
     *:add) options="$key $kdf --new-passfile --new-keyfile" ;;
     *:change) options="$key $kdf --new-passfile --new-keyfile --slot" ;;
