@@ -8,9 +8,7 @@
 #include "fs/store/segments.h"
 
 enum {
-    /* A commit is asked for at the first, and awaited at the second, which the ballast can still hold. */
-    SOFT_DIRTY_PAGES = 1536,
-    HARD_DIRTY_PAGES = 3072,
+    SOFT_DIRTY_PAGES = DFS_MAX_DIRTY_PAGES / 2, /* A commit is asked for. */
     /* The page store's own limit, less what deleting could still need. */
     MAX_STORE_PAGES = DFS_MAX_PAGES - 65536,
 };
@@ -64,7 +62,7 @@ static int refusal(const struct dfs_fs *fs)
 int dfs_fs_enter(struct dfs_fs *fs, enum dfs_intent intent)
 {
     pthread_mutex_lock(&fs->lock);
-    while (intent == DFS_TO_CHANGE && can_wait(fs) && dfs_store_dirty_pages(fs->store) > HARD_DIRTY_PAGES)
+    while (intent == DFS_TO_CHANGE && can_wait(fs) && dfs_store_dirty_pages(fs->store) > DFS_MAX_DIRTY_PAGES)
         await_progress(fs);
     return intent == DFS_TO_READ ? 0 : refusal(fs);
 }

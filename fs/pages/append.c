@@ -23,7 +23,8 @@ int dfs_append_sync(struct dfs_pages *pages, enum dfs_segment_kind twin)
 }
 
 /* Leaves the segment unfinished, for the cleaner. A head may move past it, so what it holds becomes durable
- * in both twins; if it holds no commit, it gives its room back at once. */
+ * in both twins; if it holds no commit, it goes at once: a disk may stay full through more
+ * attempts than the table of segments has rows. */
 static int abandon(struct dfs_pages *pages, int err)
 {
     struct dfs_open_segment *open = &pages->open;
@@ -34,7 +35,7 @@ static int abandon(struct dfs_pages *pages, int err)
     dfs_append_drop(pages);
     if (!useful) {
         pthread_mutex_lock(&pages->lock);
-        dfs_twins_unlink(&pages->twins, id);
+        dfs_twins_delete(&pages->twins, id);
         pthread_mutex_unlock(&pages->lock);
     }
     return err;

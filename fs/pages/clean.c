@@ -133,12 +133,12 @@ void dfs_pages_distrust(struct dfs_pages *pages, struct dfs_segment_id id)
     pthread_mutex_unlock(&pages->lock);
 }
 
-static struct dfs_cell *find_dead(struct dfs_pages *pages)
+static const struct dfs_meta_segment *find_dead(struct dfs_pages *pages)
 {
     for (struct dfs_cell *cell = NULL; (cell = dfs_table_next(&pages->twins.segments, cell));) {
         const struct dfs_meta_segment *segment = cell->item;
         if (!segment->live && segment->id.seq < pages->head.spot.segment.seq)
-            return cell;
+            return segment;
     }
     return NULL;
 }
@@ -149,14 +149,8 @@ int dfs_pages_delete_dead(struct dfs_pages *pages)
     int err = 0;
     bool any = false;
     pthread_mutex_lock(&pages->lock);
-    for (struct dfs_cell *cell; !err && (cell = find_dead(pages)); any = true) {
-        struct dfs_meta_segment *segment = cell->item;
-        err = dfs_twins_unlink(&pages->twins, segment->id);
-        if (!err) {
-            dfs_table_remove(&pages->twins.segments, cell);
-            free(segment);
-        }
-    }
+    for (const struct dfs_meta_segment *segment; !err && (segment = find_dead(pages)); any = true)
+        err = dfs_twins_delete(&pages->twins, segment->id);
     dfs_pages_measure(pages);
     pthread_mutex_unlock(&pages->lock);
     return err || !any ? err : pages->storage->ops->sync_dir(pages->storage, "meta");

@@ -5,11 +5,17 @@
 
 #include "fs/pages/state.h"
 
+static uint64_t largest_commit(uint32_t page_count)
+{
+    return dfs_min(page_count, DFS_MAX_DIRTY_PAGES);
+}
+
 /* Deleting a file writes pages too, so on a full disk it relies on the cleaner. That gains room only from
- * segments that are well dead, and in a log of twice the store's size some always are. */
+ * segments that are well dead, and in a log of twice the store's size some always are. A commit frees
+ * nothing until it is written, so it must fit on top of that. */
 static void set_room_aside(struct dfs_pages *pages)
 {
-    uint64_t allowed = UINT64_C(2) * pages->page_count;
+    uint64_t allowed = UINT64_C(2) * pages->page_count + largest_commit(pages->page_count);
     uint64_t blocks =
         dfs_max(allowed - dfs_min(allowed, pages->log_blocks), pages->pending.count + pages->frozen.count);
     if (pages->options.mount)
@@ -89,6 +95,11 @@ uint32_t dfs_pages_count(struct dfs_pages *pages)
     uint32_t count = pages->page_count;
     pthread_mutex_unlock(&pages->lock);
     return count;
+}
+
+uint64_t dfs_pages_commit_room(struct dfs_pages *pages)
+{
+    return 2 * largest_commit(dfs_pages_count(pages)) * DFS_PAGE_SIZE;
 }
 
 static int read_locked(uint8_t page[DFS_PAGE_SIZE], struct dfs_pages *pages, uint32_t page_no)

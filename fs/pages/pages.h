@@ -10,6 +10,9 @@
 
 struct dfs_pages;
 
+/* Users wait for a commit once so many pages are dirty. The ballast can still hold that. */
+enum { DFS_MAX_DIRTY_PAGES = 3072 };
+
 enum dfs_pages_start {
     DFS_START_AT_HEAD,
     DFS_START_EMPTY,  /* For a new volume. */
@@ -45,6 +48,9 @@ void dfs_pages_status(struct dfs_pages_status *status, struct dfs_pages *pages);
 
 /* The length in pages, with what is not committed yet. */
 uint32_t dfs_pages_count(struct dfs_pages *pages);
+
+/* About the most bytes that users' changes can make one commit write. */
+uint64_t dfs_pages_commit_room(struct dfs_pages *pages);
 
 /* A page that was never written reads as zeros. Returns -EBADMSG if neither twin holds it whole. */
 int dfs_pages_read(uint8_t page[DFS_PAGE_SIZE], struct dfs_pages *pages, uint32_t page_no);

@@ -45,11 +45,16 @@ struct dfs_meta_segment *dfs_twins_add(struct dfs_twins *twins, struct dfs_segme
     return segment;
 }
 
-int dfs_twins_unlink(struct dfs_twins *twins, struct dfs_segment_id id)
+int dfs_twins_delete(struct dfs_twins *twins, struct dfs_segment_id id)
 {
     close_files(twins, &twins->open[id.seq % DFS_OPEN_TWINS]);
     int err = dfs_storage_remove(twins->storage, dfs_segment_path(id, DFS_TWIN_A).text);
-    return err ? err : dfs_storage_remove(twins->storage, dfs_segment_path(id, DFS_TWIN_B).text);
+    if (err || (err = dfs_storage_remove(twins->storage, dfs_segment_path(id, DFS_TWIN_B).text)))
+        return err;
+    struct dfs_cell *cell = dfs_table_find(&twins->segments, id.seq);
+    free(cell->item);
+    dfs_table_remove(&twins->segments, cell);
+    return 0;
 }
 
 size_t dfs_twins_table_len(const struct dfs_twins *twins)

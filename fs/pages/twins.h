@@ -35,8 +35,8 @@ void dfs_twins_clear(struct dfs_twins *twins);
 struct dfs_meta_segment *dfs_twins_find(const struct dfs_twins *twins, struct dfs_segment_id id);
 /* Finds it or adds it. NULL if memory ran out. */
 struct dfs_meta_segment *dfs_twins_add(struct dfs_twins *twins, struct dfs_segment_id id);
-/* Closes and unlinks both files. The line still knows the segment. */
-int dfs_twins_unlink(struct dfs_twins *twins, struct dfs_segment_id id);
+/* Closes and unlinks both files. If that succeeds, it forgets and frees the segment. */
+int dfs_twins_delete(struct dfs_twins *twins, struct dfs_segment_id id);
 
 /* The table of segments as a checkpoint stores it. */
 size_t dfs_twins_table_len(const struct dfs_twins *twins);

@@ -67,17 +67,20 @@ static bool is_wanted(const struct choice *choice, const struct dfs_usage *usage
             (choice->small > MAX_SMALL && is_small(choice->volume, usage)));
 }
 
-/* The ballast is lent for one victim at a time, and only if enough stays for the commit that frees it. */
+/* What is moved takes room twice until the next commit, which must still fit. Only a disk that is full is
+ * short of that, and there it is one victim at a time, for which half of the ballast may be lent. */
 static bool has_room(const struct choice *choice, const struct dfs_usage *usage)
 {
     struct dfs_storage *storage = choice->volume->storage;
+    struct dfs_fs *fs = &choice->volume->fs;
     struct dfs_space space;
     uint64_t needed = choice->moving + usage->live + choice->volume->options.sizes.data_segment / 16;
-    if (storage->ops->space(storage, &space) == 0 && space.free >= needed)
+    uint64_t spare = dfs_room_spare(fs->room);
+    if (storage->ops->space(storage, &space) == 0 && space.free >= needed &&
+        spare >= needed + dfs_pages_commit_room(fs->pages))
         return true;
-    struct dfs_room *room = choice->volume->fs.room;
-    return !choice->victim_count && choice->effort == DFS_TIDY_URGENT && needed <= dfs_room_spare(room) / 2 &&
-           dfs_room_make(room, needed);
+    return !choice->victim_count && choice->effort == DFS_TIDY_URGENT && needed <= spare / 2 &&
+           dfs_room_make(fs->room, needed);
 }
 
 static void choose(struct choice *choice, struct dfs_survey *survey, const struct dfs_usage *usage)

@@ -249,7 +249,8 @@ static void changes_that_find_no_room_are_committed_when_there_is_some(void **st
     rig_sync(&rig);
     rig_put(&rig, "late", 5000, 2);
     sim_set_space(rig.sim, DISK, DISK);
-    for (unsigned i = 0; i < 3; i++)
+    /* As many as the janitor tries in an hour. */
+    for (unsigned i = 0; i < 4500; i++)
         assert_int_equal(dfs_volume_sync(rig.volume), -ENOSPC);
     assert_true(rig_logged("too full to commit"));
     assert_holds(&rig, "late", 5000, 2);
