@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -69,6 +70,7 @@ static int extract(struct dfs_check_result *result, const char *target, struct d
                    const struct dfs_check_options *options, struct dfs_error *error)
 {
     umask(077);
+    signal(SIGXFSZ, SIG_IGN); /* One file that is too large must not cost the others. */
     bool made = mkdir(target, 0700) == 0;
     int dir = made || errno == EEXIST ? open(target, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (dir < 0)
@@ -129,6 +131,7 @@ static int run(struct dfs_check_result *result, struct request *request, struct 
                                         .keep = request->keep,
                                         .report = dfs_output_problem,
                                         .progress = dfs_output_progress,
+                                        .approve = dfs_output_flush,
                                         .context = output};
     int err = dfs_cli_open(&volume, output->volume,
                            output->mode == DFS_FSCK_REPAIR ? DFS_FOLDER_WRITE : DFS_FOLDER_READ, error);

@@ -16,6 +16,8 @@ struct dfs_check_options {
 
     void (*report)(void *context, const struct dfs_problem *problem);
     void (*progress)(void *context, const char *pass, uint64_t done, uint64_t total);
+    /* Runs between a repair's last report and its first change. An error stops it there. */
+    int (*approve)(void *context, struct dfs_error *error);
     void *context;
 };
 

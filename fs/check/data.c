@@ -38,6 +38,7 @@ struct worker {
     pthread_t thread;
     struct dfs_reader reader;
     uint64_t verified;
+    size_t last_loss; /* One past the loss that it added last, which its next may well extend. */
 
     const struct dfs_usage *to_sum; /* The job is this checksum, or else these pieces. */
     size_t count, len, chunks, tags_len;
@@ -46,17 +47,6 @@ struct worker {
 };
 
 /* Rows that were sealed as one batch are opened as one, which a GPU needs in order to win. */
-static bool continues(const struct piece *before, const struct dfs_extent *after)
-{
-    const struct dfs_extent *extent = &before->extent;
-    uint64_t chunks = extent->last - extent->first + 1;
-    struct dfs_nonce nonce = dfs_nonce_add(extent->nonce, chunks);
-    return extent->ino == after->ino && extent->last + 1 == after->first && extent->suite == after->suite &&
-           extent->len == chunks * before->inode.chunk_size &&
-           extent->place.off + extent->len == after->place.off &&
-           memcmp(&nonce, &after->nonce, sizeof nonce) == 0;
-}
-
 static int add_piece(void *context, const struct dfs_inode *inode, const struct dfs_extent *extent)
 {
     struct worker *worker = context;
@@ -68,7 +58,8 @@ static int add_piece(void *context, const struct dfs_inode *inode, const struct 
     worker->chunks += chunks;
     worker->len += extent->len;
     struct piece *last = worker->count ? &worker->pieces[worker->count - 1] : NULL;
-    if (last && continues(last, extent)) {
+    if (last && last->extent.ino == extent->ino &&
+        dfs_extent_continues(&last->extent, extent, inode->chunk_size)) {
         last->extent.last = extent->last;
         last->extent.len += extent->len;
     } else {
@@ -135,11 +126,14 @@ static int count_good(void *context, const uint8_t *bytes, size_t len, uint64_t 
 
 static int keep_loss(void *context, const struct dfs_loss *loss)
 {
-    struct pass *pass = ((struct worker *)context)->pass;
+    struct worker *worker = context;
+    struct pass *pass = worker->pass;
     struct dfs_array *losses = &pass->run->losses;
     pthread_mutex_lock(&pass->lock);
-    bool joined = losses->count && dfs_loss_join((struct dfs_loss *)losses->items + losses->count - 1, loss);
+    bool joined =
+        worker->last_loss && dfs_loss_join((struct dfs_loss *)losses->items + worker->last_loss - 1, loss);
     int err = joined ? 0 : dfs_array_push(losses, loss);
+    worker->last_loss = joined ? worker->last_loss : losses->count;
     pthread_mutex_unlock(&pass->lock);
     return err;
 }

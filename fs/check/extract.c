@@ -6,15 +6,20 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "fs/check/attributes.h"
 #include "fs/check/reader.h"
 #include "fs/file/file.h"
 #include "fs/store/audit.h"
+#include "fs/store/segments.h"
+#include "fs/tree/acl.h"
 #include "fs/tree/tree.h"
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+
+enum { ENTRY_WEIGHT = 32 << 10 }; /* Making a file takes about as long as writing so many bytes. */
 
 struct level {
     uint64_t ino, cookie; /* The listing goes on below this cookie. */
@@ -27,8 +32,8 @@ struct extraction {
     struct dfs_store *store;
     struct dfs_reader reader;
     struct dfs_array levels;
-    int dir; /* The copy of the last level. */
-    uint64_t entries;
+    int dir;              /* The copy of the last level. */
+    uint64_t done, total; /* In bytes, with ENTRY_WEIGHT for each entry. */
 
     /* The entry in hand. */
     uint64_t parent;
@@ -74,6 +79,12 @@ static int apply_attributes(struct extraction *job, int fd, const char *name, co
     return err;
 }
 
+static void advance(struct extraction *job, uint64_t bytes)
+{
+    job->done += bytes;
+    dfs_run_progress(job->run, "extract", job->done, job->total);
+}
+
 static int write_good(void *context, const uint8_t *bytes, size_t len, uint64_t off)
 {
     struct extraction *job = context;
@@ -84,7 +95,7 @@ static int write_good(void *context, const uint8_t *bytes, size_t len, uint64_t 
         done += count;
     }
     job->run->result->verified_bytes += len;
-    dfs_run_progress(job->run, "extract", job->entries, job->run->result->inodes);
+    advance(job, len);
     return 0;
 }
 
@@ -257,7 +268,7 @@ static bool ends_all(int err)
 
 static int copy_entry(struct extraction *job)
 {
-    dfs_run_progress(job->run, "extract", job->entries++, job->run->result->inodes);
+    advance(job, ENTRY_WEIGHT);
     int err = S_ISDIR(job->inode.mode) ? copy_folder(job) : copy_leaf(job);
     if (!job->target_err || ends_all(err))
         return err;
@@ -271,12 +282,28 @@ static int copy_entry(struct extraction *job)
     return 0;
 }
 
+static int measure(struct extraction *job)
+{
+    struct dfs_array segments = {0};
+    int err = dfs_usage_list(&segments, job->store);
+    job->total = job->run->result->inodes * ENTRY_WEIGHT;
+    for (size_t i = 0; i < segments.count; i++)
+        job->total += ((struct dfs_usage *)segments.items)[i].live;
+    free(segments.items);
+    return err;
+}
+
 static int copy_tree(struct extraction *job, int top)
 {
-    int err = enter(job, openat(top, ".", FOLDER_FLAGS), DFS_ROOT_INO);
+    int err = measure(job);
+    if (!err)
+        err = enter(job, openat(top, ".", FOLDER_FLAGS), DFS_ROOT_INO);
     if (!err) {
-        fchmod(top,
-               0700); /* Someone else's folder keeps its mode, and what is made in it is still private. */
+        /* Someone else's folder keeps its mode, and what is made in it is still private. */
+        fchmod(top, 0700);
+        /* These would open the copies to people whom the originals shut out. */
+        fremovexattr(top, DFS_ACL_ACCESS);
+        fremovexattr(top, DFS_ACL_DEFAULT);
         err = open_stage(job);
     }
     while (!err && job->levels.count) {

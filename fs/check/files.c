@@ -80,22 +80,40 @@ int dfs_pass_strangers(struct dfs_run *run)
     return run->storage->ops->list(run->storage, ".", judge_name, &(struct folder){run, NULL});
 }
 
-static void check_head_lengths(struct dfs_run *run)
+enum { HEAD_LEN = sizeof(uint64_t) + DFS_SPOT_LEN + DFS_HASH_LEN + DFS_BOX_OVERHEAD };
+
+/* A head has no checksum, but its copies are the same bytes unless one lags, and then they are sealed apart.
+ * The odds that two sealings agree in 16 bytes are below 2^-64, so copies that do were once the same. */
+static bool were_alike(const uint8_t a[HEAD_LEN], const uint8_t b[HEAD_LEN])
 {
-    enum { HEAD_LEN = sizeof(uint64_t) + DFS_SPOT_LEN + DFS_HASH_LEN + DFS_BOX_OVERHEAD };
+    unsigned same = 0;
+    for (size_t i = 0; i < HEAD_LEN; i++)
+        same += a[i] == b[i];
+    return same >= 16;
+}
+
+static void check_heads(struct dfs_run *run)
+{
     uint8_t bytes[DFS_HEAD_COPIES][HEAD_LEN + 1];
     bool both = true;
     for (unsigned copy = 0; copy < DFS_HEAD_COPIES; copy++) {
         ssize_t len = dfs_storage_read_file(run->storage, bytes[copy], HEAD_LEN + 1, dfs_head_paths[copy]);
-        both &= len == HEAD_LEN;
-        if (len != HEAD_LEN)
+        const char *fault = len == -ENOENT    ? "it is missing"
+                            : len < 0         ? strerror(-len)
+                            : len != HEAD_LEN ? "it has the wrong length"
+                            : memcmp(bytes[copy], bytes[copy] + 1, HEAD_LEN - 1) == 0 ? "it is blank"
+                                                                                      : NULL;
+        both &= !fault;
+        if (fault)
             dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_HEAD, .file = dfs_head_paths[copy]},
-                           "%s",
-                           len == -ENOENT ? "it is missing"
-                           : len < 0      ? strerror(-len)
-                                          : "it has the wrong length");
+                           "%s", fault);
     }
-    if (both && memcmp(bytes[0], bytes[1], HEAD_LEN) != 0)
+    if (!both || memcmp(bytes[0], bytes[1], HEAD_LEN) == 0)
+        return;
+    if (were_alike(bytes[0], bytes[1]))
+        dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_HEAD},
+                       "head or head.bak is damaged; only the key can tell which");
+    else
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_NOTE_LAGGING, .file = dfs_head_paths[1]},
                        "the heads differ; only the key can tell whether one lags or is damaged");
 }
@@ -150,7 +168,7 @@ int dfs_check_without_key(struct dfs_check_result *result, struct dfs_storage *s
 {
     struct dfs_run run = dfs_run_begin(result, storage, NULL, options, error);
     dfs_pass_headers(&run);
-    check_head_lengths(&run);
+    check_heads(&run);
     int err = dfs_pass_strangers(&run);
     return dfs_run_end(&run, err ? err : check_segments(&run));
 }

@@ -168,7 +168,10 @@ int dfs_check_repair(struct dfs_check_result *result, struct dfs_storage *storag
     int err = dfs_run_open(&run);
     if (!err)
         err = dfs_pass_data(&run);
-    result->repaired = !err && has_work(&run);
+    bool wanted = !err && has_work(&run);
+    if (wanted && options->approve)
+        err = options->approve(options->context, error);
+    result->repaired = wanted && !err;
     if (result->repaired)
         err = repair(&run);
     if (dfs_run_end(&run, err) || !result->repaired)

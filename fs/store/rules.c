@@ -32,7 +32,7 @@
 
 #define MALFORMED_ENTRIES                                                                                    \
     " FROM entry WHERE ino <= 1 OR length(name) NOT BETWEEN 1 AND 255 OR name IN (x'2e', x'2e2e')"           \
-    " OR instr(name, x'2f') OR instr(name, x'00')"                                                           \
+    " OR typeof(name) != 'blob' OR instr(name, x'2f') OR instr(name, x'00')"                                 \
     " OR (SELECT NOT " IS_DIR " FROM inode WHERE inode.ino = entry.parent)"
 
 #define SHARED_COOKIES "SELECT parent FROM entry GROUP BY parent, cookie HAVING count(*) > 1 OR cookie < 3"

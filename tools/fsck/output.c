@@ -1,5 +1,6 @@
 #include "tools/fsck/output.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -108,25 +109,58 @@ void dfs_output_problem(void *context, const struct dfs_problem *problem)
     clear_bar(output);
     (output->json ? print_json_problem : print_problem)(output, problem);
     output->problems++;
-    /* A repair that is killed must already have said what it gave up. */
-    if (output->mode == DFS_FSCK_REPAIR)
-        fflush(stdout);
+}
+
+int dfs_output_flush(void *context, struct dfs_error *error)
+{
+    (void)context;
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return 0;
+    return dfs_fail(error, -EIO,
+                    "cannot write the list of problems, so nothing was changed; send the output elsewhere");
+}
+
+static bool lost_anything(const struct dfs_check_result *result)
+{
+    static const enum dfs_problem_kind losses[] = {DFS_LOST_COMMITS,    DFS_LOST_PAGES, DFS_LOST_FILE,
+                                                   DFS_LOST_ATTRIBUTES, DFS_LOST_BYTES, DFS_UNREADABLE,
+                                                   DFS_NOT_EXTRACTED,   DFS_BAD_STORE,  DFS_BAD_TREE};
+    for (size_t i = 0; i < DFS_COUNT(losses); i++) {
+        if (result->counts[losses[i]])
+            return true;
+    }
+    return false;
+}
+
+static void print_soundness(const struct dfs_output *output, const struct dfs_check_result *result)
+{
+    uint64_t unfinished = result->counts[DFS_NOTE_UNFINISHED];
+    if (output->mode != DFS_FSCK_NO_KEY)
+        printf("clean\n");
+    else if (!unfinished)
+        printf("no damage found\n");
+    else
+        printf("no damage found, but %" PRIu64
+               " unfinished file%s could not be verified; check with the key\n",
+               unfinished, unfinished == 1 ? "" : "s");
 }
 
 static void print_verdict(const struct dfs_output *output, const struct dfs_check_result *result)
 {
     const char *plural = result->damage == 1 ? "" : "s";
     if (!result->damage) {
-        printf(output->mode == DFS_FSCK_NO_KEY ? "no damage found\n" : "clean\n");
+        print_soundness(output, result);
         return;
     }
     printf("%" PRIu64 " problem%s found", result->damage, plural);
-    if (output->mode == DFS_FSCK_EXTRACT)
+    if (output->mode == DFS_FSCK_EXTRACT && !lost_anything(result))
+        printf("; every file%s was copied\n", result->counts[DFS_FORK] ? " of this line" : "");
+    else if (output->mode == DFS_FSCK_EXTRACT)
         printf("; all else was copied, and lost bytes are zeros in the copy\n");
     else if (output->mode == DFS_FSCK_NO_KEY)
         printf("; check with the key to learn what is affected\n");
     else if (result->repaired && !result->remaining)
-        printf(" and repaired\n");
+        printf(" and repaired%s\n", lost_anything(result) ? "; keep this list of what was lost" : "");
     else if (result->repaired)
         printf(", and %" PRIu64 " left after the repair; run dynafs-fsck again to list what is left\n",
                result->remaining);
@@ -134,8 +168,11 @@ static void print_verdict(const struct dfs_output *output, const struct dfs_chec
         printf("; nothing was changed: choose a line with --repair --keep ID\n");
     else if (result->counts[DFS_UNREADABLE] == result->damage)
         printf("; nothing was changed: check the disk, or restore or remove those files\n");
+    else if (lost_anything(result))
+        printf("; nothing was changed: restore the damaged stored files from a backup, or give up what is "
+               "lost with --repair\n");
     else
-        printf("; nothing was changed: run dynafs-fsck --repair\n");
+        printf("; no file is affected and nothing was changed: run dynafs-fsck --repair\n");
 }
 
 void dfs_output_end(struct dfs_output *output, const struct dfs_check_result *result, int status,
@@ -143,13 +180,11 @@ void dfs_output_end(struct dfs_output *output, const struct dfs_check_result *re
 {
     clear_bar(output);
     bool known = result->generation != 0;
-    char hash[2 * DFS_HASH_LEN + 1];
-    for (size_t i = 0; i < DFS_HASH_LEN; i++)
-        snprintf(hash + 2 * i, 3, "%02x", result->hash.bytes[i]);
+    struct dfs_hash_text hash = dfs_text_hash(result->hash.bytes);
     if (output->json) {
         printf("%s]", output->problems ? "\n" : "");
         json_number("generation", result->generation, known);
-        json_text("root_hash", known ? hash : NULL);
+        json_text("root_hash", known ? hash.text : NULL);
         json_line(result->line);
         json_number("inodes", result->inodes, known);
         json_number("verified_bytes", result->verified_bytes, known);
@@ -166,7 +201,7 @@ void dfs_output_end(struct dfs_output *output, const struct dfs_check_result *re
     if (known)
         printf("generation %" PRIu64 ", line %016" PRIx64 "\nroot hash %s\n%" PRIu64 " inodes, %" PRIu64
                " bytes verified\n",
-               result->generation, result->line, hash, result->inodes, result->verified_bytes);
+               result->generation, result->line, hash.text, result->inodes, result->verified_bytes);
     else
         printf(
             "Only checksums were verified. Without the key, these go unseen: a deleted data segment or pair\n"

@@ -22,6 +22,8 @@ void dfs_output_begin(struct dfs_output *output);
 /* Callbacks for struct dfs_check_options, whose context is the output. */
 void dfs_output_problem(void *context, const struct dfs_problem *problem);
 void dfs_output_progress(void *context, const char *pass, uint64_t done, uint64_t total);
+/* Fails if any output was lost: it would have been the only record of the holes that a repair makes. */
+int dfs_output_flush(void *context, struct dfs_error *error);
 
 /* `failure` is what stopped the run, or NULL. */
 void dfs_output_end(struct dfs_output *output, const struct dfs_check_result *result, int status,
