@@ -3,6 +3,7 @@
 #include <linux/fuse.h>
 #include <stdlib.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #include "fs/fuse/control.h"
 #include "fs/fuse/daemon.h"
@@ -13,6 +14,33 @@ static void op_getattr(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *fi
     (void)file;
     struct dfs_inode inode;
     dfs_reply_attr(req, dfs_inode_get(&inode, dfs_fs_of(req), ino), &inode);
+}
+
+/* Only root and the file's group keep its setgid bit. libfuse does not pass on the kernel's verdict. */
+static bool loses_setgid(fuse_req_t req, const struct dfs_inode *inode)
+{
+    enum { MAX_GROUPS = 4096 };
+    const struct fuse_ctx *caller = fuse_req_ctx(req);
+    if (!(inode->mode & S_ISGID) || caller->uid == 0 || caller->gid == inode->gid)
+        return false;
+    gid_t groups[MAX_GROUPS];
+    int count = fuse_req_getgroups(req, MAX_GROUPS, groups);
+    for (int i = 0; i < count && i < MAX_GROUPS; i++) {
+        if (groups[i] == inode->gid)
+            return false;
+    }
+    return true;
+}
+
+int dfs_drop_privilege(fuse_req_t req, fuse_ino_t ino)
+{
+    struct dfs_inode inode;
+    int err = dfs_inode_get(&inode, dfs_fs_of(req), ino);
+    if (err || S_ISDIR(inode.mode) || !(inode.mode & (S_ISUID | S_ISGID)))
+        return err;
+    unsigned which = loses_setgid(req, &inode) ? DFS_SET_MODE : DFS_DROP_PRIVILEGE;
+    inode.mode &= ~(uint32_t)(S_ISUID | S_ISGID);
+    return dfs_inode_set(&inode, dfs_fs_of(req), ino, which);
 }
 
 static unsigned attributes_to_set(int to_set)
@@ -29,11 +57,14 @@ static unsigned attributes_to_set(int to_set)
     unsigned which = 0;
     for (size_t i = 0; i < DFS_COUNT(pairs); i++)
         which |= to_set & pairs[i].fuse ? pairs[i].ours : 0;
-    /* A request that sets nothing is the kernel's way to ask, before a write or for chown(-1, -1). */
-    const struct fuse_setattr_in *raw = dfs_loop_raw_argument();
-    if ((raw->valid & FATTR_KILL_SUIDGID) || !(which & ~(unsigned)DFS_SET_CTIME))
-        which |= DFS_DROP_PRIVILEGE;
     return which;
+}
+
+/* A request that sets nothing is the kernel's way to ask, before a write or for chown(-1, -1). */
+static bool asks_to_drop_privilege(unsigned which)
+{
+    const struct fuse_setattr_in *raw = dfs_loop_raw_argument();
+    return (raw->valid & FATTR_KILL_SUIDGID) || !(which & ~(unsigned)DFS_SET_CTIME);
 }
 
 static void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *st, int to_set,
@@ -48,7 +79,11 @@ static void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *st, int to_s
         .mtime = st->st_mtim,
         .ctime = st->st_ctim,
     };
-    int err = dfs_inode_set(&inode, dfs_fs_of(req), ino, attributes_to_set(to_set));
+    unsigned which = attributes_to_set(to_set);
+    /* The bits go first, so that no commit shows them on a changed file. */
+    int err = asks_to_drop_privilege(which) ? dfs_drop_privilege(req, ino) : 0;
+    if (!err)
+        err = dfs_inode_set(&inode, dfs_fs_of(req), ino, which);
     /* These are the times of a write, which the kernel follows with an FSYNC of its own. */
     bool writing_back = file && to_set == (FUSE_SET_ATTR_MTIME | FUSE_SET_ATTR_CTIME);
     dfs_reply_attr(req, writing_back ? err : dfs_settle(req, err), &inode);
@@ -85,13 +120,27 @@ static void op_statfs(fuse_req_t req, fuse_ino_t ino)
                                              .f_namemax = DFS_NAME_MAX});
 }
 
-static void op_getxattr(fuse_req_t req, fuse_ino_t ino, const char *name, size_t size)
+/* The kernel lets anyone ask for a system attribute, even a user who may not enter the mount. */
+static void reply_status(fuse_req_t req, const char *name, size_t size)
 {
-    bool json = strcmp(name, DFS_STATUS_JSON_XATTR) == 0;
-    if (ino == DFS_ROOT_INO && (json || strcmp(name, DFS_STATUS_XATTR) == 0)) {
-        char *text = dfs_status_render(dfs_daemon_of(req), json);
+    const struct dfs_daemon *daemon = dfs_daemon_of(req);
+    uid_t caller = fuse_req_ctx(req)->uid;
+    if (caller != 0 && caller != getuid() && !daemon->request->options.allow_other) {
+        fuse_reply_err(req, EACCES);
+    } else if (strcmp(name, DFS_PID_XATTR) == 0) {
+        char pid[16];
+        dfs_reply_sized(req, pid, snprintf(pid, sizeof pid, "%d", getpid()), size);
+    } else {
+        char *text = dfs_status_render(daemon, strcmp(name, DFS_STATUS_JSON_XATTR) == 0);
         dfs_reply_sized(req, text, text ? (ssize_t)strlen(text) : -EIO, size);
         free(text);
+    }
+}
+
+static void op_getxattr(fuse_req_t req, fuse_ino_t ino, const char *name, size_t size)
+{
+    if (ino == DFS_ROOT_INO && strncmp(name, DFS_XATTR_PREFIX, strlen(DFS_XATTR_PREFIX)) == 0) {
+        reply_status(req, name, size);
         return;
     }
     char value[DFS_XATTR_MAX];
@@ -108,29 +157,12 @@ static void op_listxattr(fuse_req_t req, fuse_ino_t ino, size_t size)
                     size);
 }
 
-/* libfuse does not pass on the kernel's own verdict on this. */
-static bool may_keep_setgid(fuse_req_t req, fuse_ino_t ino)
-{
-    enum { MAX_GROUPS = 4096 };
-    const struct fuse_ctx *caller = fuse_req_ctx(req);
-    struct dfs_inode inode;
-    if (dfs_inode_get(&inode, dfs_fs_of(req), ino))
-        return false;
-    if (!(inode.mode & S_ISGID) || caller->uid == 0 || caller->gid == inode.gid)
-        return true;
-    gid_t groups[MAX_GROUPS];
-    int count = fuse_req_getgroups(req, MAX_GROUPS, groups);
-    for (int i = 0; i < count && i < MAX_GROUPS; i++) {
-        if (groups[i] == inode.gid)
-            return true;
-    }
-    return false;
-}
-
 static void op_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const char *value, size_t size,
                         int flags)
 {
-    if (strcmp(name, DFS_ACL_ACCESS) == 0 && !may_keep_setgid(req, ino))
+    struct dfs_inode inode;
+    if (strcmp(name, DFS_ACL_ACCESS) == 0 &&
+        (dfs_inode_get(&inode, dfs_fs_of(req), ino) || loses_setgid(req, &inode)))
         flags |= DFS_XATTR_DROP_SETGID;
     fuse_reply_err(req, -dfs_settle(req, dfs_xattr_set(dfs_fs_of(req), ino, name, value, size, flags)));
 }

@@ -3,12 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <mntent.h>
+#include <poll.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mount.h>
 #include <sys/statfs.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -16,7 +18,7 @@
 #include "fs/base/clock.h"
 #include "fs/base/text.h"
 
-enum { FINISH_WAIT_S = 120 };
+enum { FINISH_WAIT_S = 120, EXIT_WAIT_MS = 5000 };
 
 /* realpath() would ask the mount whether a path that ends in a slash is a directory, which a dead one cannot
  * say. */
@@ -138,16 +140,47 @@ int dfs_control_commit(const char *mountpoint)
     return err;
 }
 
-/* A writer holds the volume's lock until it is done. Readers share it, and have nothing to finish. */
-static bool await_daemon(int volume_fd)
+/* Returns a descriptor that becomes readable when the daemon has exited, or -1. */
+static int watch_daemon(const char *mountpoint)
 {
+    char pid[16] = "";
+    return getxattr(mountpoint, DFS_PID_XATTR, pid, sizeof pid - 1) > 0
+               ? (int)syscall(SYS_pidfd_open, (pid_t)strtol(pid, NULL, 10), 0)
+               : -1;
+}
+
+/* A writer holds the volume's lock until its last commit is done. */
+static bool await_lock(const char *volume)
+{
+    int fd = open(volume, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     uint64_t deadline = dfs_now_ns() + FINISH_WAIT_S * DFS_SECOND;
-    while (volume_fd >= 0 && flock(volume_fd, LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK) {
-        if (dfs_now_ns() > deadline)
-            return false;
+    bool late = false;
+    while (fd >= 0 && !late && flock(fd, LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK) {
+        late = dfs_now_ns() > deadline;
         usleep(1000);
     }
-    return true;
+    if (fd >= 0)
+        close(fd);
+    return !late;
+}
+
+static int detach_and_wait(const char *mountpoint, const char *volume, struct dfs_error *error)
+{
+    struct pollfd daemon = {watch_daemon(mountpoint), POLLIN, 0};
+    int err = dfs_control_detach(mountpoint, false, error);
+    if (!err && !await_lock(volume))
+        err = dfs_fail(error, -ETIMEDOUT,
+                       "unmounted here, but the volume is still in use after %d s; "
+                       "look for a bind mount of it, or a container that holds it",
+                       FINISH_WAIT_S);
+    if (daemon.fd < 0)
+        return err;
+    /* Readers share the lock, yet keep the disk busy until they exit. This wait is short and cannot fail,
+     * since from another PID namespace the number means some other process. */
+    if (!err)
+        poll(&daemon, 1, EXIT_WAIT_MS);
+    close(daemon.fd);
+    return err;
 }
 
 int dfs_control_unmount(const char *mountpoint, struct dfs_error *error)
@@ -156,27 +189,18 @@ int dfs_control_unmount(const char *mountpoint, struct dfs_error *error)
     int err = dfs_control_find(source, mountpoint, error);
     if (err)
         return err;
-    bool dead = dfs_control_check_alive(mountpoint, NULL) != 0;
+    if (dfs_control_check_alive(mountpoint, NULL))
+        return dfs_control_detach(mountpoint, true, error);
     /* The daemon's last commit comes after the unmount, when nobody is left to hear of a failure. */
-    int uncommitted = dead ? 0 : dfs_control_commit(mountpoint);
+    int uncommitted = dfs_control_commit(mountpoint);
     if (uncommitted == -ENOSPC)
         return dfs_fail(
             error, -ENOSPC,
             "still mounted: the volume's disk is too full to commit; free space on it and try again");
-    err = dfs_control_detach(mountpoint, dead, error);
-    if (err || dead)
+    err = detach_and_wait(mountpoint, source, error);
+    if (err || !uncommitted)
         return err;
-    int volume_fd = open(source, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool finished = await_daemon(volume_fd);
-    if (volume_fd >= 0)
-        close(volume_fd);
-    if (uncommitted)
-        return dfs_fail(
-            error, -EIO,
-            "unmounted, but the last changes could not be committed; see the log and run dynafs-fsck");
-    return finished ? 0
-                    : dfs_fail(error, -ETIMEDOUT,
-                               "unmounted here, but the volume is still in use after %d s; "
-                               "look for a bind mount of it, or a container that holds it",
-                               FINISH_WAIT_S);
+    return dfs_fail(
+        error, -EIO,
+        "unmounted, but the last changes could not be committed; see the log and run dynafs-fsck");
 }

@@ -7,8 +7,10 @@
 #include "fs/base/report.h"
 
 /* Attributes of a mount's root that no listing shows. */
-#define DFS_STATUS_XATTR "system.dynafs.status"
-#define DFS_STATUS_JSON_XATTR "system.dynafs.status.json"
+#define DFS_XATTR_PREFIX "system.dynafs."
+#define DFS_STATUS_XATTR DFS_XATTR_PREFIX "status"
+#define DFS_STATUS_JSON_XATTR DFS_XATTR_PREFIX "status.json"
+#define DFS_PID_XATTR DFS_XATTR_PREFIX "pid"
 
 /* Makes a path absolute and free of symlinks, without needing an answer from what is mounted on it. */
 int dfs_control_resolve(char resolved[static PATH_MAX], const char *path);

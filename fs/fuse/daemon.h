@@ -39,6 +39,9 @@ void dfs_reply_attr(fuse_req_t req, int err, const struct dfs_inode *inode);
 /* As GETXATTR and LISTXATTR want it: `len` alone if `capacity` is 0. */
 void dfs_reply_sized(fuse_req_t req, const void *data, ssize_t len, size_t capacity);
 
+/* attrs.c. Clears setuid and setgid as a local filesystem would when this caller changes the file. */
+int dfs_drop_privilege(fuse_req_t req, fuse_ino_t ino);
+
 /* Each of these sets its own handlers. */
 void dfs_add_name_handlers(struct fuse_lowlevel_ops *ops);
 void dfs_add_data_handlers(struct fuse_lowlevel_ops *ops);

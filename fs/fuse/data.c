@@ -34,21 +34,13 @@ static void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t off, stru
     dfs_view_release(fs, &view);
 }
 
-static int drop_privilege(struct dfs_fs *fs, fuse_ino_t ino)
-{
-    struct dfs_inode inode;
-    int err = dfs_inode_get(&inode, fs, ino);
-    return err || !(inode.mode & (S_ISUID | S_ISGID)) ? err
-                                                      : dfs_inode_set(&inode, fs, ino, DFS_DROP_PRIVILEGE);
-}
-
 /* All or an error: in writeback the kernel takes a short count for success. */
 static void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off_t off,
                      struct fuse_file_info *file)
 {
     (void)file;
     const struct fuse_write_in *raw = dfs_loop_raw_argument();
-    int err = raw->write_flags & FUSE_WRITE_KILL_SUIDGID ? drop_privilege(dfs_fs_of(req), ino) : 0;
+    int err = raw->write_flags & FUSE_WRITE_KILL_SUIDGID ? dfs_drop_privilege(req, ino) : 0;
     if (!err)
         err = dfs_file_write(dfs_fs_of(req), ino, data, size, off);
     if (err)

@@ -48,6 +48,14 @@ static int check_mountpoint(const struct dfs_places *places, struct dfs_error *e
     return 0;
 }
 
+static int check_writable(const char *volume, struct dfs_error *error)
+{
+    if (access(volume, W_OK) == 0 || (errno != EROFS && errno != EACCES))
+        return 0;
+    return dfs_fail(error, -EROFS, "cannot write to this folder: %s; to read a volume in it, use -o ro",
+                    strerror(errno));
+}
+
 static int check_device(struct dfs_error *error)
 {
     int fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
@@ -68,6 +76,8 @@ int dfs_places_check(struct dfs_places *places, const struct dfs_arguments *argu
     int err = check_mountpoint(places, &error);
     if (err)
         return dfs_cli_fail(arguments->mountpoint, err, &error);
+    if (!arguments->options.read_only && (err = check_writable(places->volume, &error)))
+        return dfs_cli_fail(arguments->volume, err, &error);
     err = check_device(&error);
     return err ? dfs_cli_fail("/dev/fuse", err, &error) : 0;
 }
