@@ -13,6 +13,7 @@ need_fuse
 PATH=$build/bin:$PATH
 mkdir sbin mnt
 cp -L /sbin/mount.fuse /sbin/mount.fuse3 sbin
+ln -s "$build/bin/dynafs" sbin # mount(8) gives its helpers no PATH, so they look only in such folders.
 mount --bind sbin /sbin
 mount -t tmpfs tmpfs /run
 dynafs-mkfs --passfile pass "${quick[@]}" "a volume"
