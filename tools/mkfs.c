@@ -122,7 +122,7 @@ static int make_keys(struct keys *keys, struct dfs_header *header, const struct 
                      struct dfs_error *error)
 {
     if (dfs_identity_generate(&keys->identity, request->cipher, request->chunk_size))
-        return dfs_fail(error, -EIO, "OpenSSL's random generator failed");
+        return dfs_fail(error, -EIO, "the random generator failed");
     dfs_header_init(header, &keys->identity);
     struct dfs_secret secret;
     int err = dfs_key_source_read_new(&secret, &request->key, error);
