@@ -31,7 +31,7 @@ from_bash() (
 )
 
 from_zsh() {
-    zsh -f "$checkout/tests/install/offers.zsh" "$checkout/packaging/completions" "$*"
+    timeout 120 zsh -f "$checkout/tests/install/offers.zsh" "$checkout/packaging/completions" "$*"
 }
 
 # Prints what shell $1 offers as options of program $2, under any of its subcommands.
