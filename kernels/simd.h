@@ -248,21 +248,21 @@ DFS_INLINE void maa_prepare(struct dfs_stream *stream, uint64_t index, size_t co
 DFS_INLINE vec maa_transform(struct dfs_maa_window *window, const struct dfs_span span)
 {
     vec sum = {0};
-    for (size_t word = 0, at = span.first_word % DFS_MAA_PERIOD; word < span.len / DFS_WORD_LEN;) {
+    for (size_t word = 0; word < span.len / DFS_WORD_LEN; word += SLICE_WORDS) {
+        const size_t at = span.first_word % DFS_MAA_PERIOD + word;
         const vec byte1 = load(window->byte1 + at), byte6 = load(window->byte6 + at);
+        vec zipped[2] = {zip_low(byte1, byte6), zip_high(byte1, byte6)}, v[DFS_WORD_LEN];
         DFS_UNROLL
-        for (size_t half = 0; half < 2; half++, at += SLICE_WORDS / 2, word += SLICE_WORDS / 2) {
-            vec zipped = half ? zip_high(byte1, byte6) : zip_low(byte1, byte6), v[DFS_GROUP_WORDS];
-            DFS_UNROLL
-            for (size_t k = 0; k < DFS_GROUP_WORDS; k++)
-                v[k] = load(window->words + at + k * VEC_WORDS) + place_bytes(zipped, k);
-            scramble(v, DFS_GROUP_WORDS);
-            DFS_UNROLL
-            for (size_t k = 0; k < DFS_GROUP_WORDS; k++)
-                v[k] = apply(&span, word + k * VEC_WORDS, finish_mix(v[k]));
-            sum ^= v[0] ^ v[1] ^ v[2] ^ v[3];
-            store(window->folded + word / DFS_GROUP_WORDS, fold_groups(v));
+        for (size_t k = 0; k < DFS_WORD_LEN; k++)
+            v[k] = load(window->words + at + k * VEC_WORDS) + place_bytes(zipped[k / 4], k % 4);
+        scramble(v, DFS_WORD_LEN);
+        DFS_UNROLL
+        for (size_t k = 0; k < DFS_WORD_LEN; k++) {
+            v[k] = apply(&span, word + k * VEC_WORDS, finish_mix(v[k]));
+            sum ^= v[k];
         }
+        store(window->folded + word / DFS_GROUP_WORDS, fold_groups(v));
+        store(window->folded + word / DFS_GROUP_WORDS + VEC_WORDS, fold_groups(v + DFS_GROUP_WORDS));
     }
     return sum;
 }
