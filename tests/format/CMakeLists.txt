@@ -1,8 +1,9 @@
 # The committed samples, their generator, and the second reader. docs/format.md describes them.
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+# The system's Python comes first, since the packaged modules are for that one.
+find_program(DYNAFS_PYTHON python3 HINTS /usr/bin REQUIRED)
 set(samples ${CMAKE_CURRENT_SOURCE_DIR}/samples)
 set(reader ${PROJECT_SOURCE_DIR}/tests/reader)
-add_compile_definitions(SAMPLES="${samples}" READER="${reader}" PYTHON="${Python3_EXECUTABLE}")
+add_compile_definitions(SAMPLES="${samples}" READER="${reader}" PYTHON="${DYNAFS_PYTHON}")
 
 add_executable(format_generator generator.c listing.c)
 target_link_libraries(format_generator PRIVATE core_support)
@@ -18,7 +19,7 @@ add_executable(format_mounts test_mounts.c)
 target_link_libraries(format_mounts PRIVATE mount_support)
 add_test(NAME format_mounts COMMAND format_mounts)
 
-add_test(NAME format_reader COMMAND Python3::Interpreter -B ${reader}/test_reader.py -v)
+add_test(NAME format_reader COMMAND ${DYNAFS_PYTHON} -B ${reader}/test_reader.py -v)
 set_tests_properties(format_reader PROPERTIES ENVIRONMENT "GENERATOR=$<TARGET_FILE:format_generator>")
 
 set_tests_properties(format_core format_mounts format_reader PROPERTIES LABELS format TIMEOUT 600)
