@@ -141,6 +141,19 @@ static void a_faulty_gpu_gets_no_figures(void **state)
     }
 }
 
+static void a_size_beyond_memory_is_refused_before_any_run(void **state)
+{
+    (void)state;
+    struct dfs_engine *engine = new_engine(NULL);
+    struct dfs_speed_plan plan = {dfs_subjects_named("maa"), {2, {4096, UINT64_C(1) << 50}}, .rounds = 1};
+    struct dfs_speed_results results;
+    struct dfs_error error;
+    assert_int_equal(dfs_speed_measure(&results, &plan, engine, &error), -ENOMEM);
+    assert_non_null(strstr(error.text, "choose --sizes up to"));
+    assert_int_equal(results.count, 0);
+    dfs_engine_free(engine);
+}
+
 static struct dfs_target find_target(const struct dfs_speed_results *results, const char *text)
 {
     struct dfs_target target;
@@ -157,6 +170,9 @@ static void a_target_takes_the_right_row_and_needs_both_directions(void **state)
     struct dfs_speed_row rows[] = {
         {DFS_ON_CPU, "maa", .len = 16 << 10, .threads = 1, .seal.vs_openssl = 1.5, .open.vs_openssl = 0.9},
         {DFS_ON_CPU, "maa", .len = 16 << 10, .threads = 2, .seal.vs_openssl = 3, .open.vs_openssl = 3},
+        {DFS_ON_CPU, "plbc", .len = 16 << 10, .threads = 2, .seal.rate = 9, .open.rate = 9},
+        {DFS_ON_CPU, "plbc", .len = 48 << 20, .threads = 1, .seal.rate = 2, .open.rate = 2},
+        {DFS_ON_CPU, "plbc", .len = 48 << 20, .threads = 2, .seal.rate = 3, .open.rate = 4},
         {DFS_HOST_TO_HOST, "meaa+gcm", .len = 1 << 20, .threads = 4, .seal.rate = 30, .open.rate = 26},
         {DFS_HOST_TO_HOST, "meaa+gcm", .len = 1 << 20, .threads = 8, .seal.rate = 20, .open.rate = 28},
         {DFS_RESIDENT, "meaa", .len = 3 << 20, .seal.vs_ceiling = 0.99, .open.vs_ceiling = NAN},
@@ -165,6 +181,8 @@ static void a_target_takes_the_right_row_and_needs_both_directions(void **state)
     struct dfs_speed_results results = {.rows = rows, .count = sizeof rows / sizeof *rows};
     struct dfs_target target = find_target(&results, "MAA alone");
     assert_true(target.seal == 1.5 && !target.met);
+    target = find_target(&results, "PLBC, GB/s (paper");
+    assert_true(target.seal == 3 && target.open == 4 && target.goal == 3.2 && !target.met);
     target = find_target(&results, "1 MiB: default suite, GB/s");
     assert_true(target.seal == 30 && target.open == 28 && target.met);
     target = find_target(&results, "MEAA / copy");
@@ -181,6 +199,7 @@ int main(void)
         cmocka_unit_test(every_subject_is_timed_at_ragged_sizes_and_on_shared_requests),
         cmocka_unit_test(a_run_with_a_gpu_answers_every_target),
         cmocka_unit_test(a_faulty_gpu_gets_no_figures),
+        cmocka_unit_test(a_size_beyond_memory_is_refused_before_any_run),
         cmocka_unit_test(a_target_takes_the_right_row_and_needs_both_directions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "crypto/resident.h"
 #include "kernels/bytes.h"
@@ -234,21 +235,33 @@ static int measure_resident(struct dfs_speed_results *results, const struct dfs_
     return err;
 }
 
+/* The kernel would grant the memory, and then kill some process to find it. */
+static int check_memory(const struct dfs_speed_list *sizes, struct dfs_error *error)
+{
+    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), most = memory / 3;
+    if (sizes->count && sizes->values[sizes->count - 1] > most)
+        return dfs_fail(error, -ENOMEM,
+                        "a request may be a third of this machine's memory; choose --sizes up to %lluM",
+                        (unsigned long long)most >> 20);
+    return 0;
+}
+
 int dfs_speed_measure(struct dfs_speed_results *results, const struct dfs_speed_plan *plan,
                       struct dfs_engine *engine, struct dfs_error *error)
 {
     *results = (struct dfs_speed_results){0};
     double link_rate = NAN;
-    int err = 0;
+    int err = check_memory(&plan->sizes, error);
     for (size_t i = 0; !err && i < plan->resident_sizes.count; i++)
         err = measure_resident(results, plan, engine, plan->resident_sizes.values[i], &link_rate, error);
     for (size_t i = 0; !err && i < plan->sizes.count; i++)
         err = measure_size(results, plan, engine, plan->sizes.values[i], link_rate, error);
 
-    /* The engine hides a failing GPU behind the CPU, whose figures must not pass for the GPU's. */
+    /* The engine hides a failing GPU behind the CPU, whose figures must not pass for the GPU's. A wrong
+     * result says more than the retirement that follows from it. */
     const struct dfs_engine_status *status = &results->engine;
     dfs_engine_status(&results->engine, engine);
-    if (plan->gpu_threads.count && !status->gpu_active)
+    if (err != -EBADMSG && plan->gpu_threads.count && !status->gpu_active)
         return dfs_fail(error, -EIO, "%s", status->gpu);
     if (!err && (status->cpu_sealed || status->cpu_opened))
         return dfs_fail(error, -EIO,

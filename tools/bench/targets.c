@@ -24,6 +24,9 @@ static const struct goal {
     {"one core, 16 KiB: PLBC alone / OpenSSL", DFS_ON_CPU, "plbc", CHUNK, 1, VS_OPENSSL, 1},
     {"one core, 16 KiB: default suite / OpenSSL", DFS_ON_CPU, "maa+gcm", CHUNK, 1, VS_OPENSSL, 0.5},
     {"16 KiB: default suite, two threads / one", DFS_ON_CPU, "maa+gcm", CHUNK, 2, SPEEDUP, 1.8},
+    /* Each paper's mean over its sizes, with eight threads of an i7-7700HQ: 23.99 and 25.69 Gbit/s. */
+    {"largest size: MAA, GB/s (paper, 8 threads)", DFS_ON_CPU, "maa", ANY, ANY, RATE, 3.0},
+    {"largest size: PLBC, GB/s (paper, 8 threads)", DFS_ON_CPU, "plbc", ANY, ANY, RATE, 3.2},
     {"resident: MEAA / copy", DFS_RESIDENT, "meaa", ANY, ANY, VS_CEILING, 0.9},
     {"resident: ORSCA / copy", DFS_RESIDENT, "orsca", ANY, ANY, VS_CEILING, 0.85},
     {"resident: default suite, GB/s (H100, H200)", DFS_RESIDENT, "meaa+gcm", ANY, ANY, RATE, 200},

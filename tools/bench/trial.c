@@ -14,17 +14,28 @@ static size_t chunks_of(const struct dfs_request *request)
 }
 
 /* The plaintext is a function of the position, so a check needs no third copy of a large message. */
+static uint64_t plain_word(size_t off)
+{
+    return (off + 1) * DFS_SPLITMIX_STEP;
+}
+
 static void fill_plain(const struct dfs_request *request)
 {
-    for (size_t off = 0; off < request->len; off++)
-        request->plain[off] = off ^ off >> 11;
+    size_t off = 0;
+    for (; request->len - off >= DFS_WORD_LEN; off += DFS_WORD_LEN)
+        dfs_store64(request->plain + off, plain_word(off));
+    for (; off < request->len; off++)
+        request->plain[off] = plain_word(off);
 }
 
 static bool holds_plain(const struct dfs_request *request)
 {
-    uint8_t wrong = 0;
-    for (size_t off = 0; off < request->len; off++)
-        wrong |= request->plain[off] ^ off ^ off >> 11;
+    uint64_t wrong = 0;
+    size_t off = 0;
+    for (; request->len - off >= DFS_WORD_LEN; off += DFS_WORD_LEN)
+        wrong |= dfs_load64(request->plain + off) ^ plain_word(off);
+    for (; off < request->len; off++)
+        wrong |= request->plain[off] ^ (uint8_t)plain_word(off);
     return !wrong;
 }
 
