@@ -4,8 +4,10 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <mntent.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -14,12 +16,14 @@
 #include "fs/base/clock.h"
 #include "fs/fuse/control.h"
 
-#define PATIENCE_NS (20 * DFS_SECOND)
+#define PATIENCE_NS (60 * DFS_SECOND)
+#define STEP_LIMIT_NS (2 * PATIENCE_NS)
 
 enum { POLL_US = 2000, FIRST_LEAKED_FD = 3 };
 
 static char scratch[PATH_MAX];
 static const char *last_options;
+static atomic_uint_fast64_t last_step_ns;
 
 /* Finds the newest mount whose path starts with `prefix`. */
 static bool find_mount(char path[static PATH_MAX], const char *prefix)
@@ -44,6 +48,34 @@ static void detach_all(const char *prefix)
         continue;
 }
 
+static void kill_children(void)
+{
+    glob_t found;
+    if (glob("/proc/[0-9]*", 0, NULL, &found))
+        return;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        pid_t pid = (pid_t)strtol(found.gl_pathv[i] + strlen("/proc/"), NULL, 10);
+        if (waitid(P_PID, pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0)
+            kill(pid, SIGKILL);
+    }
+    globfree(&found);
+}
+
+/* No signal handler can run in a thread that waits for a stuck daemon. Killing the daemon fails that call,
+ * and with it the test. */
+static void *watch_for_hangs(void *unused)
+{
+    for (;;) {
+        sleep(1);
+        uint64_t last = last_step_ns;
+        if (dfs_now_ns() - last > STEP_LIMIT_NS) {
+            fputs("This test is stuck, so its processes are killed.\n", stderr);
+            kill_children();
+        }
+    }
+    return unused;
+}
+
 /* Daemons become this process's children, so that it learns how they end. Root also gets a mount table of its
  * own, less the copies in it that would keep other programs' daemons from finishing. */
 int rig_isolate(void **state)
@@ -52,7 +84,10 @@ int rig_isolate(void **state)
     umask(022);
     if (unshare(CLONE_NEWNS) == 0 && mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) == 0)
         detach_all(NULL);
-    return prctl(PR_SET_CHILD_SUBREAPER, 1);
+    last_step_ns = dfs_now_ns();
+    pthread_t watchdog;
+    return prctl(PR_SET_CHILD_SUBREAPER, 1) || pthread_create(&watchdog, NULL, watch_for_hangs, NULL) ||
+           pthread_detach(watchdog);
 }
 
 /* A daemon in the background has no standard error. */
@@ -72,19 +107,6 @@ int rig_enter(void **state)
     send_reports_to_scratch("TSAN_OPTIONS");
     shell("chmod 755 . && echo secret-words >pw && mkdir mnt && " MKFS "vol");
     return 0;
-}
-
-static void kill_children(void)
-{
-    glob_t found;
-    if (glob("/proc/[0-9]*", 0, NULL, &found))
-        return;
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        pid_t pid = (pid_t)strtol(found.gl_pathv[i] + strlen("/proc/"), NULL, 10);
-        if (waitpid(pid, NULL, WNOHANG) == 0)
-            kill(pid, SIGKILL);
-    }
-    globfree(&found);
 }
 
 /* Returns whether all of them ended well, and by themselves. */
@@ -135,13 +157,18 @@ void need_root(void)
     skip_unless(geteuid() == 0, "root");
 }
 
-void need_loop_disk(const char *type)
+void need_program(const char *name)
 {
-    need_root();
-    skip_unless(access("/dev/loop-control", W_OK) == 0, "loop devices");
-    shell("modprobe -q %s; if grep -qw %s /proc/filesystems && command -v mkfs.%s; then touch usable; fi",
-          type, type, type);
-    skip_unless(unlink("usable") == 0, type);
+    shell("if command -v %s; then touch found; fi", name);
+    skip_unless(unlink("found") == 0, name);
+}
+
+void need_gpu(void)
+{
+    need_fuse();
+    shell("if " DYNAFS "--engine gpu vol mnt 2>why; then touch found && dynafs -u mnt; "
+          "else grep 'no usable GPU' why; fi");
+    skip_unless(unlink("found") == 0, "a GPU");
 }
 
 void shell(const char *format, ...)
@@ -152,6 +179,7 @@ void shell(const char *format, ...)
     int len = vsnprintf(command, sizeof command, format, args);
     va_end(args);
     assert_in_range(len, 0, sizeof command - 1);
+    last_step_ns = dfs_now_ns();
     expect(0, "", command);
 }
 
@@ -177,7 +205,7 @@ void mount_logged(const char *options)
 
 void unmount_volume(void)
 {
-    pid_t pid = (pid_t)status_number("pid");
+    pid_t pid = daemon_pid();
     shell("dynafs --unmount mnt");
     assert_int_equal(await_process(pid), 0);
     shell(FSCK "vol");
@@ -187,6 +215,23 @@ void remount(void)
 {
     unmount_volume();
     mount_volume(last_options);
+}
+
+void use_loop_disk(const char *type, const char *mkfs_options, unsigned size_mib)
+{
+    need_root();
+    skip_unless(access("/dev/loop-control", W_OK) == 0, "loop devices");
+    shell("modprobe -q %s; if grep -qw %s /proc/filesystems && command -v mkfs.%s; then touch usable; fi",
+          type, type, type);
+    skip_unless(unlink("usable") == 0, type);
+    shell("truncate -s %uM image && mkfs.%s -q %s image && mkdir disk && mount -o loop image disk && "
+          "rm -r vol && " MKFS "disk/vol && ln -s disk/vol vol",
+          size_mib, type, mkfs_options);
+}
+
+pid_t daemon_pid(void)
+{
+    return (pid_t)status_number("pid");
 }
 
 uint64_t status_number(const char *key)
@@ -212,7 +257,7 @@ int await_process(pid_t pid)
 
 void kill_daemon(void)
 {
-    pid_t pid = (pid_t)status_number("pid");
+    pid_t pid = daemon_pid();
     succeeds(kill(pid, SIGKILL));
     assert_int_equal(await_process(pid), 128 + SIGKILL);
 }

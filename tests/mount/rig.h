@@ -1,8 +1,8 @@
 /* Real mounts, made with the built commands. Each test runs in a scratch folder that holds the password file
  * "pw", an empty volume "vol" and the mount point "mnt".
  *
- * A test fails if a daemon of its own ends badly, as under a sanitizer's report. Pass or fail, it leaves no
- * mount and no process. */
+ * A test fails if it is stuck, or if a daemon of its own ends badly, as under a sanitizer's report. Pass or
+ * fail, it leaves no mount and no process. */
 #pragma once
 
 #include <fcntl.h>
@@ -44,8 +44,11 @@ int rig_leave(void **state);
 /* Each of these skips the test if what it names is absent, and so does every function that mounts. */
 void need_fuse(void);
 void need_root(void);
-/* With root, a loop device, and the kernel's driver and the mkfs for that filesystem. */
-void need_loop_disk(const char *type);
+void need_program(const char *name);
+void need_gpu(void);
+
+/* Makes "vol" anew on the file "image", mounted on "disk". Skips without root or that filesystem. */
+void use_loop_disk(const char *type, const char *mkfs_options, unsigned size_mib);
 
 /* Runs a command line, which must succeed. */
 void shell(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -65,6 +68,7 @@ void remount(void);
 
 /* A number from the status of "mnt". */
 uint64_t status_number(const char *key);
+pid_t daemon_pid(void);
 
 /* Waits for a child or an orphaned daemon to end, and returns its status as a shell gives it. */
 int await_process(pid_t pid);

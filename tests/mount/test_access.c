@@ -37,8 +37,11 @@ static void only_the_owner_gets_in_unless_others_are_allowed(void **state)
     mount_volume("");
     shell("echo words >mnt/file && mkdir -m 1777 mnt/shared && touch mnt/shared/roots");
     expect(1, "Permission denied", AS_GUEST "cat mnt/file");
+    shell("cp \"$(command -v dynafs)\" .");
+    expect_line(1, "ask as the user who mounted it", AS_GUEST "./dynafs --status mnt");
     unmount_volume();
     mount_for_all();
+    expect(0, "root hash", AS_GUEST "./dynafs --status mnt");
     expect(0, "words", AS_GUEST "cat mnt/file");
     expect(1, "Permission denied", AS_GUEST "truncate -s 0 mnt/file");
     expect(1, "not permitted", AS_GUEST "rm -f mnt/shared/roots");
@@ -112,6 +115,7 @@ static void changing_a_file_takes_away_its_privilege(void **state)
         /* Without group execution, setgid stays for those in the group. */
         {02666, 0666, AS_GUEST "sh -c 'echo >>$0'"},
         {02666, 0666, AS_GUEST "truncate -s 1"},
+        {02666, 0666, AS_GUEST "sh -c 'echo | dd of=$0 oflag=direct conv=notrunc'"},
         {06666, 02666, "setpriv --reuid 4321 --regid 4321 --groups 0 sh -c 'echo >>$0'"},
         {06666, 02666, "chown 5"},
     };

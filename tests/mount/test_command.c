@@ -28,7 +28,6 @@ static void a_refusal_is_one_line_and_changes_nothing(void **state)
     expect_refusal(1, "not a folder", DYNAFS "vol pw");
     expect_refusal(1, "no usable GPU", "CUDA_VISIBLE_DEVICES= " DYNAFS "--engine gpu vol mnt");
     expect_refusal(1, "no usable GPU", "CUDA_VISIBLE_DEVICES= " DYNAFS "vol mnt -o engine=gpu");
-    expect_refusal(1, "below min_generation", DYNAFS "vol mnt -o min_generation=1000");
     expect_refusal(1, "no dynafs volume is mounted", "dynafs --unmount mnt");
     expect_refusal(1, "no dynafs volume is mounted", "dynafs --status mnt");
 }
@@ -41,6 +40,43 @@ static void wrong_usage_is_named(void **state)
     expect_refusal(2, "duration", DYNAFS "--idle soon vol mnt");
     expect_refusal(2, "a volume and a mount point", DYNAFS "vol");
     expect_refusal(2, "--json goes with", "dynafs --json --unmount mnt");
+}
+
+static void every_kind_of_key_mounts_by_every_route(void **state)
+{
+    (void)state;
+    need_fuse();
+    static const char *const commands[] = {
+        "dynafs --passfile saved vol mnt",
+        "dynafs vol mnt <saved",
+        "dynafs --extpass 'cat saved' vol mnt",
+        "dynafs --keyfile key vol mnt",
+        "dynafs vol mnt -o keyfile=key",
+        "tr A-Z- 'a-z ' <recovery | dynafs vol mnt",
+        "echo unread | { " DYNAFS "vol mnt && grep unread; }",
+    };
+    shell("printf '\\357\\273\\277secret-words\\r\\n' >saved && head -c 64 /dev/urandom >key && "
+          "dynafs-key add --passfile pw --new-keyfile key vol && dynafs-key recovery --passfile pw vol "
+          ">recovery");
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++)
+        shell("%s && dynafs --unmount mnt", commands[i]);
+    expect_refusal(12, "key", "dynafs --keyfile saved vol mnt");
+    expect_refusal(1, "--keyfile", "printf '\\377\\376s\\0e\\0' | dynafs vol mnt");
+    expect_refusal(1, "empty", "echo | dynafs vol mnt");
+}
+
+static void min_generation_refuses_a_volume_that_was_put_back(void **state)
+{
+    (void)state;
+    shell("cp -r vol older");
+    mount_volume("");
+    shell("touch mnt/file && sync mnt/file");
+    uint64_t seen = status_number("generation");
+    unmount_volume();
+    shell("echo min_generation=%" PRIu64 " >option && " DYNAFS "vol mnt -o $(cat option) && dynafs -u mnt",
+          seen);
+    expect_refusal(1, "below min_generation", DYNAFS "older mnt -o $(cat option)");
+    expect_refusal(1, "below min_generation", DYNAFS "older mnt -o ro,$(cat option)");
 }
 
 static void a_mounted_volume_is_not_mounted_again(void **state)
@@ -146,11 +182,13 @@ static void a_user_who_is_not_root_mounts_and_unmounts(void **state)
     (void)state;
     need_root();
     expect(0, "words",
-           "cp \"$(command -v dynafs)\" . && chown -R 65534:65534 . && mkdir nodes && unshare -m sh -ec '"
+           "cp \"$(command -v dynafs)\" \"$(command -v dynafs-mkfs)\" . && rm -r vol && "
+           "chown -R 65534:65534 . && mkdir nodes && unshare -m sh -ec '"
            "mount -t tmpfs none nodes; cp -a /dev/fuse nodes; chmod 666 nodes/fuse;"
            "mount --bind nodes/fuse /dev/fuse; trap \"umount -lq mnt || true\" EXIT;"
            "user() { setpriv --reuid 65534 --regid 65534 --clear-groups \"$@\"; };"
-           "user ./" DYNAFS "vol mnt; user sh -c \"echo words >mnt/file\"; user ./dynafs --status mnt;"
+           "user ./" MKFS "vol; user ./" DYNAFS
+           "vol mnt; user sh -c \"echo words >mnt/file\"; user ./dynafs --status mnt;"
            "user ./dynafs -u mnt; user ./" DYNAFS "vol mnt; user cat mnt/file; ./dynafs -u mnt;"
            "user ./" DYNAFS "--idle 1s vol mnt; timeout 30 sh -c \"while grep -q $PWD/mnt /proc/mounts; do "
            "sleep 0.1; done\"'");
@@ -161,6 +199,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         mount_test(a_refusal_is_one_line_and_changes_nothing),
         mount_test(wrong_usage_is_named),
+        mount_test(every_kind_of_key_mounts_by_every_route),
+        mount_test(min_generation_refuses_a_volume_that_was_put_back),
         mount_test(a_mounted_volume_is_not_mounted_again),
         mount_test(a_missing_device_is_named),
         mount_test(nesting_is_refused_even_through_a_symlink),

@@ -1,4 +1,5 @@
 /* File contents through the kernel's cache, with the faults that users of similar filesystems have met. */
+#include <sqlite3.h>
 #include <sys/mman.h>
 
 #include "crypto/suite.h"
@@ -19,6 +20,21 @@ static void every_cipher_mounts_and_reads_back(void **state)
         assert_lasting("mnt/file", model, 2 * MIB + 13);
         unmount_volume();
     }
+}
+
+static void what_the_gpu_sealed_opens_with_either_engine(void **state)
+{
+    (void)state;
+    need_gpu();
+    mount_volume("--engine gpu");
+    fill(model, sizeof model, 1);
+    write_file("mnt/file", model, sizeof model - 13);
+    assert_true(status_number("gpu_sealed_bytes") > 0);
+    assert_lasting("mnt/file", model, sizeof model - 13);
+    assert_true(status_number("gpu_opened_bytes") > 0);
+    unmount_volume();
+    mount_volume("--engine cpu");
+    assert_true(file_holds("mnt/file", model, sizeof model - 13));
 }
 
 static void the_smallest_and_largest_chunks_take_ragged_writes(void **state)
@@ -114,13 +130,13 @@ static void writers_within_one_chunk_keep_each_others_bytes(void **state)
 static void mapped_writes_and_truncation_apply_in_order(void **state)
 {
     (void)state;
-    enum { LEN = 8 * CHUNK };
+    enum { LEN = 8 * CHUNK, STRIDE = 9001 };
     mount_volume("");
     int fd = open_file("mnt/file", O_RDWR | O_CREAT);
     succeeds(ftruncate(fd, LEN));
     uint8_t *map = mmap(NULL, LEN, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     assert_true(map != MAP_FAILED);
-    for (size_t round = 0, cut = LEN - 1; cut > PAGE; round++, cut -= 9001) {
+    for (size_t round = 0, cut = LEN - 1; round < LEN / STRIDE; round++, cut -= STRIDE) {
         fill(model, LEN, round);
         memcpy(map, model, LEN);
         if (round % 2)
@@ -134,6 +150,49 @@ static void mapped_writes_and_truncation_apply_in_order(void **state)
     map[LEN - CHUNK] = model[LEN - CHUNK] = 'z'; /* A mapping outlives its descriptor. */
     succeeds(munmap(map, LEN));
     assert_lasting("mnt/file", model, LEN);
+}
+
+enum { ROWS = 40 };
+
+static bool insert_rows(unsigned writer)
+{
+    (void)writer;
+    sqlite3 *db;
+    int code = sqlite3_open("mnt/db", &db);
+    sqlite3_busy_timeout(db, 60000);
+    for (unsigned i = 0; i < ROWS && code == SQLITE_OK; i++)
+        code = sqlite3_exec(db, "INSERT INTO rows VALUES (randomblob(5000))", NULL, NULL, NULL);
+    return sqlite3_close(db) == SQLITE_OK && code == SQLITE_OK;
+}
+
+static int keep_answer(void *answer, int count, char **values, char **names)
+{
+    (void)count, (void)names;
+    snprintf(answer, 64, "%s", values[0]);
+    return 0;
+}
+
+static void assert_answer(const char *sql, const char *expected)
+{
+    char answer[64] = "";
+    sqlite3 *db;
+    assert_int_equal(sqlite3_open("mnt/db", &db), SQLITE_OK);
+    int code = sqlite3_exec(db, sql, keep_answer, answer, NULL);
+    sqlite3_close(db);
+    assert_int_equal(code, SQLITE_OK);
+    assert_string_equal(answer, expected);
+}
+
+/* It relies on locks, a shared mapping and fsync all at once. */
+static void sqlite_takes_two_writers_in_wal_mode(void **state)
+{
+    (void)state;
+    mount_volume("");
+    assert_answer("CREATE TABLE rows (bytes); PRAGMA journal_mode = WAL", "wal");
+    in_parallel(2, insert_rows);
+    remount();
+    assert_answer("PRAGMA integrity_check", "ok");
+    assert_answer("SELECT count(DISTINCT bytes) FROM rows", "80");
 }
 
 static void direct_and_cached_access_agree(void **state)
@@ -265,11 +324,13 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         mount_test(every_cipher_mounts_and_reads_back),
+        mount_test(what_the_gpu_sealed_opens_with_either_engine),
         mount_test(the_smallest_and_largest_chunks_take_ragged_writes),
         mount_test(cut_bytes_do_not_come_back_in_a_hole),
         mount_test(no_append_is_lost),
         mount_test(writers_within_one_chunk_keep_each_others_bytes),
         mount_test(mapped_writes_and_truncation_apply_in_order),
+        mount_test(sqlite_takes_two_writers_in_wal_mode),
         mount_test(direct_and_cached_access_agree),
         mount_test(fallocate_grows_zeroes_and_punches),
         mount_test(st_blocks_counts_what_is_stored),

@@ -6,7 +6,8 @@
 
 #include "tests/mount/files.h"
 
-enum { DEFAULT_ROUNDS = 3, SLOTS = 16, RECORD_LEN = 5003, MAX_FILE_LEN = 200 * KIB, MAX_DELAY_US = 150000 };
+enum { DEFAULT_ROUNDS = 3, MIN_STEPS = 4, SLOTS = 8 };
+enum { RECORD_LEN = 5003, MAX_FILE_LEN = 200 * KIB, MAX_DELAY_US = 150000 };
 
 /* How many steps have been fsynced. The writer shares it with the test. */
 static atomic_uint *synced;
@@ -103,7 +104,7 @@ static void run_rounds(void (*crash)(void), const char *restart)
     for (unsigned round = 0; round < rounds; round++) {
         unsigned before = *synced;
         pid_t writer = start(write_and_sync), noise = start(write_without_syncing);
-        for (unsigned waited_ms = 0; *synced == before && waited_ms < 30000; waited_ms++)
+        for (unsigned waited_ms = 0; *synced < before + MIN_STEPS && waited_ms < 30000; waited_ms++)
             usleep(1000);
         assert_true(*synced > before);
         usleep(round * 37813 % MAX_DELAY_US);
@@ -134,11 +135,8 @@ static void stop_disk(void)
 
 static void run_rounds_on(const char *type)
 {
-    need_loop_disk(type);
-    need_loop_disk("xfs"); /* Its tools can stop either. */
-    shell("truncate -s 600M image && mkfs.%s -q image && mkdir disk && mount -o loop image disk && "
-          "rm -r vol && " MKFS "disk/vol && ln -s disk/vol vol",
-          type);
+    need_program("xfs_io");
+    use_loop_disk(type, "", 600);
     run_rounds(stop_disk, "umount disk && mount -o loop image disk");
 }
 

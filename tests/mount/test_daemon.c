@@ -1,8 +1,13 @@
 /* The daemon's life: its terminal, signals, idleness and death. */
+#include <poll.h>
 #include <signal.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
+#include "fs/base/clock.h"
 #include "fs/fuse/control.h"
+#include "kernels/bytes.h"
 #include "tests/mount/files.h"
 
 #define NOT_MOUNTED "! grep -F \"$PWD/mnt \" /proc/self/mounts"
@@ -12,8 +17,9 @@ static void unmounting_and_mounting_at_once_loses_nothing(void **state)
     (void)state;
     mount_volume("");
     /* Unlike dynafs --unmount, this returns before the daemon has committed. */
-    shell("for i in $(seq 100); do echo $i >>mnt/file && fusermount3 -u mnt && " DYNAFS
-          "vol mnt || exit; done; seq 100 | cmp - mnt/file");
+    for (unsigned i = 1; i <= 100; i++)
+        shell("echo %u >>mnt/file && fusermount3 -u mnt && " DYNAFS "vol mnt", i);
+    shell("seq 100 | cmp - mnt/file");
     unmount_volume();
 }
 
@@ -21,7 +27,7 @@ static void sigterm_commits_and_unmounts(void **state)
 {
     (void)state;
     mount_volume("");
-    pid_t pid = (pid_t)status_number("pid");
+    pid_t pid = daemon_pid();
     write_file("mnt/file", "words", 5);
     succeeds(kill(pid, SIGTERM));
     assert_int_equal(await_process(pid), 0);
@@ -44,7 +50,7 @@ static void await_detachment(void)
 static int terminate_with_an_open_file(pid_t *pid)
 {
     mount_volume("");
-    *pid = (pid_t)status_number("pid");
+    *pid = daemon_pid();
     int fd = open_file("mnt/file", O_RDWR | O_CREAT);
     write_at(fd, "before", 6, 0);
     succeeds(kill(*pid, SIGTERM));
@@ -89,23 +95,65 @@ static void a_busy_mount_stays_and_says_why(void **state)
     assert_lasting("mnt/file", "words", 5);
 }
 
-static void an_idle_mount_ends_once_nothing_is_open(void **state)
+/* A busy machine may leave a mount idle for long enough by accident, which these tests allow for. */
+#define IDLE "--idle 700ms "
+#define IDLE_NS (700 * DFS_MS)
+
+static int mount_for_idling(void)
+{
+    mount_volume("");
+    write_file("mnt/file", "", 0);
+    unmount_volume();
+    for (unsigned tries = 0; tries < 20; tries++) {
+        mount_volume(IDLE);
+        int fd = open("mnt/file", O_RDWR | O_CLOEXEC);
+        if (fd >= 0)
+            return fd;
+    }
+    return open_file("mnt/file", O_RDWR);
+}
+
+static void an_idle_mount_ends_once_nothing_is_open_or_in_use(void **state)
 {
     (void)state;
-    mount_volume("--idle 1s");
-    pid_t pid = (pid_t)status_number("pid");
-    int fd = open_file("mnt/file", O_RDWR | O_CREAT);
+    int fd = mount_for_idling();
+    pid_t pid = daemon_pid();
     write_at(fd, "words", 5, 0);
-    sleep(2);
+    usleep(2 * IDLE_NS / 1000);
     shell("mountpoint mnt");
+    uint64_t start = dfs_now_ns(), used = start;
     succeeds(close(fd));
     /* The kernel's cache could serve these reads alone. */
-    for (unsigned i = 0; i < 100; i++, usleep(20000))
-        assert_true(file_holds("mnt/file", "words", 5));
+    for (uint64_t now; (now = dfs_now_ns()) < start + 2 * IDLE_NS && file_holds("mnt/file", "words", 5);) {
+        used = now;
+        usleep(20000);
+    }
+    assert_true(dfs_now_ns() >= dfs_min(start + 2 * IDLE_NS, used + IDLE_NS));
     assert_int_equal(await_process(pid), 0);
     shell(NOT_MOUNTED);
     mount_volume("");
     assert_true(file_holds("mnt/file", "words", 5));
+}
+
+/* The daemon gets a /dev of its own, in which this test's socket is the system log. */
+static void the_daemon_logs_to_syslog(void **state)
+{
+    (void)state;
+    need_root();
+    shell("mkdir dev && mount -t tmpfs none dev && cp -a /dev/fuse /dev/null dev");
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    succeeds(
+        bind(fd, (struct sockaddr *)&(struct sockaddr_un){AF_UNIX, "dev/log"}, sizeof(struct sockaddr_un)));
+    shell("unshare -m sh -c 'mount --bind dev /dev && " DYNAFS "vol mnt && dynafs --unmount mnt'");
+    static const char *const expected[] = {"/mnt at generation ", "/vol: unmounted"};
+    for (size_t i = 0; i < DFS_COUNT(expected); i++) {
+        char line[1024] = "";
+        assert_int_equal(poll(&(struct pollfd){fd, POLLIN, 0}, 1, 30000), 1);
+        succeeds(recv(fd, line, sizeof line - 1, 0));
+        assert_memory_equal(line, "<30>", 4); /* LOG_DAEMON and LOG_INFO. */
+        assert_non_null(strstr(line, " dynafs["));
+        assert_non_null(strstr(line, expected[i]));
+    }
 }
 
 static void the_daemon_holds_no_pipe_of_its_caller(void **state)
@@ -127,7 +175,7 @@ static void the_daemon_takes_a_password_from_a_terminal_and_outlives_it(void **s
     terminal_answer(&terminal, "assword", "secret-words\n");
     assert_int_equal(terminal_finish(&terminal), 0);
     assert_null(strstr(terminal.screen, "secret-words"));
-    pid_t pid = (pid_t)status_number("pid");
+    pid_t pid = daemon_pid();
     assert_int_equal(getsid(pid), pid);
     succeeds(kill(pid, SIGHUP));
     write_file("mnt/file", "words", 5);
@@ -176,7 +224,7 @@ static void no_secret_reaches_the_command_line_a_core_dump_or_a_file(void **stat
     (void)state;
     need_fuse();
     shell("mkdir tmp; ulimit -c unlimited; TMPDIR=$PWD/tmp dynafs vol mnt <pw");
-    pid_t pid = (pid_t)status_number("pid");
+    pid_t pid = daemon_pid();
     shell("yes plain-words | head -99999 >mnt/plain-name && sync mnt/plain-name");
     shell("grep -q mnt /proc/%d/cmdline && ! grep secret-words /proc/%d/cmdline", pid, pid);
     shell("grep 'core file size  *0  *0 ' /proc/%d/limits", pid);
@@ -196,7 +244,8 @@ int main(void)
         mount_test(after_sigterm_open_files_work_until_they_are_closed),
         mount_test(a_second_sigterm_does_not_wait_and_spares_the_next_mount),
         mount_test(a_busy_mount_stays_and_says_why),
-        mount_test(an_idle_mount_ends_once_nothing_is_open),
+        mount_test(an_idle_mount_ends_once_nothing_is_open_or_in_use),
+        mount_test(the_daemon_logs_to_syslog),
         mount_test(the_daemon_holds_no_pipe_of_its_caller),
         mount_test(the_daemon_takes_a_password_from_a_terminal_and_outlives_it),
         mount_test(ctrl_c_at_the_prompt_restores_the_terminal),
