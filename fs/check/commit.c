@@ -216,7 +216,11 @@ int dfs_pass_inventory(struct dfs_run *run)
         return err;
     report_files(run, &inventory->missing, DFS_MISSING_SEGMENT,
                  "it is gone; if this is a copy, finish copying it before any repair");
-    report_files(run, &inventory->leftovers, DFS_NOTE_LEFTOVER, "a mount that crashed never used it");
+    /* What a damaged store does not name may still have been in use. */
+    if (run->rescued || run->salvaged)
+        report_files(run, &inventory->leftovers, DFS_NOTE_UNKNOWN_SEGMENT, "the store does not know it");
+    else
+        report_files(run, &inventory->leftovers, DFS_NOTE_LEFTOVER, "a mount that crashed never used it");
     report_files(run, &inventory->unknown, DFS_NOTE_UNKNOWN_SEGMENT, "the store does not know it");
     return report_lines(run);
 }

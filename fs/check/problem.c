@@ -5,7 +5,7 @@
 const struct dfs_problem_type dfs_problem_types[DFS_PROBLEM_KINDS] = {
     [DFS_NOTE_LAGGING] = {"lagging-copy", false, "bring it up to date"},
     [DFS_NOTE_UNFINISHED] = {"unfinished-segment", false, "move what it holds to a finished one"},
-    [DFS_NOTE_LEFTOVER] = {"leftover", false, "remove it or set it aside"},
+    [DFS_NOTE_LEFTOVER] = {"leftover", false, "remove it"},
     [DFS_NOTE_UNKNOWN_SEGMENT] = {"unknown-segment", false, "set it aside"},
     [DFS_NOTE_UNKNOWN_FILE] = {"unknown-file", false, NULL},
     [DFS_NOTE_UNLINKED] = {"unlinked-inodes", false, "delete them"},

@@ -91,11 +91,13 @@ int dfs_pages_verify(struct dfs_page_findings *findings, struct dfs_pages *pages
                      void (*progress)(void *context, uint64_t done, uint64_t total), void *context)
 {
     *findings = (struct dfs_page_findings){0};
+    const struct dfs_head *start =
+        pages->head.generation ? &pages->head : &pages->tip; /* A rescue has none. */
     int err = 0;
     for (struct dfs_cell *cell = NULL; !err && (cell = dfs_table_next(&pages->twins.segments, cell));) {
         const struct dfs_meta_segment *segment = cell->item;
         struct dfs_twin_findings found = {
-            .segment = *segment, .needed = segment->live || segment->id.seq >= pages->head.spot.segment.seq};
+            .segment = *segment, .needed = segment->live || segment->id.seq >= start->spot.segment.seq};
         err = dfs_array_push(&findings->segments, &found);
     }
     dfs_array_sort(&findings->segments, sizeof(struct dfs_twin_findings), by_sequence);

@@ -1,5 +1,6 @@
 /* Both copies of a page are gone. Every file must come through whole or be named, and no more may be lost
  * than the page held. */
+#include "fs/volume/state.h"
 #include "tests/check/harm.h"
 
 enum {
@@ -143,25 +144,57 @@ static void a_leaf_of_the_map_costs_only_the_pages_beneath_it(void **state)
 }
 
 /* Nothing of the last checkpoint can be reached, so the repair goes back, and says so. */
-static void a_node_above_the_whole_store_costs_the_last_commits(void **state)
+static void lose_each_node(struct rig *rig, void (*judge)(struct rig *repaired))
 {
-    struct rig *rig = *state, copy;
-    rig_open(rig);
-    rig_put(rig, "late", SMALL_LEN, 5);
-    rig_close(rig);
     struct dfs_array pages = pages_of(rig);
     const struct dfs_map_item *items = pages.items;
     for (size_t i = 0; i < pages.count; i++) {
         if (!items[i].level)
             continue;
+        struct rig copy;
         rig_like(&copy, rig, sim_clone(rig->sim));
         lose_page(copy.sim, &items[i]);
         assert_repairs(&copy, 0);
         assert_found(DFS_LOST_COMMITS, NULL);
-        assert_int_equal(assert_whole_or_named(&copy), 0);
+        judge(&copy);
         rig_free(&copy);
     }
     free(pages.items);
+}
+
+static void assert_all_whole(struct rig *rig)
+{
+    assert_int_equal(assert_whole_or_named(rig), 0);
+}
+
+static void a_node_above_the_whole_store_costs_the_last_commits(void **state)
+{
+    struct rig *rig = *state;
+    rig_open(rig);
+    rig_put(rig, "late", SMALL_LEN, 5);
+    assert_ok(dfs_volume_commit(rig->volume, DFS_COMMIT_HEAD));
+    rig_kill(rig);
+    lose_each_node(rig, assert_all_whole);
+}
+
+static void assert_loss_admitted(struct rig *rig)
+{
+    rig_open(rig);
+    for (unsigned file = 0; file < FILES; file++) {
+        if (rig_exists(rig, name_of(file).text + 1))
+            assert_holds_all_but_losses(rig, name_of(file).text + 1, len_of(file), file);
+        else if (!is_deleted(file))
+            assert_found(DFS_LOST_PAGES, NULL);
+    }
+}
+
+/* The last commit has emptied a segment that the checkpoint before it needs. */
+static void a_checkpoint_that_is_half_deleted_gives_no_wrong_bytes(void **state)
+{
+    rig_open(*state);
+    rig_put(*state, "late", SMALL_LEN, 5);
+    rig_close(*state);
+    lose_each_node(*state, assert_loss_admitted);
 }
 
 #define salvage_test(test) cmocka_unit_test_setup_teardown(test, setup, rig_teardown)
@@ -173,6 +206,7 @@ int main(void)
         salvage_test(inner_pages_and_indexes_cost_nothing_even_together),
         salvage_test(a_leaf_of_the_map_costs_only_the_pages_beneath_it),
         salvage_test(a_node_above_the_whole_store_costs_the_last_commits),
+        salvage_test(a_checkpoint_that_is_half_deleted_gives_no_wrong_bytes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

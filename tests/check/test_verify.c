@@ -161,7 +161,8 @@ static void what_a_crash_leaves_is_no_damage(void **state)
     assert_ok(rig_unlink(rig, "open"));
     rig_put(rig, "synced", SMALL_LEN, 4);
     rig_sync(rig);
-    rig_put(rig, "late", 600 * KIB, 5);
+    rig_put(rig, "late", BIG_LEN, 5);
+    rig_put(rig, "later", BIG_LEN, 6);
     rig_kill(rig);
     assert_ok(run_without_key(rig));
     assert_int_equal(found.result.damage, 0);
