@@ -3,10 +3,11 @@
 
 int dfs_run_open(struct dfs_run *run)
 {
+    int err = dfs_pass_names(run);
+    if (err)
+        return err;
     dfs_pass_headers(run);
-    int err = dfs_pass_strangers(run);
-    if (!err)
-        err = dfs_pass_commit(run);
+    err = dfs_pass_commit(run);
     if (!err)
         err = dfs_pass_tree(run);
     return err ? err : dfs_pass_inventory(run);

@@ -27,21 +27,12 @@ void dfs_pass_headers(struct dfs_run *run)
 #define SEGMENT_NAME HEX4 HEX4 HEX4 HEX4 "-" HEX4 HEX4 HEX4 HEX4
 
 static const char *const folders[] = {"meta", "data", "data/[0-9a-f][0-9a-f]"};
-static const char *const own_files[] = {
-    "meta/" SEGMENT_NAME ".[ab]",
-    "data/*/" SEGMENT_NAME,
-    "header",
-    "header.bak",
-    "head",
-    "head.bak",
-    "lock",
-    "volume-*",
-    "ballast",
-    "lost+found",
-    "*.aside-*",
-    "meta/*.aside-*",
-    "data/*/*.aside-*",
-    "head*.new", /* The next replacement removes it. */
+static const char *const vital_files[] = {
+    "meta/" SEGMENT_NAME ".[ab]", "data/*/" SEGMENT_NAME, "header", "header.bak", "head", "head.bak",
+};
+static const char *const other_files[] = {
+    "lock",      "volume-*",       "ballast",          "lost+found",
+    "*.aside-*", "meta/*.aside-*", "data/*/*.aside-*", "head*.new", /* The next replacement removes it. */
 };
 
 static bool matches(const char *path, const char *const *patterns, size_t count)
@@ -58,6 +49,19 @@ struct folder {
     const char *path; /* NULL for the volume's own. */
 };
 
+/* A file that is only closed to this user would pass for a damaged one in every later pass. */
+static int check_access(struct dfs_run *run, const char *path)
+{
+    struct dfs_handle *file;
+    int err = run->storage->ops->open(run->storage, &file, path);
+    if (!err)
+        run->storage->ops->close(run->storage, file);
+    if (err != -EACCES && err != -EPERM)
+        return 0;
+    return dfs_fail(run->error, err, "cannot read %s: %s; correct its owner or mode, or run as its owner",
+                    path, strerror(-err));
+}
+
 static int judge_name(void *context, const char *name)
 {
     const struct folder *folder = context;
@@ -69,13 +73,15 @@ static int judge_name(void *context, const char *name)
         err = run->storage->ops->list(run->storage, path, judge_name, &(struct folder){run, path});
     if (err != -ENOTDIR)
         return err;
-    if (!matches(path, own_files, DFS_COUNT(own_files)))
+    if (matches(path, vital_files, DFS_COUNT(vital_files)))
+        return check_access(run, path);
+    if (!matches(path, other_files, DFS_COUNT(other_files)))
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_NOTE_UNKNOWN_FILE, .file = path},
                        "dynafs does not use it");
     return 0;
 }
 
-int dfs_pass_strangers(struct dfs_run *run)
+int dfs_pass_names(struct dfs_run *run)
 {
     return run->storage->ops->list(run->storage, ".", judge_name, &(struct folder){run, NULL});
 }
@@ -167,8 +173,10 @@ int dfs_check_without_key(struct dfs_check_result *result, struct dfs_storage *s
                           const struct dfs_check_options *options, struct dfs_error *error)
 {
     struct dfs_run run = dfs_run_begin(result, storage, NULL, options, error);
+    int err = dfs_pass_names(&run);
+    if (err)
+        return dfs_run_end(&run, err);
     dfs_pass_headers(&run);
     check_heads(&run);
-    int err = dfs_pass_strangers(&run);
-    return dfs_run_end(&run, err ? err : check_segments(&run));
+    return dfs_run_end(&run, check_segments(&run));
 }

@@ -52,9 +52,10 @@ bool dfs_loss_join(struct dfs_loss *loss, const struct dfs_loss *next);
 
 /* The passes, in their order. */
 
-/* files.c: need no key. */
+/* files.c: need no key. The first notes files that are not the volume's, and establishes leave to read the
+ * rest. */
+int dfs_pass_names(struct dfs_run *run);
 void dfs_pass_headers(struct dfs_run *run);
-int dfs_pass_strangers(struct dfs_run *run);
 
 /* commit.c: finds the commit to check, and verifies the heads and the twins. Establishes the page store. */
 int dfs_pass_commit(struct dfs_run *run);

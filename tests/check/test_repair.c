@@ -67,6 +67,57 @@ static void rot_in_dead_bytes_loses_nothing(void **state)
     assert_holds(rig, "dir/big", BIG_LEN, BIG_SEED);
 }
 
+static struct {
+    const struct dfs_storage_ops *usual;
+    struct dfs_path file;
+    int err;
+} refusal;
+
+static int open_or_refuse(struct dfs_storage *storage, struct dfs_handle **file, const char *path)
+{
+    return strcmp(path, refusal.file.text) == 0 ? refusal.err : refusal.usual->open(storage, file, path);
+}
+
+static void repair_while_refused(struct rig *rig, struct dfs_path file, int err)
+{
+    struct dfs_storage *storage = sim_storage(rig->sim);
+    struct dfs_storage_ops ops = *storage->ops;
+    ops.open = open_or_refuse;
+    refusal.usual = storage->ops;
+    refusal.file = file;
+    refusal.err = err;
+    storage->ops = &ops;
+    run_repair(rig, 0);
+    storage->ops = refusal.usual;
+}
+
+static void chunks_that_the_disk_will_not_read_are_not_given_up(void **state)
+{
+    struct rig *rig = *state;
+    uint64_t digest = digest_of(rig);
+    repair_while_refused(rig, chunk_of(rig, "twin", 0).file, -EIO);
+    assert_ok(found.err);
+    assert_int_equal(assert_found(DFS_UNREADABLE, "/dir/sub/small")->len, SMALL_LEN);
+    assert_true(found.result.remaining > 0);
+    assert_repairs(rig, 0);
+    assert_int_equal(digest_of(rig), digest);
+}
+
+static void a_file_that_is_closed_to_the_user_is_no_damage(void **state)
+{
+    struct rig *rig = *state;
+    const struct dfs_path files[] = {chunk_of(rig, "twin", 0).file,
+                                     {"header.bak"},
+                                     {"head"},
+                                     dfs_segment_path(page_of(rig, "inode").ref.spot.segment, DFS_TWIN_B)};
+    for (size_t i = 0; i < DFS_COUNT(files); i++) {
+        repair_while_refused(rig, files[i], -EACCES);
+        assert_int_equal(found.err, -EACCES);
+        assert_says(&found.error, files[i].text);
+        assert_true(!found.count && !found.result.repaired);
+    }
+}
+
 static struct dfs_path waif(uint64_t ino, const char *below)
 {
     struct dfs_path path;
@@ -244,6 +295,8 @@ int main(void)
         sample_test(both_heads_and_a_header_can_be_lost_at_once),
         sample_test(lost_chunks_become_holes_and_nothing_else_changes),
         sample_test(rot_in_dead_bytes_loses_nothing),
+        sample_test(chunks_that_the_disk_will_not_read_are_not_given_up),
+        sample_test(a_file_that_is_closed_to_the_user_is_no_damage),
         sample_test(orphans_go_to_lost_and_found_with_all_beneath_them),
         sample_test(a_users_file_named_lost_and_found_stays),
         sample_test(every_flaw_in_the_rows_is_found_and_mended),

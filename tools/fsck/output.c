@@ -166,8 +166,9 @@ static void print_verdict(const struct dfs_output *output, const struct dfs_chec
                result->remaining);
     else if (result->counts[DFS_FORK])
         printf("; nothing was changed: choose a line with --repair --keep ID\n");
-    else if (result->counts[DFS_UNREADABLE] == result->damage)
-        printf("; nothing was changed: check the disk, or restore or remove those files\n");
+    else if (result->counts[DFS_UNREADABLE])
+        printf("; nothing was changed: the disk gives errors, so copy the volume to a sound one before any "
+               "repair\n");
     else if (lost_anything(result))
         printf("; nothing was changed: restore the damaged stored files from a backup, or give up what is "
                "lost with --repair\n");
