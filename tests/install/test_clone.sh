@@ -6,8 +6,9 @@ source "$(dirname "$0")/rig.sh"
 need_fuse
 
 git clone -q "file://$checkout" "a clone"
+# Without optimization the build takes a fraction of the time. The other tests have the optimized programs.
 quickstart() {
-    HOME=$scratch CUDACXX=false "a clone/scripts/quickstart" "$@"
+    HOME=$scratch CMAKE_BUILD_TYPE=Debug CUDACXX=false "a clone/scripts/quickstart" "$@"
 }
 
 quickstart "${quick[@]}" --cipher aes-256-gcm --engine cpu <pass | tee said
