@@ -91,7 +91,7 @@ def throughput(report: Record) -> Figure | None:
         draw_lines(axes, rows, "bytes", "gb_per_s")
         sizes = sorted({row["bytes"] for row in rows})
         axes.set(title=title, xscale="log", xlabel="message size", ylabel="GB/s", ylim=(0, None))
-        axes.set_xticks(sizes, [size_label(size) for size in sizes])
+        axes.set_xticks(sizes, [size_label(size) for size in sizes], rotation=45)
         axes.minorticks_off()
     add_legend(figure)
     figure.suptitle(" and ".join(filter(None, (report["cpu"], report["gpu"]))))
@@ -197,11 +197,13 @@ def main() -> None:
         try:
             for name, figure in figures_of(report):
                 arguments.out.mkdir(parents=True, exist_ok=True)
-                path = arguments.out / f"{name}.png"
+                path = arguments.out / f"papers-{name}.png"
                 save(figure, path)
                 print(path)
         except (OSError, ValueError) as error:
             parser.exit(1, f"{parser.prog}: {report}: {error}\n")
+        except (KeyError, TypeError) as error:
+            parser.exit(1, f"{parser.prog}: {report}: incomplete JSON ({error}); run dynafs-bench again\n")
 
 
 if __name__ == "__main__":
