@@ -12,6 +12,7 @@ set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION utils)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-# Users other than root mount through its fusermount3, which no library depends on.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS fuse3)
+# Users other than root mount through its fusermount3, which no library depends on. The versions are those
+# that the build asks for: symbols alone allow older ones, and XXH3 gave other values before 0.8.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "fuse3 (>= 3.14), libsqlite3-0 (>= 3.37), libxxhash0 (>= 0.8)")
 include(CPack)
