@@ -12,6 +12,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "kernels/bytes.h"
+
 enum { LOCK_WAIT_MS = 3000, LOCK_RETRY_MS = 5 };
 
 struct folder {
@@ -221,7 +223,12 @@ static int folder_space(struct dfs_storage *storage, struct dfs_space *space)
     struct statvfs st;
     if (fstatvfs(folder_of(storage)->fd, &st))
         return -errno;
-    *space = (struct dfs_space){(uint64_t)st.f_blocks * st.f_frsize, (uint64_t)st.f_bavail * st.f_frsize};
+    *space = (struct dfs_space){.total = (uint64_t)st.f_blocks * st.f_frsize,
+                                .free = (uint64_t)st.f_bavail * st.f_frsize};
+    /* Root may use all the free blocks but those that ext4 keeps for itself: 2%, up to 16 MiB. */
+    uint64_t unused = (uint64_t)st.f_bfree * st.f_frsize;
+    uint64_t others = space->free + dfs_min(space->total / 50, UINT64_C(16) << 20);
+    space->reserve = geteuid() == 0 && unused > others ? unused - others : 0;
     /* Some network filesystems report no size at all, which does not mean that they are full. */
     if (!space->total)
         space->total = space->free = UINT64_C(1) << 50;

@@ -36,18 +36,6 @@ static struct dfs_path piece_path(unsigned piece)
     return path;
 }
 
-static bool piece_is_whole(struct dfs_room *room, unsigned piece)
-{
-    struct dfs_storage *storage = room->storage;
-    struct dfs_handle *file;
-    if (storage->ops->open(storage, &file, piece_path(piece).text))
-        return false;
-    uint64_t size;
-    int err = storage->ops->size(storage, file, &size);
-    storage->ops->close(storage, file);
-    return !err && size >= room->piece_size;
-}
-
 int dfs_room_new(struct dfs_room **out, struct dfs_storage *storage, uint64_t piece_size)
 {
     struct dfs_space space;
@@ -61,7 +49,8 @@ int dfs_room_new(struct dfs_room **out, struct dfs_storage *storage, uint64_t pi
     room->piece_size = piece_size ? piece_size : dfs_min(MAX_PIECE_SIZE, space.total / 128);
     pthread_mutex_init(&room->lock, NULL);
     for (unsigned piece = 0; piece < PIECES; piece++)
-        room->present |= (unsigned)piece_is_whole(room, piece) << piece;
+        room->present |= (unsigned)dfs_storage_reaches(storage, piece_path(piece).text, room->piece_size)
+                         << piece;
     *out = room;
     return 0;
 }
@@ -101,7 +90,7 @@ uint64_t dfs_room_spare(struct dfs_room *room)
     struct dfs_space space;
     pthread_mutex_lock(&room->lock);
     uint64_t spare = __builtin_popcount(room->present) * room->piece_size;
-    spare += room->storage->ops->space(room->storage, &space) ? 0 : space.free;
+    spare += room->storage->ops->space(room->storage, &space) ? 0 : space.free + space.reserve;
     pthread_mutex_unlock(&room->lock);
     return spare - dfs_min(spare, OVERHEAD);
 }
@@ -142,7 +131,8 @@ bool dfs_room_yield(struct dfs_room *room)
 bool dfs_room_make(struct dfs_room *room, uint64_t len)
 {
     struct dfs_space space;
-    while (room->storage->ops->space(room->storage, &space) == 0 && space.free < len + OVERHEAD) {
+    while (room->storage->ops->space(room->storage, &space) == 0 &&
+           space.free + space.reserve < len + OVERHEAD) {
         if (!dfs_room_yield(room))
             return false;
     }

@@ -48,3 +48,14 @@ int dfs_storage_remove(struct dfs_storage *storage, const char *path)
     int err = storage->ops->unlink(storage, path);
     return err == -ENOENT ? 0 : err;
 }
+
+bool dfs_storage_reaches(struct dfs_storage *storage, const char *path, uint64_t len)
+{
+    struct dfs_handle *file;
+    if (storage->ops->open(storage, &file, path))
+        return false;
+    uint64_t size;
+    int err = storage->ops->size(storage, file, &size);
+    storage->ops->close(storage, file);
+    return !err && size >= len;
+}

@@ -16,6 +16,7 @@ struct dfs_handle; /* An open file; each kind of storage casts it to a type of i
 
 struct dfs_space {
     uint64_t total, free; /* In bytes. */
+    uint64_t reserve;     /* What this process may write beyond `free`. It is for upkeep, not for users. */
 };
 
 /* Returns 0 to go on. Any other value ends the listing and becomes its result. */
@@ -57,6 +58,9 @@ struct dfs_storage {
 
 /* Reads up to `capacity` bytes from the start of a file, and returns how many. */
 ssize_t dfs_storage_read_file(struct dfs_storage *storage, void *out, size_t capacity, const char *path);
+
+/* Is the file there, and at least that long? */
+bool dfs_storage_reaches(struct dfs_storage *storage, const char *path, uint64_t len);
 
 /* Durably replaces a file in the volume's own folder, by way of PATH.new. A crash leaves the old or the new.
  */

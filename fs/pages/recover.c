@@ -335,14 +335,16 @@ static int rescue(struct recovery *recovery, struct dfs_error *error)
     return err;
 }
 
-/* A segment that has lost a twin is emptied and deleted like any other damaged one. */
-static void compare_with_files(struct recovery *recovery)
+/* A segment with a twin that is lost or cut short is emptied and deleted like any other damaged one. No read
+ * would show that of the second twin. */
+static void compare_with_files(struct dfs_pages *pages)
 {
-    struct dfs_pages *pages = recovery->pages;
     for (struct dfs_cell *cell = NULL; (cell = dfs_table_next(&pages->twins.segments, cell));) {
         struct dfs_meta_segment *segment = cell->item;
-        segment->damaged |= !dfs_segment_listed(&recovery->files, segment->id, DFS_TWIN_A) ||
-                            !dfs_segment_listed(&recovery->files, segment->id, DFS_TWIN_B);
+        uint64_t len = (uint64_t)segment->blocks * DFS_PAGE_SIZE + (segment->finished ? DFS_TRAILER_LEN : 0);
+        for (enum dfs_segment_kind twin = DFS_TWIN_A; pages->options.mount && twin <= DFS_TWIN_B; twin++)
+            segment->damaged |=
+                !dfs_storage_reaches(pages->storage, dfs_segment_path(segment->id, twin).text, len);
         pages->next_seq = dfs_max(pages->next_seq, segment->id.seq + 1);
     }
 }
@@ -361,7 +363,7 @@ int dfs_pages_recover(struct dfs_pages *pages, struct dfs_error *error)
                      "dynafs-fsck --repair",
                      pages->tip.generation);
     if (!err)
-        compare_with_files(&recovery);
+        compare_with_files(pages);
     else if (err != -ENOLINK && err != -ENOTSUP)
         dfs_error_set(error, "cannot read meta/: %s; check the disk and the permissions", strerror(-err));
     pages->next_generation = dfs_max(pages->next_generation, pages->tip.generation + 1);

@@ -76,7 +76,7 @@ static bool has_room(const struct choice *choice, const struct dfs_usage *usage)
     struct dfs_space space;
     uint64_t needed = choice->moving + usage->live + choice->volume->options.sizes.data_segment / 16;
     uint64_t spare = dfs_room_spare(fs->room);
-    if (storage->ops->space(storage, &space) == 0 && space.free >= needed &&
+    if (storage->ops->space(storage, &space) == 0 && space.free + space.reserve >= needed &&
         spare >= needed + dfs_pages_commit_room(fs->pages))
         return true;
     return !choice->victim_count && choice->effort == DFS_TIDY_URGENT && needed <= spare / 2 &&

@@ -206,6 +206,7 @@ static bool do_harm(struct sample *sample, struct sim *sim, enum harm harm, cons
     snprintf(sample->what, sizeof sample->what, "%s %.60s at %zu (%.60s)", harm_names[harm], file->path, off,
              harm == SWAP ? other->path : "");
     sample->hidden = harm != DELETE && (is_segment(file->path) || (harm == SWAP && is_segment(other->path)));
+    sample->hidden &= (harm != CUT && harm != REVERT) || strncmp(file->path, "meta/", 5) != 0;
     if (harm == FLIP && file->len)
         sim_flip(sim, file->path, off, dice >> 61);
     else if (harm == ZERO)

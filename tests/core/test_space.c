@@ -240,6 +240,23 @@ static void a_disk_that_another_program_keeps_filling_still_allows_opening_and_r
     rig_free(&rig);
 }
 
+static void room_that_is_reserved_for_root_serves_commits_but_not_users(void **state)
+{
+    (void)state;
+    struct rig rig;
+    open_on_small_disk(&rig, true);
+    uint64_t ino = rig_put(&rig, "file", 5000, 1);
+    rig_sync(&rig);
+    sim_set_space(rig.sim, DISK, DISK - sim_used(rig.sim) - DISK / 20);
+    sim_set_reserve(rig.sim, DISK / 10);
+    rig_settle(&rig, DFS_TIDY_URGENT);
+    assert_int_equal(rig_write(&rig, ino, 5000, 0, 2), -ENOSPC);
+    assert_ok(rig_unlink(&rig, "file"));
+    rig_close(&rig);
+    assert_int_equal(rig_stored(rig.sim, "ballast/"), DISK / 16);
+    rig_free(&rig);
+}
+
 static void changes_that_find_no_room_are_committed_when_there_is_some(void **state)
 {
     (void)state;
@@ -279,6 +296,7 @@ int main(void)
         cmocka_unit_test(a_full_disk_gives_enospc_and_recovers_when_files_are_removed),
         cmocka_unit_test(room_that_is_freed_in_every_segment_can_be_written_again),
         cmocka_unit_test(a_disk_that_another_program_keeps_filling_still_allows_opening_and_removal),
+        cmocka_unit_test(room_that_is_reserved_for_root_serves_commits_but_not_users),
         cmocka_unit_test(changes_that_find_no_room_are_committed_when_there_is_some),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

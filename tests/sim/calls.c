@@ -271,8 +271,9 @@ static int call_space(struct dfs_storage *storage, struct dfs_space *space)
 {
     struct sim *sim = sim_of(storage);
     int err = enter(sim, SIM_SPACE, "");
+    uint64_t reserve = dfs_min(sim->reserve, free_space(sim));
     if (!err)
-        *space = (struct dfs_space){sim->capacity, free_space(sim)};
+        *space = (struct dfs_space){sim->capacity, free_space(sim) - reserve, reserve};
     return leave(sim, err);
 }
 

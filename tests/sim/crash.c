@@ -12,6 +12,7 @@ static struct sim *new_like(const struct sim *model)
     sim->storage.origin = model->storage.origin;
     sim->capacity = model->capacity;
     sim->others = model->others;
+    sim->reserve = model->reserve;
     return sim;
 }
 

@@ -81,6 +81,13 @@ void sim_set_fault(struct sim *sim, struct sim_fault fault)
     pthread_mutex_unlock(&sim->lock);
 }
 
+void sim_set_reserve(struct sim *sim, uint64_t reserve)
+{
+    pthread_mutex_lock(&sim->lock);
+    sim->reserve = reserve;
+    pthread_mutex_unlock(&sim->lock);
+}
+
 void sim_set_space(struct sim *sim, uint64_t capacity, uint64_t others)
 {
     pthread_mutex_lock(&sim->lock);

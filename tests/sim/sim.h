@@ -57,6 +57,9 @@ uint64_t sim_fault_hits(struct sim *sim);
  * nothing is free. `others` is what another program holds; it may exceed what is left. */
 void sim_set_space(struct sim *sim, uint64_t capacity, uint64_t others);
 
+/* So much of what is left is reported as a reserve, and not as free: as ext4 does to root. */
+void sim_set_reserve(struct sim *sim, uint64_t reserve);
+
 /* Bytes in files, those that are unlinked but open included. */
 uint64_t sim_used(struct sim *sim);
 

@@ -57,7 +57,7 @@ struct sim {
     struct sim_change *pending; /* In order, they lead from `durable` to `live`. */
     size_t pending_count;
     unsigned open_files;
-    uint64_t capacity, others, used;
+    uint64_t capacity, others, reserve, used;
 
     uint64_t counts[SIM_CALL_KINDS];
     sim_hook_fn *hook;
