@@ -132,7 +132,7 @@ def draw_distribution(axes: Axes, measure: Record) -> None:
     """Draw the values over all keys, and the paper's bell curve where it gives one."""
     values, paper, colour = measure["values"], measure["paper"], COLOURS[measure["cipher"]]
     if all(isinstance(value, int) for value in values):
-        counts = Counter(values)
+        counts: Counter[int] = Counter(values)
         axes.bar(list(counts), [count / len(values) for count in counts.values()], color=colour)
         axes.locator_params(axis="x", integer=True)
     elif measure["measure"].startswith("mac_"):

@@ -168,15 +168,19 @@ static void a_target_takes_the_right_row_and_needs_both_directions(void **state)
 {
     (void)state;
     struct dfs_speed_row rows[] = {
-        {DFS_ON_CPU, "maa", .len = 16 << 10, .threads = 1, .seal.vs_openssl = 1.5, .open.vs_openssl = 0.9},
-        {DFS_ON_CPU, "maa", .len = 16 << 10, .threads = 2, .seal.vs_openssl = 3, .open.vs_openssl = 3},
-        {DFS_ON_CPU, "plbc", .len = 16 << 10, .threads = 2, .seal.rate = 9, .open.rate = 9},
-        {DFS_ON_CPU, "plbc", .len = 48 << 20, .threads = 1, .seal.rate = 2, .open.rate = 2},
-        {DFS_ON_CPU, "plbc", .len = 48 << 20, .threads = 2, .seal.rate = 3, .open.rate = 4},
-        {DFS_HOST_TO_HOST, "meaa+gcm", .len = 1 << 20, .threads = 4, .seal.rate = 30, .open.rate = 26},
-        {DFS_HOST_TO_HOST, "meaa+gcm", .len = 1 << 20, .threads = 8, .seal.rate = 20, .open.rate = 28},
-        {DFS_RESIDENT, "meaa", .len = 3 << 20, .seal.vs_ceiling = 0.99, .open.vs_ceiling = NAN},
-        {DFS_RESIDENT, "meaa", .len = 192 << 20, .seal.vs_ceiling = 0.95, .open.vs_ceiling = NAN},
+        {DFS_ON_CPU, .name = "maa", .len = 16 << 10, .threads = 1, .seal.vs_openssl = 1.5,
+         .open.vs_openssl = 0.9},
+        {DFS_ON_CPU, .name = "maa", .len = 16 << 10, .threads = 2, .seal.vs_openssl = 3,
+         .open.vs_openssl = 3},
+        {DFS_ON_CPU, .name = "plbc", .len = 16 << 10, .threads = 2, .seal.rate = 9, .open.rate = 9},
+        {DFS_ON_CPU, .name = "plbc", .len = 48 << 20, .threads = 1, .seal.rate = 2, .open.rate = 2},
+        {DFS_ON_CPU, .name = "plbc", .len = 48 << 20, .threads = 2, .seal.rate = 3, .open.rate = 4},
+        {DFS_HOST_TO_HOST, .name = "meaa+gcm", .len = 1 << 20, .threads = 4, .seal.rate = 30,
+         .open.rate = 26},
+        {DFS_HOST_TO_HOST, .name = "meaa+gcm", .len = 1 << 20, .threads = 8, .seal.rate = 20,
+         .open.rate = 28},
+        {DFS_RESIDENT, .name = "meaa", .len = 3 << 20, .seal.vs_ceiling = 0.99, .open.vs_ceiling = NAN},
+        {DFS_RESIDENT, .name = "meaa", .len = 192 << 20, .seal.vs_ceiling = 0.95, .open.vs_ceiling = NAN},
     };
     struct dfs_speed_results results = {.rows = rows, .count = sizeof rows / sizeof *rows};
     struct dfs_target target = find_target(&results, "MAA alone");

@@ -216,15 +216,16 @@ static int measure_resident(struct dfs_speed_results *results, const struct dfs_
     *link_rate = median(&series[DFS_RESIDENT_LINK], NULL, rounds);
     int err = 0;
     for (enum dfs_resident_work work = 0; !err && work < DFS_RESIDENT_COUNT; work++) {
-        struct dfs_speed_row row = {DFS_RESIDENT,
-                                    dfs_resident_name(work),
-                                    resident_kind(plan, work),
-                                    len,
-                                    1,
-                                    rounds,
-                                    false,
-                                    no_figures,
-                                    no_figures};
+        struct dfs_speed_row row = {
+            .place = DFS_RESIDENT,
+            .name = dfs_resident_name(work),
+            .kind = resident_kind(plan, work),
+            .len = len,
+            .threads = 1,
+            .rounds = rounds,
+            .seal = no_figures,
+            .open = no_figures,
+        };
         if (!row.kind)
             continue;
         row.seal.rate = median(&series[work], NULL, rounds);

@@ -44,10 +44,10 @@ struct dfs_speed_figures {
 
 struct dfs_speed_row {
     enum dfs_speed_place place;
-    const char *name, *kind;
-    size_t len;
     unsigned threads, rounds;
     bool shared;
+    const char *name, *kind;
+    size_t len;
     struct dfs_speed_figures seal, open; /* Resident data is only sealed. */
 };
 

@@ -22,9 +22,9 @@ struct race {
 
 struct runner {
     struct race *race;
-    unsigned caller;
     pthread_t thread;
     uint64_t start_ns, end_ns, runs;
+    unsigned caller;
     int err;
 };
 
