@@ -69,7 +69,7 @@ int dfs_audit_check(struct dfs_store *store, const struct dfs_auditor *auditor)
     int err = begin(store);
     for (size_t i = 0; !err && i < dfs_rule_count; i++) {
         auditor->progress(auditor->context, i, dfs_rule_count);
-        if (!dfs_rules[i].only_after_loss)
+        if (dfs_rules[i].when == DFS_RULE_ALWAYS)
             err = dfs_sql_each(store, dfs_rules[i].find, DFS_NO_ARGS, refuse, NULL);
     }
     return err;
@@ -104,7 +104,7 @@ int dfs_audit_mend(struct dfs_store *store, const struct dfs_auditor *auditor)
     for (size_t i = 0; !err && i < dfs_rule_count; i++) {
         struct application application = {&dfs_rules[i], auditor, false};
         auditor->progress(auditor->context, i, dfs_rule_count);
-        if (auditor->after_loss || !dfs_rules[i].only_after_loss)
+        if (auditor->after_loss || dfs_rules[i].when == DFS_RULE_ALWAYS)
             err = dfs_sql_each(store, dfs_rules[i].find, DFS_NO_ARGS, report_flaw, &application);
         if (!err && application.found && dfs_rules[i].mend && !(err = run_script(store, dfs_rules[i].mend)))
             err = run_script(store, dfs_rules_index);

@@ -5,10 +5,10 @@
 
 struct dfs_rule {
     enum dfs_flaw_kind kind;
+    enum { DFS_RULE_ALWAYS, DFS_RULE_AFTER_LOSS } when;
     const char *text;
     const char *find; /* A row for each flaw: the inode, and then a name in it, or an offset and a length. */
     const char *mend; /* Statements that remove every such flaw, or NULL. */
-    bool only_after_loss;
 };
 
 extern const struct dfs_rule dfs_rules[];

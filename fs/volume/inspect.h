@@ -6,7 +6,7 @@
 #include "fs/volume/volume.h"
 
 /* Opens only the page store, as `rescue` and `line` say. Fails as dfs_pages_open() does. */
-int dfs_inspect_pages(struct dfs_volume **volume, struct dfs_storage *storage,
+int dfs_inspect_pages(struct dfs_volume **out, struct dfs_storage *storage,
                       const struct dfs_identity *identity, const struct dfs_volume_options *options,
                       struct dfs_error *error);
 

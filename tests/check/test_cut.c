@@ -34,6 +34,7 @@ static void cut_everywhere(struct rig *rig, uint64_t keep)
     struct dfs_array states = {0};
     sim_set_hook(rig->sim, keep_states, &states);
     assert_repairs(rig, keep);
+    sim_set_hook(rig->sim, NULL, NULL);
     assert_true(states.count > 40);
     uint64_t digest = digest_of(rig);
     for (size_t i = 0; i < states.count; i++) {
