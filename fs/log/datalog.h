@@ -17,7 +17,7 @@ struct dfs_datalog_options {
     uint64_t segment_size;
 };
 
-int dfs_datalog_new(struct dfs_datalog **log, struct dfs_storage *storage,
+int dfs_datalog_new(struct dfs_datalog **out, struct dfs_storage *storage,
                     const struct dfs_datalog_options *options);
 /* Syncs nothing. */
 void dfs_datalog_free(struct dfs_datalog *log);

@@ -8,7 +8,7 @@
 struct dfs_room;
 
 /* `piece_size` is that of one ballast file; 0 chooses it by the size of the disk. Changes nothing. */
-int dfs_room_new(struct dfs_room **room, struct dfs_storage *storage, uint64_t piece_size);
+int dfs_room_new(struct dfs_room **out, struct dfs_storage *storage, uint64_t piece_size);
 void dfs_room_free(struct dfs_room *room);
 
 /* The disk's size, and how much of it users may still fill. */

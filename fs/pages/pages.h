@@ -29,7 +29,7 @@ struct dfs_pages_options {
 
 /* Finds the newest commit. Changes nothing. `storage` and `identity` must outlive the result. Returns
  * -ENOLINK if no head leads to a usable commit, which DFS_START_RESCUE may get past. */
-int dfs_pages_open(struct dfs_pages **pages, struct dfs_storage *storage, const struct dfs_identity *identity,
+int dfs_pages_open(struct dfs_pages **out, struct dfs_storage *storage, const struct dfs_identity *identity,
                    const struct dfs_pages_options *options, struct dfs_error *error);
 /* Commits nothing. */
 void dfs_pages_free(struct dfs_pages *pages);

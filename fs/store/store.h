@@ -7,7 +7,7 @@
 struct dfs_store;
 
 /* Makes the schema if the pages are empty. */
-int dfs_store_open(struct dfs_store **store, struct dfs_pages *pages, bool writable);
+int dfs_store_open(struct dfs_store **out, struct dfs_pages *pages, bool writable);
 /* Commits nothing. */
 void dfs_store_close(struct dfs_store *store);
 

@@ -36,9 +36,8 @@ int dfs_volume_format(struct dfs_storage *storage, const struct dfs_identity *id
  *   -ENOLINK   no head leads to a usable commit      -ENXIO    segments are missing
  *   -ENOTUNIQ  two lines of commits diverge          -ESTALE   it is older than `min_generation`
  *   -ENOTSUP   it needs a newer dynafs               -EUCLEAN  the store cannot be read */
-int dfs_volume_open(struct dfs_volume **volume, struct dfs_storage *storage,
-                    const struct dfs_identity *identity, const struct dfs_volume_options *options,
-                    struct dfs_error *error);
+int dfs_volume_open(struct dfs_volume **out, struct dfs_storage *storage, const struct dfs_identity *identity,
+                    const struct dfs_volume_options *options, struct dfs_error *error);
 
 /* Commits, finishes every segment and frees the volume. No other call may be under way. An error means that
  * recent changes may be lost. */
