@@ -190,6 +190,22 @@ static int serve(bool *detached, struct dfs_daemon *daemon, int signal_fd, struc
     return err;
 }
 
+/* Unless its device polls as an error, libfuse unmounts by path, which after a detach may be another mount's.
+ * Putting a broken pipe in the device's place ends the connection, and tells libfuse so. */
+static void end_session(struct fuse_session *session, bool detached)
+{
+    int ends[2];
+    bool may_unmount = !detached;
+    if (detached && pipe2(ends, O_CLOEXEC) == 0) {
+        may_unmount = dup3(ends[1], fuse_session_fd(session), O_CLOEXEC) >= 0;
+        close(ends[0]);
+        close(ends[1]);
+    }
+    if (may_unmount)
+        fuse_session_unmount(session);
+    fuse_session_destroy(session);
+}
+
 int dfs_mount_serve(const struct dfs_mount_request *request, struct dfs_error *error)
 {
     struct dfs_daemon daemon = {.request = request, .fs = dfs_volume_fs(request->volume)};
@@ -201,12 +217,8 @@ int dfs_mount_serve(const struct dfs_mount_request *request, struct dfs_error *e
     int err = mount_session(&daemon, error);
     if (!err)
         err = serve(&detached, &daemon, signal_fd, error);
-    /* While the connection lasts, libfuse unmounts by path, which after a detach may be another mount's. */
-    struct pollfd device = {daemon.session ? fuse_session_fd(daemon.session) : -1, 0, 0};
-    if (daemon.session && (!detached || poll(&device, 1, 0) > 0))
-        fuse_session_unmount(daemon.session);
     if (daemon.session)
-        fuse_session_destroy(daemon.session);
+        end_session(daemon.session, detached);
     close(signal_fd);
     return err;
 }

@@ -217,16 +217,16 @@ void remount(void)
     mount_volume(last_options);
 }
 
-void use_loop_disk(const char *type, const char *mkfs_options, unsigned size_mib)
+void use_loop_disk(const char *type, unsigned size_mib)
 {
     need_root();
     skip_unless(access("/dev/loop-control", W_OK) == 0, "loop devices");
     shell("modprobe -q %s; if grep -qw %s /proc/filesystems && command -v mkfs.%s; then touch usable; fi",
           type, type, type);
     skip_unless(unlink("usable") == 0, type);
-    shell("truncate -s %uM image && mkfs.%s -q %s image && mkdir disk && mount -o loop image disk && "
+    shell("truncate -s %uM image && mkfs.%s -q image && mkdir disk && mount -o loop image disk && "
           "rm -r vol && " MKFS "disk/vol && ln -s disk/vol vol",
-          size_mib, type, mkfs_options);
+          size_mib, type);
 }
 
 pid_t daemon_pid(void)

@@ -48,7 +48,7 @@ void need_program(const char *name);
 void need_gpu(void);
 
 /* Makes "vol" anew on the file "image", mounted on "disk". Skips without root or that filesystem. */
-void use_loop_disk(const char *type, const char *mkfs_options, unsigned size_mib);
+void use_loop_disk(const char *type, unsigned size_mib);
 
 /* Runs a command line, which must succeed. */
 void shell(const char *format, ...) __attribute__((format(printf, 1, 2)));

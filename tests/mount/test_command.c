@@ -53,7 +53,7 @@ static void every_kind_of_key_mounts_by_every_route(void **state)
         "dynafs --keyfile key vol mnt",
         "dynafs vol mnt -o keyfile=key",
         "tr A-Z- 'a-z ' <recovery | dynafs vol mnt",
-        "echo unread | { " DYNAFS "vol mnt && grep unread; }",
+        "echo unread | { dynafs --passfile pw vol mnt && grep unread; }",
     };
     shell("printf '\\357\\273\\277secret-words\\r\\n' >saved && head -c 64 /dev/urandom >key && "
           "dynafs-key add --passfile pw --new-keyfile key vol && dynafs-key recovery --passfile pw vol "

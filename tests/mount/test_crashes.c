@@ -136,7 +136,7 @@ static void stop_disk(void)
 static void run_rounds_on(const char *type)
 {
     need_program("xfs_io");
-    use_loop_disk(type, "", 600);
+    use_loop_disk(type, 600);
     run_rounds(stop_disk, "umount disk && mount -o loop image disk");
 }
 

@@ -7,7 +7,7 @@
 
 static void make_small_disk(void)
 {
-    use_loop_disk("ext4", "-m 0", 96);
+    use_loop_disk("ext4", 96);
     shell("seq 200000 >precious");
 }
 
@@ -24,6 +24,7 @@ static void a_full_disk_gives_enospc_and_still_allows_rm(void **state)
     unmount_volume();
 }
 
+/* That program is root's, so it also takes the blocks that ext4 reserves. */
 static void a_disk_that_another_program_filled_still_allows_mount_and_rm(void **state)
 {
     (void)state;
@@ -89,9 +90,13 @@ static void deleting_returns_space_and_statfs_follows(void **state)
 static void a_mount_heals_one_lost_copy_of_the_header_head_or_store(void **state)
 {
     (void)state;
-    static const char *const losses[] = {"rm vol/header",   "echo junk >vol/header.bak",
-                                         "rm vol/head",     "echo junk >vol/head.bak",
-                                         "rm vol/meta/*.a", "rm vol/meta/*.b"};
+    static const char *const losses[] = {"rm vol/header",
+                                         "echo junk >vol/header.bak",
+                                         "rm vol/head",
+                                         "echo junk >vol/head.bak",
+                                         "rm vol/meta/*.a",
+                                         "rm vol/meta/*.b",
+                                         "truncate -s 100 vol/meta/*.b"};
     mount_volume("");
     shell("seq 200000 >precious && cp precious mnt");
     for (size_t i = 0; i < sizeof losses / sizeof *losses; i++) {
