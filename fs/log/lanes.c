@@ -1,4 +1,5 @@
 /* The chunk log's writing side: open segments, and making them durable. */
+#include <assert.h>
 #include <errno.h>
 
 #include "crypto/keys.h"
@@ -76,6 +77,7 @@ static struct dfs_lane *lock_lane(struct dfs_datalog *log, enum dfs_appender app
 {
     struct dfs_lane *lane = &log->lanes[DFS_LANES - 1];
     if (appender == DFS_WRITER) {
+        assert(log->writer_lanes);
         for (unsigned i = 0; i < log->writer_lanes; i++) {
             if (pthread_mutex_trylock(&log->lanes[i].lock) == 0)
                 return &log->lanes[i];
