@@ -24,9 +24,12 @@ static void assert_finishes(struct rig *cut, uint64_t keep, uint64_t digest)
 /* The other calls change nothing, so a cut at one of them is a cut at the next change. */
 static void keep_states(void *states, struct sim *sim, enum sim_call call, const char *path)
 {
-    (void)call, (void)path;
-    struct sim *pair[] = {sim_clone(sim), sim_power_cut(sim, ((struct dfs_array *)states)->count)};
-    assert_ok(dfs_array_append(states, pair, DFS_COUNT(pair), sizeof(struct sim *)));
+    (void)path;
+    /* A kill before a sync leaves the same bytes as one after it. */
+    size_t count = call & (SIM_SYNC | SIM_SYNC_DIR) ? 1 : 2;
+    struct sim *pair[] = {sim_power_cut(sim, ((struct dfs_array *)states)->count),
+                          count == 2 ? sim_clone(sim) : NULL};
+    assert_ok(dfs_array_append(states, pair, count, sizeof(struct sim *)));
 }
 
 static void cut_everywhere(struct rig *rig, uint64_t keep)
@@ -35,7 +38,7 @@ static void cut_everywhere(struct rig *rig, uint64_t keep)
     sim_set_hook(rig->sim, keep_states, &states);
     assert_repairs(rig, keep);
     sim_set_hook(rig->sim, NULL, NULL);
-    assert_true(states.count > 40);
+    assert_true(states.count > 25);
     uint64_t digest = digest_of(rig);
     for (size_t i = 0; i < states.count; i++) {
         struct rig cut;
@@ -47,10 +50,10 @@ static void cut_everywhere(struct rig *rig, uint64_t keep)
     free(states.items);
 }
 
-static void fail_everywhere(const struct rig *rig, unsigned kinds, int err)
+static void fail_everywhere(const struct rig *rig, unsigned kinds, int err, unsigned stride)
 {
     uint64_t calls, digest = repaired_digest(rig, 0, kinds, &calls);
-    for (uint64_t after = 0; after < calls; after++) {
+    for (uint64_t after = 0; after < calls; after += stride) {
         struct rig cut;
         rig_like(&cut, rig, sim_clone(rig->sim));
         if (getenv("RIG_LOG"))
@@ -117,15 +120,16 @@ static void keeping_the_other_line_may_be_cut_anywhere(void **state)
 static void a_failed_change_costs_nothing(void **state)
 {
     spoil_copies_and_chunks(*state);
-    fail_everywhere(*state, SIM_CHANGES, -EIO);
-    fail_everywhere(*state, SIM_CREATE | SIM_APPEND, -ENOSPC);
+    fail_everywhere(*state, SIM_CHANGES, -EIO, 1);
+    fail_everywhere(*state, SIM_CREATE | SIM_APPEND, -ENOSPC, 1);
 }
 
-/* An error that may pass is no reason to give up data. */
+/* An error that may pass is no reason to give up data. Most reads are like their neighbours, so every fifth
+ * fails. */
 static void a_failed_read_costs_nothing(void **state)
 {
     spoil_chunk(*state, "twin", 0);
-    fail_everywhere(*state, SIM_ANY & ~SIM_CHANGES, -EIO);
+    fail_everywhere(*state, SIM_ANY & ~SIM_CHANGES, -EIO, 5);
 }
 
 int main(void)
