@@ -7,16 +7,16 @@
 /* Positions below the first cookie. */
 enum { AFTER_DOT = 1, AFTER_DOTS = 2 };
 
-int dfs_dir_lookup(struct dfs_inode *inode, struct dfs_fs *fs, uint64_t parent, const char *text)
+int dfs_dir_lookup(struct dfs_inode *inode, struct dfs_fs *fs, uint64_t parent, const char *name)
 {
-    struct dfs_name name;
+    struct dfs_name entry;
     int err = dfs_fs_enter(fs, DFS_TO_READ);
     if (!err)
-        err = dfs_name_resolve(&name, fs, parent, text);
+        err = dfs_name_resolve(&entry, fs, parent, name);
     if (!err)
-        err = name.node ? dfs_node_hold(fs, name.entry.ino) : -ENOENT;
+        err = entry.node ? dfs_node_hold(fs, entry.entry.ino) : -ENOENT;
     if (!err)
-        *inode = name.node->inode;
+        *inode = entry.node->inode;
     return dfs_fs_leave(fs, err);
 }
 
