@@ -72,10 +72,11 @@ int dfs_file_rejoin(struct dfs_fs *fs, uint64_t ino, uint64_t *off)
         return result;
     *off = window.off + DFS_WINDOW;
     uint32_t chunk_size = window.inode.chunk_size;
-    struct dfs_replacement change = {.inode = window.inode,
-                                     .range = {ino, window.off / chunk_size, *off / chunk_size - 1},
-                                     .size = DFS_NO_SIZE,
-                                     .upkeep = true};
+    struct dfs_replacement change = {
+        .inode = window.inode,
+        .range = {.ino = ino, .first = window.off / chunk_size, .last = *off / chunk_size - 1},
+        .size = DFS_NO_SIZE,
+        .upkeep = true};
     /* A writer that holds the range may be waiting for the cleaner. */
     if (window.pieces < MIN_PIECES || !dfs_range_try_lock(fs, &change.range))
         return 0;

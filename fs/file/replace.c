@@ -43,6 +43,9 @@ static int record(struct dfs_fs *fs, const struct dfs_replacement *change, const
     int err = dfs_fs_enter(fs, change->upkeep ? DFS_TO_TIDY : DFS_TO_CHANGE);
     if (!err)
         err = dfs_node_get(&node, fs, change->inode.ino);
+    /* Nothing holds a file open for upkeep, so one without a name may be half reaped. */
+    if (!err && change->upkeep && !node->inode.nlink)
+        err = -ENOENT;
     if (err)
         return dfs_fs_leave(fs, err);
     struct dfs_inode *inode = &node->inode;
@@ -80,7 +83,8 @@ int dfs_replace_begin(struct dfs_replacement *change, struct dfs_fs *fs, const s
                       uint64_t from, uint64_t to)
 {
     *change = (struct dfs_replacement){
-        .range = {inode->ino, from / inode->chunk_size, (to - 1) / inode->chunk_size}, .size = DFS_NO_SIZE};
+        .range = {.ino = inode->ino, .first = from / inode->chunk_size, .last = (to - 1) / inode->chunk_size},
+        .size = DFS_NO_SIZE};
     dfs_range_lock(fs, &change->range);
     return dfs_file_inode(&change->inode, fs, inode->ino);
 }

@@ -4,6 +4,15 @@
 
 #include "fs/file/replace.h"
 
+/* Field by field, since other threads change the link of a range that is locked. */
+static struct dfs_replacement copy_of(const struct dfs_replacement *change)
+{
+    const struct dfs_range *range = &change->range;
+    return (struct dfs_replacement){.inode = change->inode,
+                                    .range = {.ino = range->ino, .first = range->first, .last = range->last},
+                                    .size = change->size};
+}
+
 /* Replaces the change's chunks with the first of them, whose bytes `from` up to `to` become zeros. Zeros at
  * its end are cut off, not stored. */
 static int apply_zeroed(struct dfs_fs *fs, struct dfs_replacement *change, size_t from, size_t to)
@@ -15,7 +24,7 @@ static int apply_zeroed(struct dfs_fs *fs, struct dfs_replacement *change, size_
     struct dfs_buffer *staging = dfs_buffer_take(fs);
     int err = staging ? dfs_load(staging, fs, &load) : -ENOMEM;
     if (!err) {
-        struct dfs_replacement rest = *change;
+        struct dfs_replacement rest = copy_of(change);
         rest.data = staging->bytes;
         rest.len = load.stored_len > to ? load.stored_len : from;
         memset(staging->bytes + from, 0, to - from);
@@ -39,7 +48,7 @@ static int resize(struct dfs_fs *fs, const struct dfs_inode *inode, uint64_t siz
     int err = dfs_replace_begin(&change, fs, inode, size, DFS_MAX_FILE_SIZE + 1);
     change.size = size;
     if (!err && size >= change.inode.size) {
-        struct dfs_replacement growth = change;
+        struct dfs_replacement growth = copy_of(&change);
         growth.range.first = growth.range.last + 1;
         err = dfs_replace(fs, &growth);
     } else if (!err && may_shrink) {
