@@ -95,9 +95,15 @@ static int refuse_unsupported(const struct dfs_header_copy *copy, struct dfs_err
     return dfs_fail(error, -ENOTSUP, "the volume %s; use a newer dynafs", copy->why.text);
 }
 
-static int explain_unusable(const struct dfs_header_copy *copies, struct dfs_error *error)
+static int explain_unusable(const struct dfs_header_copy *copies, struct dfs_storage *storage,
+                            struct dfs_error *error)
 {
-    if (copies[0].state == DFS_COPY_MISSING && copies[1].state == DFS_COPY_MISSING)
+    bool none = copies[0].state == DFS_COPY_MISSING && copies[1].state == DFS_COPY_MISSING;
+    if (none && exists(storage, "head") && exists(storage, "head.bak"))
+        return dfs_fail(error, -ENOENT,
+                        "the volume has lost header and header.bak, which hold its keys; restore either from "
+                        "a backup");
+    if (none)
         return dfs_fail(error, -ENOENT,
                         "not a dynafs volume, as it has no header; check the path, or make one with "
                         "dynafs-mkfs");
@@ -120,7 +126,7 @@ int dfs_headers_read(struct dfs_headers *headers, struct dfs_storage *storage, s
         read_copy(&copies[i], storage);
     }
     if (copies[0].err && copies[1].err)
-        return explain_unusable(copies, error);
+        return explain_unusable(copies, storage, error);
 
     if (!copies[0].err && !copies[1].err &&
         memcmp(copies[0].header.id, copies[1].header.id, DFS_VOLUME_ID_LEN) != 0) {
@@ -244,8 +250,9 @@ int dfs_headers_unlock(struct dfs_identity *identity, struct dfs_headers *header
 
 static int write_failed(const char *name, int err, struct dfs_error *error)
 {
-    return dfs_fail(error, err, "cannot write %s: %s; check the disk and its free space", name,
-                    strerror(-err));
+    const char *remedy = err == -EACCES || err == -EPERM ? "check the permissions of the volume's folder"
+                                                         : "check the disk and its free space";
+    return dfs_fail(error, err, "cannot write %s: %s; %s", name, strerror(-err), remedy);
 }
 
 /* Makes `copy` the same as `model`, on storage and then in memory. */

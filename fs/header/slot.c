@@ -148,7 +148,7 @@ int dfs_slot_seal(struct dfs_slot *slot, const struct dfs_identity *identity, co
 {
     struct dfs_slot made = {.kind = secret->kind, .cost = *cost, .created = time(NULL)};
     if (dfs_random(made.salt, sizeof made.salt) || dfs_random(&made.nonce, sizeof made.nonce))
-        return dfs_fail(error, -EIO, "OpenSSL's random generator failed");
+        return dfs_fail(error, -EIO, "the random generator failed");
     uint8_t ad[AD_LEN];
     associated_data(ad, &made, identity->id);
 

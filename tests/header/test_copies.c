@@ -122,6 +122,10 @@ static void harm_to_both_copies_is_not_called_a_wrong_password(void **state)
         sim_delete(rig.sim, names[i]);
     assert_int_equal(rig_unlock(&rig, rig.sim, "pw"), -ENOENT);
     assert_says(&rig.error, "not a dynafs volume");
+    sim_replace(rig.sim, "head", "x", 1);
+    sim_replace(rig.sim, "head.bak", "x", 1);
+    assert_int_equal(rig_unlock(&rig, rig.sim, "pw"), -ENOENT);
+    assert_says(&rig.error, "restore either from a backup");
     sim_free(rig.sim);
 }
 
