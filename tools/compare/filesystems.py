@@ -78,7 +78,15 @@ class Dynafs(Filesystem):
         run(self.programs / "dynafs-mkfs", "--passfile", self.passfile, *self.mkfs, self.volume)
 
     def mount(self) -> None:
-        run(self.programs / "dynafs", "--passfile", self.passfile, "--engine", self.engine, self.volume, self.root)
+        run(
+            self.programs / "dynafs",
+            "--passfile",
+            self.passfile,
+            "--engine",
+            self.engine,
+            self.volume,
+            self.root,
+        )
 
     def unmount(self) -> None:
         run(self.programs / "dynafs", "--unmount", self.root)

@@ -60,7 +60,9 @@ def contenders(arguments: argparse.Namespace, scratch: Path) -> list[Filesystem]
             for engine in arguments.engines:
                 label = " ".join(word for word in (cipher, size, engine) if word not in ("", "auto"))
                 mkfs = ["--cipher", cipher, *(["--chunk-size", size] if size else [])]
-                found.append(Dynafs(label, scratch / str(len(found)), arguments.programs.resolve(), mkfs, engine))
+                found.append(
+                    Dynafs(label, scratch / str(len(found)), arguments.programs.resolve(), mkfs, engine)
+                )
     return found
 
 
@@ -119,7 +121,9 @@ def main() -> None:
     report = []
     for workload in workloads:
         results = summarise(samples, workload, labels)
-        cells = [f"{r['median']:12,.0f} {r['ratio']:5.2f}x {r['cpu_seconds']:5.1f}s" for r in results.values()]
+        cells = [
+            f"{r['median']:12,.0f} {r['ratio']:5.2f}x {r['cpu_seconds']:5.1f}s" for r in results.values()
+        ]
         print(f"{workload.title:26}{workload.unit:10}{''.join(cells)}")
         report.append({"title": workload.title, "unit": workload.unit, "results": results})
     if arguments.json:

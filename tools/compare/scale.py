@@ -40,7 +40,12 @@ def create(paths: Iterable[str]) -> None:
 
 def check(volume: Dynafs) -> str:
     start = time.perf_counter()
-    command: list[str | Path] = [volume.programs / "dynafs-fsck", "--passfile", volume.passfile, volume.volume]
+    command: list[str | Path] = [
+        volume.programs / "dynafs-fsck",
+        "--passfile",
+        volume.passfile,
+        volume.volume,
+    ]
     # time(1) starts it afresh: a child forked from this script would report the script's size as its own.
     peak = subprocess.run(["time", "-f", "%M", *command], check=True, capture_output=True, text=True).stderr
     return f"fsck {time.perf_counter() - start:.1f} s in {int(peak) // 1024} MiB"
@@ -58,7 +63,9 @@ def restart(volume: Dynafs) -> str:
     crashed = timed(volume.mount)
     volume.unmount()
     checked = check(volume)
-    return f"daemon {peak:.0f} MiB; mount {timed(volume.mount):.2f} s, after a kill {crashed:.2f} s; {checked}"
+    return (
+        f"daemon {peak:.0f} MiB; mount {timed(volume.mount):.2f} s, after a kill {crashed:.2f} s; {checked}"
+    )
 
 
 def probe(volume: Dynafs, path_of: Callable[[int], str], count: int) -> str:
@@ -111,7 +118,10 @@ def large_file(volume: Dynafs, gib: int) -> None:
     volume.start_afresh()
     written = rate(lambda: write_streams(volume.root, 1, gib * 1024))
     restarted = restart(volume)
-    print(f"{gib} GiB: write {written:.0f} MiB/s, read {cold_read_rate(volume):.0f} MiB/s\n    {restarted}", flush=True)
+    print(
+        f"{gib} GiB: write {written:.0f} MiB/s, read {cold_read_rate(volume):.0f} MiB/s\n    {restarted}",
+        flush=True,
+    )
 
 
 def await_quiet(volume: Dynafs) -> None:

@@ -115,7 +115,9 @@ def remove_tree(root: Path, tree: Tree) -> float:
 TEN = [
     Workload("write", "sequential write", "MiB/s", lambda root, _: write_streams(root, 1)),
     Workload("read", "sequential read", "MiB/s", lambda root, _: read_streams(root, 1), "write"),
-    Workload("randread", "random 4 KiB reads", "/s", lambda root, _: fio(root, "read", "--runtime=3"), "write"),
+    Workload(
+        "randread", "random 4 KiB reads", "/s", lambda root, _: fio(root, "read", "--runtime=3"), "write"
+    ),
     Workload(
         "randwrite",
         "random 4 KiB writes",
