@@ -21,6 +21,10 @@ need_packages() {
             missing+=("$package")
     done
     ((${#missing[@]})) || return 0
+    if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+        echo "Packages are missing, and there is no sudo. As root, run: apt-get install ${missing[*]}" >&2
+        return 1
+    fi
     ((EUID == 0)) || apt=(sudo "${apt[@]}")
     echo "Installing ${missing[*]}"
     "${apt[@]}" update </dev/null
