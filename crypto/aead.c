@@ -71,7 +71,7 @@ static EVP_CIPHER_CTX *transform(void *out, const void *in, size_t len, const st
     struct context *context = context_get();
     if (!context || len > INT_MAX || params->ad_len > INT_MAX)
         return NULL;
-    bool same_key = context->keyed && CRYPTO_memcmp(&context->key, params->key, DFS_KEY_LEN) == 0;
+    bool same_key = context->keyed && dfs_secrets_equal(&context->key, params->key, DFS_KEY_LEN);
     context->key = *params->key;
     context->keyed = EVP_CipherInit_ex2(context->evp, NULL, same_key ? NULL : params->key->bytes,
                                         params->nonce.bytes, seal, NULL);

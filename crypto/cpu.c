@@ -4,7 +4,6 @@
 #include "crypto/siv.h"
 
 #include <errno.h>
-#include <openssl/crypto.h>
 #include <stdatomic.h>
 
 /* A woken thread arrives some tens of microseconds late, so each must have at least this much to do. Bare
@@ -67,7 +66,7 @@ static int run_paper(struct dfs_stream *stream, const struct dfs_span *span, uin
     if (!dfs_paper_has_mac(tables->cipher))
         return 0;
     dfs_mac_finish(span->decrypt ? mac : stored_mac, tables->cipher, tables->boxes, sums);
-    return span->decrypt && CRYPTO_memcmp(mac, stored_mac, sizeof mac) != 0 ? -EBADMSG : 0;
+    return span->decrypt && !dfs_secrets_equal(mac, stored_mac, sizeof mac) ? -EBADMSG : 0;
 }
 
 static int run_bare(struct worker *worker, const struct dfs_batch *chunk)

@@ -6,7 +6,6 @@
 #include "kernels/gpu_keys.h"
 
 #include <errno.h>
-#include <openssl/crypto.h>
 
 enum { TILE_LEN = 1 << DFS_GPU_TILE_SHIFT };
 
@@ -100,7 +99,7 @@ static int finish(struct dfs_gpu_work *work, const struct dfs_gpu_piece *piece)
         }
         if (!self->open)
             memcpy(chunk.tags, tags, tags_len);
-        else if (!err && CRYPTO_memcmp(chunk.tags, tags, tags_len) != 0)
+        else if (!err && !dfs_secrets_equal(chunk.tags, tags, tags_len))
             err = -EBADMSG;
     }
     explicit_bzero(tags, sizeof tags);

@@ -7,17 +7,10 @@
 #include "kernels/bytes.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <openssl/crypto.h>
-#include <openssl/rand.h>
 #include <openssl/sha.h>
-#include <sys/random.h>
-#include <unistd.h>
 
 enum { MAX_INFO_LEN = 128, MAX_BLOCKS = 255, INNER_PAD = 0x36, OUTER_PAD = 0x5c };
-
-/* Up to here, getrandom(2) never comes back short. */
-enum { MAX_KERNEL_LEN = 256 };
 
 struct dfs_nonce dfs_nonce_add(struct dfs_nonce nonce, uint64_t count)
 {
@@ -27,11 +20,14 @@ struct dfs_nonce dfs_nonce_add(struct dfs_nonce nonce, uint64_t count)
     return nonce;
 }
 
-int dfs_random(void *out, size_t len)
+/* CRYPTO_memcmp goes a byte at a time, unless it is given just 16. */
+bool dfs_secrets_equal(const void *a, const void *b, size_t len)
 {
-    if (len <= MAX_KERNEL_LEN)
-        return TEMP_FAILURE_RETRY(getrandom(out, len, 0)) == (ssize_t)len ? 0 : -EIO;
-    return len <= INT_MAX && RAND_bytes(out, (int)len) == 1 ? 0 : -EIO;
+    int differ = 0;
+    for (size_t off = 0; off < len; off += DFS_TAG_LEN)
+        differ |= CRYPTO_memcmp((const uint8_t *)a + off, (const uint8_t *)b + off,
+                                dfs_min(len - off, DFS_TAG_LEN));
+    return !differ;
 }
 
 static void absorb_padded_key(SHA256_CTX *hash, const struct dfs_master_key *master, uint8_t pad)

@@ -1,6 +1,7 @@
 /* Keys and nonces, each a type of its own so that swapping two cannot compile, and where they come from. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -28,9 +29,12 @@ struct dfs_nonce {
 /* Returns `nonce + count`, modulo 2^96. */
 struct dfs_nonce dfs_nonce_add(struct dfs_nonce nonce, uint64_t count);
 
+/* Compares in constant time. */
+DFS_MUST_CHECK bool dfs_secrets_equal(const void *a, const void *b, size_t len);
+
 /* Fills `out` with random bytes. Returns 0 or -EIO. Keys and nonces come from the kernel, which is the faster
- * for so few bytes and leaves no state in the process for a copy of a virtual machine to replay. Filler of
- * more than 256 bytes comes from OpenSSL. */
+ * for so few bytes and leaves no state for a child or a copy of a virtual machine to replay. Filler of more
+ * than 256 bytes comes from OpenSSL. */
 DFS_MUST_CHECK int dfs_random(void *out, size_t len);
 
 /* HKDF-Expand (RFC 5869) with SHA-256. The master key is uniformly random, so it serves as the PRK.

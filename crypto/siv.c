@@ -4,7 +4,6 @@
 #include "kernels/polyval.h"
 
 #include <errno.h>
-#include <openssl/crypto.h>
 
 /* The subkeys are cut from the pieces T0, T1, ..., each the first half of an AES block. */
 enum { PIECE_LEN = 8, RFC_PIECES = 6, MAX_PIECES = 12, KEYSTREAM_LEN = 4096 };
@@ -120,7 +119,7 @@ int dfs_siv_open(struct dfs_siv *siv, void *out, const void *in, size_t len, con
         err = run_counter(siv, out, in, len, &keys, tag);
     if (!err)
         err = make_tag(siv, expected, &keys, out, len, params);
-    if (!err && CRYPTO_memcmp(expected, tag, DFS_TAG_LEN) != 0)
+    if (!err && !dfs_secrets_equal(expected, tag, DFS_TAG_LEN))
         err = -EBADMSG;
     if (err && len)
         explicit_bzero(out, len);

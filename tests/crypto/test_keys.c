@@ -4,8 +4,12 @@
 #include "crypto/aead.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static void derivation_is_hkdf_expand(void **state)
 {
@@ -33,6 +37,51 @@ static void random_bytes_fill_all_that_is_asked_and_never_repeat(void **state)
         assert_memory_not_equal(first, second, TAIL_LEN);
         assert_memory_not_equal(first + *len - TAIL_LEN, second + *len - TAIL_LEN, TAIL_LEN);
         assert_zeroed(first + *len, TAIL_LEN);
+    }
+}
+
+static void *draw_nonce(void *nonce)
+{
+    return dfs_random(nonce, sizeof(struct dfs_nonce)) ? NULL : nonce;
+}
+
+/* The first draw leaves the generator holding bytes that a child must not inherit. */
+static void a_child_and_other_threads_draw_nonces_of_their_own(void **state)
+{
+    (void)state;
+    enum { COUNT = 5 };
+    struct dfs_nonce *nonces =
+        mmap(NULL, COUNT * sizeof *nonces, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    assert_non_null(draw_nonce(&nonces[0]));
+    pid_t child = fork();
+    if (child == 0)
+        _exit(!draw_nonce(&nonces[1]));
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    assert_non_null(draw_nonce(&nonces[2]));
+    for (size_t i = 3; i < COUNT; i++) {
+        pthread_t thread;
+        void *drawn;
+        assert_int_equal(pthread_create(&thread, NULL, draw_nonce, &nonces[i]), 0);
+        pthread_join(thread, &drawn);
+        assert_non_null(drawn);
+    }
+    for (size_t i = 0; i < COUNT; i++)
+        for (size_t k = 0; k < i; k++)
+            assert_memory_not_equal(&nonces[i], &nonces[k], sizeof *nonces);
+    munmap(nonces, COUNT * sizeof *nonces);
+}
+
+static void secrets_differ_by_any_byte_within_their_length(void **state)
+{
+    (void)state;
+    enum { LEN = 50 };
+    for (size_t changed = 0; changed < LEN; changed++) {
+        uint8_t a[LEN] = {0}, b[LEN] = {0};
+        b[changed] = 1 << changed % 8;
+        for (size_t len = 0; len <= LEN; len++)
+            assert_int_equal(dfs_secrets_equal(a, b, len), len <= changed);
     }
 }
 
@@ -80,6 +129,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(derivation_is_hkdf_expand),
         cmocka_unit_test(random_bytes_fill_all_that_is_asked_and_never_repeat),
+        cmocka_unit_test(a_child_and_other_threads_draw_nonces_of_their_own),
+        cmocka_unit_test(secrets_differ_by_any_byte_within_their_length),
         cmocka_unit_test(nonces_carry_and_wrap),
         cmocka_unit_test(messages_are_aes_256_gcm),
     };
