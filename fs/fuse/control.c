@@ -9,8 +9,10 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -36,24 +38,68 @@ int dfs_control_resolve(char resolved[static PATH_MAX], const char *path)
     return err;
 }
 
-int dfs_control_find(char source[static PATH_MAX], const char *mountpoint, struct dfs_error *error)
+dev_t dfs_control_device(const char *path)
 {
-    FILE *table = setmntent("/proc/self/mounts", "re");
-    if (!table)
-        return dfs_fail(error, -EIO, "cannot read /proc/self/mounts: %s; mount /proc", strerror(errno));
-    bool ours = false;
+    struct statx st;
+    if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, 0, &st))
+        return 0;
+    return makedev(st.stx_dev_major, st.stx_dev_minor);
+}
+
+struct mounts {
+    FILE *table;
     struct mntent entry;
     char line[9 * PATH_MAX]; /* Two paths, in which any byte may be four. */
-    while (getmntent_r(table, &entry, line, sizeof line)) {
-        if (strcmp(entry.mnt_dir, mountpoint) != 0)
+};
+
+static bool open_mounts(struct mounts *mounts)
+{
+    mounts->table = setmntent("/proc/self/mounts", "re");
+    return mounts->table != NULL;
+}
+
+static const struct mntent *next_mount(struct mounts *mounts)
+{
+    return getmntent_r(mounts->table, &mounts->entry, mounts->line, sizeof mounts->line);
+}
+
+static bool is_dynafs(const struct mntent *entry)
+{
+    return strcmp(entry->mnt_type, "fuse.dynafs") == 0;
+}
+
+int dfs_control_find(char source[static PATH_MAX], const char *mountpoint, struct dfs_error *error)
+{
+    struct mounts mounts;
+    if (!open_mounts(&mounts))
+        return dfs_fail(error, -EIO, "cannot read /proc/self/mounts: %s; mount /proc", strerror(errno));
+    bool ours = false;
+    for (const struct mntent *entry; (entry = next_mount(&mounts));) {
+        if (strcmp(entry->mnt_dir, mountpoint) != 0)
             continue;
-        ours = strcmp(entry.mnt_type, "fuse.dynafs") == 0;
-        snprintf(source, PATH_MAX, "%s", entry.mnt_fsname);
+        ours = is_dynafs(entry);
+        snprintf(source, PATH_MAX, "%s", entry->mnt_fsname);
     }
-    endmntent(table);
+    endmntent(mounts.table);
     return ours ? 0
                 : dfs_fail(error, -EINVAL,
                            "no dynafs volume is mounted here; findmnt -t fuse.dynafs lists them");
+}
+
+bool dfs_control_locate(char mountpoint[static PATH_MAX], const char *source, dev_t device)
+{
+    struct mounts mounts;
+    if (!open_mounts(&mounts))
+        return false;
+    bool found = false;
+    for (const struct mntent *entry; !found && (entry = next_mount(&mounts));) {
+        found = is_dynafs(entry) && strcmp(entry->mnt_fsname, source) == 0 &&
+                (!device || dfs_control_device(entry->mnt_dir) == device);
+        if (found)
+            snprintf(mountpoint, PATH_MAX, "%s", entry->mnt_dir);
+    }
+    endmntent(mounts.table);
+    return found;
 }
 
 int dfs_control_check_alive(const char *mountpoint, struct dfs_error *error)

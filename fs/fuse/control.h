@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "fs/base/report.h"
 
@@ -19,6 +20,13 @@ int dfs_control_resolve(char resolved[static PATH_MAX], const char *path);
 
 /* Finds the volume that is mounted topmost there. Returns -EINVAL if that is no dynafs mount. */
 int dfs_control_find(char source[static PATH_MAX], const char *mountpoint, struct dfs_error *error);
+
+/* The device of what is mounted topmost there, or 0. It asks nothing of a daemon and wakes no automounter,
+ * which would mount again what has just been unmounted. */
+dev_t dfs_control_device(const char *path);
+
+/* Finds the first place where that volume is mounted now: on that device and uncovered, or anywhere for 0. */
+bool dfs_control_locate(char mountpoint[static PATH_MAX], const char *source, dev_t device);
 
 /* Returns -ENOTCONN, with the command that clears it, if the daemon of what is mounted there is gone. */
 int dfs_control_check_alive(const char *mountpoint, struct dfs_error *error);

@@ -5,9 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/signalfd.h>
-#include <sys/stat.h>
 #include <sys/statfs.h>
-#include <sys/sysmacros.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -68,14 +66,6 @@ static int mount_session(struct dfs_daemon *daemon, struct dfs_error *error)
     return err ? dfs_fail(error, err, "out of memory") : 0;
 }
 
-/* 0 if there is none. It asks nothing of the daemon. */
-static dev_t device_at(const char *path)
-{
-    struct statx st;
-    return statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, 0, &st) ? 0
-                                                             : makedev(st.stx_dev_major, st.stx_dev_minor);
-}
-
 struct watch {
     struct dfs_daemon *daemon;
     dev_t device;
@@ -115,11 +105,14 @@ static int write_back_and_detach(const char *mountpoint)
     return dfs_control_detach(mountpoint, true, NULL);
 }
 
-/* Someone may have detached this mount already and put another in its place. */
+/* A folder above the mount may have been renamed, or someone may have detached it and put another in its
+ * place. */
 static int detach(const struct watch *watch, int (*how)(const char *mountpoint))
 {
-    const char *mountpoint = watch->daemon->request->mountpoint;
-    int err = device_at(mountpoint) == watch->device ? in_child(how, mountpoint) : -ENOENT;
+    char mountpoint[PATH_MAX];
+    if (!dfs_control_locate(mountpoint, watch->daemon->request->source, watch->device))
+        return -ENOENT;
+    int err = in_child(how, mountpoint);
     if (err && err != -ENOENT && err != -EBUSY)
         dfs_log(LOG_ERR, "%s: cannot unmount: %s; try dynafs --unmount", mountpoint, strerror(-err));
     return err;
@@ -181,10 +174,10 @@ static int serve(bool *detached, struct dfs_daemon *daemon, int signal_fd, struc
         dfs_error_set(error, "the mount does not answer: %s; check the volume's disk", strerror(-err));
     } else {
         struct watch watch = {
-            .daemon = daemon, .device = device_at(request->mountpoint), .active_ns = dfs_now_ns()};
+            .daemon = daemon, .device = dfs_control_device(request->mountpoint), .active_ns = dfs_now_ns()};
         request->ready(request->context);
         watch_until_gone(&watch, dfs_loop_ended_fd(loop), signal_fd);
-        *detached = device_at(request->mountpoint) != watch.device;
+        *detached = dfs_control_device(request->mountpoint) != watch.device;
     }
     dfs_loop_stop(loop);
     return err;

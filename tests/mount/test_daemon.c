@@ -135,6 +135,21 @@ static void an_idle_mount_ends_once_nothing_is_open_or_in_use(void **state)
     assert_true(file_holds("mnt/file", "words", 5));
 }
 
+static void the_daemon_follows_a_mount_that_has_moved(void **state)
+{
+    (void)state;
+    need_fuse();
+    shell("mkdir -p old/mnt && rmdir mnt && ln -s old/mnt mnt");
+    mount_volume("");
+    pid_t pid = daemon_pid();
+    succeeds(rename("old", "new"));
+    succeeds(kill(pid, SIGTERM));
+    assert_int_equal(await_process(pid), 0);
+    shell("! grep -F $PWD /proc/self/mounts");
+    shell(DYNAFS IDLE "vol new/mnt && mv new old");
+    eventually("! grep -F $PWD /proc/self/mounts");
+}
+
 /* The daemon gets a /dev of its own, in which this test's socket is the system log. */
 static void the_daemon_logs_to_syslog(void **state)
 {
@@ -245,6 +260,7 @@ int main(void)
         mount_test(a_second_sigterm_does_not_wait_and_spares_the_next_mount),
         mount_test(a_busy_mount_stays_and_says_why),
         mount_test(an_idle_mount_ends_once_nothing_is_open_or_in_use),
+        mount_test(the_daemon_follows_a_mount_that_has_moved),
         mount_test(the_daemon_logs_to_syslog),
         mount_test(the_daemon_holds_no_pipe_of_its_caller),
         mount_test(the_daemon_takes_a_password_from_a_terminal_and_outlives_it),
