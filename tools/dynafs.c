@@ -61,6 +61,8 @@ static int serve(struct job *job, struct dfs_engine *engine, struct dfs_error *e
     if (err)
         return err;
     heal_header(job);
+    if (!options->nonempty)
+        dfs_places_warn_of_files(&job->places);
     err = dfs_mount_serve(&(struct dfs_mount_request){job->volume, job->places.volume, job->places.mountpoint,
                                                       *options, announce, job},
                           error);
@@ -107,6 +109,10 @@ static int mount_volume(const struct dfs_arguments *arguments)
         err = run_daemon(&job, &error);
         dfs_cli_close(&job.unlocked);
     }
+    char place[PATH_MAX];
+    if (err == -EBUSY && dfs_control_locate(place, job.places.volume, 0))
+        dfs_error_set(&error, "the volume is already mounted on %s; use it there, or unmount it first",
+                      place);
     if (!job.announced)
         return dfs_cli_fail(arguments->volume, err, &error);
     dfs_log(err ? LOG_ERR : LOG_INFO, "%s: %s", job.places.volume, err ? error.text : "unmounted");

@@ -32,6 +32,7 @@ static const struct flag {
     FLAG("allow_other", allow_other, true, true),
     FLAG("allow_root", allow_root, true, true),
     FLAG("degraded", degraded, true, false),
+    FLAG("nonempty", nonempty, true, false),
 };
 
 /* These are for mount(8) and systemd, are always on, or concern access times, which reading never changes. */
@@ -59,7 +60,6 @@ static const char *const ignored[] = {
     "acl",
     "user_xattr",
     "default_permissions",
-    "nonempty",
 };
 
 bool dfs_mount_flag(struct dfs_mount_options *options, const char *name)

@@ -9,6 +9,7 @@ struct dfs_mount_options {
     bool allow_other, allow_root;
     bool suid, dev, noexec;
     bool sync, dirsync;
+    bool nonempty; /* Files in the mount point draw no warning. */
     uint64_t min_generation;
     uint64_t idle_ms; /* 0: never unmount for idleness. */
 };

@@ -24,8 +24,8 @@ _dynafs_offer_mount_options() {
         _dynafs_offer_value "--${item%%=*}"
     else
         cur=$item
-        _dynafs_offer "ro allow_other allow_root suid dev noexec sync dirsync degraded min_generation=
-            passfile= keyfile= extpass= engine= idle=" "${replaced%"$item"}"
+        _dynafs_offer "ro allow_other allow_root suid dev noexec sync dirsync degraded nonempty
+            min_generation= passfile= keyfile= extpass= engine= idle=" "${replaced%"$item"}"
     fi
 }
 

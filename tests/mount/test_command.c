@@ -24,7 +24,7 @@ static void a_refusal_is_one_line_and_changes_nothing(void **state)
     expect_refusal(1, "dynafs-mkfs", DYNAFS "empty mnt");
     expect(1, "", "ls -A empty | grep .");
     expect_refusal(1, "absent: No such file", DYNAFS "absent mnt");
-    expect_refusal(1, "absent: No such file", DYNAFS "vol absent");
+    expect_refusal(1, "make the folder with mkdir", DYNAFS "vol absent");
     expect_refusal(1, "not a folder", DYNAFS "vol pw");
     expect_refusal(1, "no usable GPU", "CUDA_VISIBLE_DEVICES= " DYNAFS "--engine gpu vol mnt");
     expect_refusal(1, "no usable GPU", "CUDA_VISIBLE_DEVICES= " DYNAFS "vol mnt -o engine=gpu");
@@ -36,6 +36,8 @@ static void wrong_usage_is_named(void **state)
 {
     (void)state;
     expect_refusal(2, "unknown mount option 'fast'", DYNAFS "vol mnt -o ro,fast");
+    expect_refusal(2, "unknown mount option 'password=';", DYNAFS "vol mnt -o password=words");
+    expect_refusal(2, "unmount it and mount it again", DYNAFS "vol mnt -o remount,ro");
     expect_refusal(2, "auto, gpu or cpu", DYNAFS "--engine tpu vol mnt");
     expect_refusal(2, "duration", DYNAFS "--idle soon vol mnt");
     expect_refusal(2, "a volume and a mount point", DYNAFS "vol");
@@ -84,10 +86,19 @@ static void a_mounted_volume_is_not_mounted_again(void **state)
     (void)state;
     mount_volume("");
     shell("mkdir second && " MKFS "other");
-    expect_line(1, "already mounted or being checked", DYNAFS "vol second");
+    expect_line(1, "/mnt; use it there", DYNAFS "vol second");
     expect_line(1, "already mounted here", DYNAFS "other mnt");
     shell("! mountpoint -q second && echo words >mnt/file");
     assert_lasting("mnt/file", "words\n", 6);
+}
+
+static void files_under_the_mount_point_draw_a_warning(void **state)
+{
+    (void)state;
+    need_fuse();
+    shell("test -z \"$(" DYNAFS "vol mnt 2>&1)\" && dynafs -u mnt && echo words >mnt/.stray");
+    expect_line(0, "not encrypted", DYNAFS "vol mnt && dynafs -u mnt");
+    shell("test -z \"$(" DYNAFS "vol mnt -o nonempty 2>&1)\" && dynafs -u mnt && grep words mnt/.stray");
 }
 
 static void a_missing_device_is_named(void **state)
@@ -202,6 +213,7 @@ int main(void)
         mount_test(every_kind_of_key_mounts_by_every_route),
         mount_test(min_generation_refuses_a_volume_that_was_put_back),
         mount_test(a_mounted_volume_is_not_mounted_again),
+        mount_test(files_under_the_mount_point_draw_a_warning),
         mount_test(a_missing_device_is_named),
         mount_test(nesting_is_refused_even_through_a_symlink),
         mount_test(paths_may_hold_anything),

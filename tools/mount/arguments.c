@@ -16,7 +16,7 @@ static const char help[] =
     "                       gpu: it takes all that it can, and is required; cpu: it is not used\n"
     "  --idle TIME          unmount when nothing was open or in use for TIME (90s, 10m, 1h)\n"
     "  -o OPTIONS           ro, allow_other, allow_root, suid, dev, noexec, sync, dirsync, degraded,\n"
-    "                       min_generation=N, passfile=, keyfile=, extpass=, engine=, idle=\n"
+    "                       nonempty, min_generation=N, passfile=, keyfile=, extpass=, engine=, idle=\n"
     "  -u, --unmount        commit, unmount, and wait until the daemon has finished\n"
     "  --status             show the cipher, engine, GPU, generation, space and bytes handled\n"
     "  --json               show that as JSON\n"
@@ -87,7 +87,11 @@ static int take_mount_option(void *context, const char *option)
     int status = set_key_from_option(&taken, arguments, option);
     if (status || taken || dfs_mount_flag(&arguments->options, option))
         return status;
-    return dfs_cli_usage("unknown mount option '%s'", option);
+    if (strcmp(option, "remount") == 0)
+        return dfs_cli_usage("a mount's options cannot be changed; unmount it and mount it again");
+    /* The value stays unsaid: it may be a password. */
+    int name_len = strcspn(option, "=");
+    return dfs_cli_usage("unknown mount option '%.*s%s'", name_len, option, option[name_len] ? "=" : "");
 }
 
 static int take_mounting_option(struct dfs_arguments *arguments, int option, char **argv)

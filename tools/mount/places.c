@@ -1,5 +1,6 @@
 #include "tools/mount/places.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -9,14 +10,19 @@
 #include "fs/fuse/control.h"
 #include "tools/cli/cli.h"
 
-int dfs_places_resolve(char resolved[static PATH_MAX], const char *path)
+static int resolve(char resolved[static PATH_MAX], const char *path, const char *if_absent)
 {
     struct dfs_error error;
     int err = dfs_control_resolve(resolved, path);
     if (!err)
         return 0;
-    dfs_error_set(&error, "%s; check the path", strerror(-err));
+    dfs_error_set(&error, "%s; check the path%s", strerror(-err), err == -ENOENT ? if_absent : "");
     return dfs_cli_fail(path, err, &error);
+}
+
+int dfs_places_resolve(char resolved[static PATH_MAX], const char *path)
+{
+    return resolve(resolved, path, "");
 }
 
 static bool is_within(const char *path, const char *folder)
@@ -69,8 +75,9 @@ static int check_device(struct dfs_error *error)
 
 int dfs_places_check(struct dfs_places *places, const struct dfs_arguments *arguments)
 {
-    int status = dfs_places_resolve(places->volume, arguments->volume);
-    if (status || (status = dfs_places_resolve(places->mountpoint, arguments->mountpoint)))
+    int status = resolve(places->volume, arguments->volume, ", or make a volume with dynafs-mkfs");
+    if (status ||
+        (status = resolve(places->mountpoint, arguments->mountpoint, ", or make the folder with mkdir")))
         return status;
     struct dfs_error error;
     int err = check_mountpoint(places, &error);
@@ -80,4 +87,20 @@ int dfs_places_check(struct dfs_places *places, const struct dfs_arguments *argu
         return dfs_cli_fail(arguments->volume, err, &error);
     err = check_device(&error);
     return err ? dfs_cli_fail("/dev/fuse", err, &error) : 0;
+}
+
+void dfs_places_warn_of_files(const struct dfs_places *places)
+{
+    DIR *dir = opendir(places->mountpoint);
+    if (!dir)
+        return;
+    const struct dirent *entry;
+    while ((entry = readdir(dir)) && (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0))
+        continue;
+    if (entry)
+        dfs_log(LOG_WARNING,
+                "%s: the mount point holds files, which are not encrypted and which the mount hides; "
+                "unmount and move them, or give -o nonempty",
+                places->mountpoint);
+    closedir(dir);
 }

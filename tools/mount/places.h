@@ -12,3 +12,6 @@ struct dfs_places {
 /* These return an exit code, having printed any complaint. */
 int dfs_places_resolve(char resolved[static PATH_MAX], const char *path);
 int dfs_places_check(struct dfs_places *places, const struct dfs_arguments *arguments);
+
+/* Files under the mount point were most likely meant for the volume, and saved while it was not mounted. */
+void dfs_places_warn_of_files(const struct dfs_places *places);
