@@ -65,32 +65,40 @@ static int prepare(struct dfs_gpu_work *work, struct dfs_gpu_piece *piece)
     return 0;
 }
 
-static int make_envelope_tag(struct batch_work *self, uint8_t tag[DFS_TAG_LEN], const struct dfs_batch *chunk,
-                             const struct dfs_gpu_sums *tiles)
+/* What GCM XORs into each chunk's hash. One call for all lets the processor overlap their rounds. */
+static int make_masks(struct batch_work *self, uint8_t (*masks)[DFS_BLOCK_LEN], struct dfs_nonce first,
+                      size_t count)
 {
-    uint8_t ad[DFS_BLOCK_LEN] = {0}, mask[DFS_BLOCK_LEN] = {[DFS_BLOCK_LEN - 1] = 1};
+    for (size_t k = 0; k < count; k++) {
+        memcpy(masks[k], dfs_nonce_add(first, k).bytes, DFS_NONCE_LEN);
+        dfs_store32(masks[k] + DFS_NONCE_LEN, __builtin_bswap32(1));
+    }
+    return dfs_aes_encrypt(&self->aes, masks, masks, count * DFS_BLOCK_LEN);
+}
+
+static void make_envelope_tag(const struct batch_work *self, uint8_t tag[DFS_TAG_LEN],
+                              const struct dfs_batch *chunk, const struct dfs_gpu_sums *tiles,
+                              const uint8_t mask[DFS_BLOCK_LEN])
+{
+    uint8_t ad[DFS_BLOCK_LEN] = {0};
     dfs_batch_ad(ad, chunk);
     dfs_gpu_join_hashes(tag, &self->keys, ad, DFS_CHUNK_AD_LEN, tiles, chunk->len, TILE_LEN);
-    memcpy(mask, &chunk->nonce, DFS_NONCE_LEN);
-    int err = dfs_aes_encrypt(&self->aes, mask, mask, sizeof mask);
-    for (size_t i = 0; i < DFS_TAG_LEN; i++)
-        tag[i] ^= mask[i];
-    explicit_bzero(mask, sizeof mask);
-    return err;
+    for (size_t i = 0; i < DFS_TAG_LEN; i += DFS_WORD_LEN)
+        dfs_store64(tag + i, dfs_load64(tag + i) ^ dfs_load64(mask + i));
 }
 
 static int finish(struct dfs_gpu_work *work, const struct dfs_gpu_piece *piece)
 {
     struct batch_work *self = (struct batch_work *)work;
     struct dfs_batch part = chunks_of(self, piece);
-    const size_t tags_len = dfs_suite_tags_len(part.suite);
-    uint8_t tags[DFS_MAX_TAGS_LEN];
-    int err = 0;
-    for (size_t k = 0; !err && k < dfs_batch_chunks(&part); k++) {
+    const size_t tags_len = dfs_suite_tags_len(part.suite), count = dfs_batch_chunks(&part);
+    uint8_t tags[DFS_MAX_TAGS_LEN], masks[DFS_GPU_PIECE_TILES][DFS_BLOCK_LEN];
+    int err = self->enveloped ? make_masks(self, masks, part.nonce, count) : 0;
+    for (size_t k = 0; !err && k < count; k++) {
         struct dfs_batch chunk = dfs_batch_part(&part, k, 1);
         const struct dfs_gpu_sums *tiles = piece->sums + k * (part.chunk_size / TILE_LEN);
         if (self->enveloped)
-            err = make_envelope_tag(self, tags, &chunk, tiles);
+            make_envelope_tag(self, tags, &chunk, tiles, masks[k]);
         if (self->suite->layered && dfs_paper_has_mac(self->suite->paper)) {
             uint64_t sums[DFS_GROUP_WORDS] = {0};
             dfs_gpu_add_sums(sums, tiles, dfs_div_up(chunk.len, TILE_LEN));
@@ -99,10 +107,11 @@ static int finish(struct dfs_gpu_work *work, const struct dfs_gpu_piece *piece)
         }
         if (!self->open)
             memcpy(chunk.tags, tags, tags_len);
-        else if (!err && !dfs_secrets_equal(chunk.tags, tags, tags_len))
+        else if (!dfs_secrets_equal(chunk.tags, tags, tags_len))
             err = -EBADMSG;
     }
     explicit_bzero(tags, sizeof tags);
+    explicit_bzero(masks, count * sizeof masks[0]);
     return err;
 }
 

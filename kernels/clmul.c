@@ -59,10 +59,13 @@ DFS_INLINE pair reduce(const struct product *sum)
     return divide_by_x64(divide_by_x64(sum->low) ^ sum->middle) ^ sum->high;
 }
 
+/* Each half gets a vector of its own. GCC joins two through the stack, where the load stalls. */
 static struct dfs_field dot(struct dfs_field a, struct dfs_field b)
 {
-    struct product product = {{0}, {0}, {0}};
-    add_product(&product, (pair){a.low, a.high}, (pair){b.low, b.high});
+    const pair a_low = {a.low, 0}, a_high = {a.high, 0}, b_low = {b.low, 0}, b_high = {b.high, 0};
+    struct product product = {MULTIPLY(a_low, 0, b_low, 0),
+                              MULTIPLY(a_low, 0, b_high, 0) ^ MULTIPLY(a_high, 0, b_low, 0),
+                              MULTIPLY(a_high, 0, b_high, 0)};
     pair result = reduce(&product);
     return (struct dfs_field){result[0], result[1]};
 }

@@ -13,6 +13,18 @@
         __syncthreads();                                                                                     \
     } while (0)
 
+DFS_INLINE uint32_t dfs_gpu_warp_xor(uint32_t value)
+{
+#if __CUDA_ARCH__ >= 800
+    return __reduce_xor_sync(0xffffffff, value);
+#else
+    DFS_UNROLL
+    for (unsigned distance = DFS_GPU_WARP / 2; distance; distance /= 2)
+        value ^= __shfl_xor_sync(0xffffffff, value, distance);
+    return value;
+#endif
+}
+
 /* Stores the XOR of `share` over a warp, all of whose threads must call this. Each of the first threads
  * stores half a word, which makes one write across the bus. */
 DFS_INLINE void dfs_gpu_store_sums(struct dfs_gpu_sums *out, const struct dfs_gpu_sums *share, unsigned lane)
@@ -20,10 +32,7 @@ DFS_INLINE void dfs_gpu_store_sums(struct dfs_gpu_sums *out, const struct dfs_gp
     uint32_t mine = 0;
     DFS_UNROLL
     for (unsigned k = 0; k < 2 * DFS_GPU_SUM_WORDS; k++) {
-        uint32_t half = (uint32_t)(share->words[k / 2] >> k % 2 * 32);
-        DFS_UNROLL
-        for (unsigned distance = DFS_GPU_WARP / 2; distance; distance /= 2)
-            half ^= __shfl_xor_sync(0xffffffff, half, distance);
+        uint32_t half = dfs_gpu_warp_xor((uint32_t)(share->words[k / 2] >> k % 2 * 32));
         mine = lane == k ? half : mine;
     }
     if (lane < 2 * DFS_GPU_SUM_WORDS)

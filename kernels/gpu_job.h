@@ -11,7 +11,8 @@ enum {
     DFS_GPU_THREADS = 128, /* In a block. */
     DFS_GPU_ROUND_KEYS = 60,
     DFS_GPU_FIELD_BITS = 128,
-    DFS_GPU_HASH_STRIDE = 2 * DFS_GPU_WARP, /* A warp takes this many AES blocks at a time. */
+    DFS_GPU_HASH_STRIDE = 2 * DFS_GPU_WARP,      /* A warp takes this many AES blocks at a time. */
+    DFS_GPU_HASH_LEAP = 4 * DFS_GPU_HASH_STRIDE, /* The blocks in 4 KiB. */
 };
 
 enum dfs_gpu_kernel {
@@ -34,6 +35,7 @@ struct dfs_gpu_keys {
     uint32_t columns[DFS_BOX_LEN];                   /* MixColumns of each S-box byte in row 0. */
     struct dfs_gpu_pair basis[DFS_GPU_FIELD_BITS];   /* x^i times H^DFS_GPU_HASH_STRIDE. */
     struct dfs_gpu_pair powers[DFS_GPU_HASH_STRIDE]; /* H^(i + 1). */
+    struct dfs_gpu_pair leap;                        /* H^DFS_GPU_HASH_LEAP, for the host. */
 };
 
 /* A tile's shares: the MAC's accumulators, then the hash of the tile as if nothing came before it. */

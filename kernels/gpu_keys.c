@@ -85,6 +85,10 @@ void dfs_gpu_keys_fill(struct dfs_gpu_keys *keys, const uint8_t key[DFS_GPU_KEY_
         keys->powers[k] = (struct dfs_gpu_pair){power.low, power.high};
 
     struct dfs_gpu_pair term = keys->powers[DFS_GPU_HASH_STRIDE - 1];
+    power = (struct dfs_field){term.low, term.high};
+    for (size_t blocks = DFS_GPU_HASH_STRIDE; blocks < DFS_GPU_HASH_LEAP; blocks *= 2)
+        power = multiplier->dot(power, power);
+    keys->leap = (struct dfs_gpu_pair){power.low, power.high};
     for (size_t bit = DFS_GPU_FIELD_BITS; bit-- > 0;)
         keys->basis[bit] = term = dfs_gpu_halve(term);
 }
@@ -94,9 +98,9 @@ static struct dfs_field advance(struct dfs_field sum, const struct dfs_gpu_keys 
 {
     const struct dfs_multiplier *multiplier = dfs_multiplier_best();
     while (blocks) {
-        size_t step = dfs_min(blocks, DFS_GPU_HASH_STRIDE);
-        sum =
-            multiplier->dot(sum, (struct dfs_field){keys->powers[step - 1].low, keys->powers[step - 1].high});
+        size_t step = blocks >= DFS_GPU_HASH_LEAP ? DFS_GPU_HASH_LEAP : dfs_min(blocks, DFS_GPU_HASH_STRIDE);
+        const struct dfs_gpu_pair *power = step == DFS_GPU_HASH_LEAP ? &keys->leap : &keys->powers[step - 1];
+        sum = multiplier->dot(sum, (struct dfs_field){power->low, power->high});
         blocks -= step;
     }
     return sum;

@@ -2,6 +2,7 @@
 #include "tests/crypto/rig.h"
 
 #include "crypto/batch.h"
+#include "crypto/gpu.h"
 #include "crypto/resident.h"
 
 #include <errno.h>
@@ -132,8 +133,16 @@ static void batches_match_the_cpu_at_every_edge(void **state)
                         draw(&seed));
         }
     }
-    check_batch(engine, "meaa", (9 << 20) + 5, 65536, 1, 1);
-    check_batch(engine, "meaa-bare", 70 * 4096 + 5, 4096, 1, 2);
+    check_batch(engine, "meaa", (8 << 20) + 5, 65536, 1, 1);
+}
+
+/* The filesystem's largest batch, and then one that overfills a piece. */
+static void many_of_the_smallest_chunks_match_the_cpu(void **state)
+{
+    struct dfs_engine *engine = engine_or_skip(state);
+    for (size_t i = 0; i < DFS_COUNT(gpu_ciphers); i++)
+        check_batch(engine, gpu_ciphers[i], (1 << 20) - i, DFS_MIN_CHUNK_SIZE, 1, i);
+    check_batch(engine, "meaa", DFS_GPU_PIECE_LEN + 4097, DFS_MIN_CHUNK_SIZE, 1, 1);
 }
 
 static void tampering_is_caught_and_not_blamed_on_the_gpu(void **state)
@@ -323,6 +332,7 @@ int main(void)
         cmocka_unit_test(kernels_give_the_known_answers),
         cmocka_unit_test(long_messages_match_the_cpu),
         cmocka_unit_test(batches_match_the_cpu_at_every_edge),
+        cmocka_unit_test(many_of_the_smallest_chunks_match_the_cpu),
         cmocka_unit_test(tampering_is_caught_and_not_blamed_on_the_gpu),
         cmocka_unit_test(the_cpu_opens_what_maa_sealed),
         cmocka_unit_test(more_callers_than_streams_all_get_their_turn),
