@@ -33,7 +33,8 @@ static void spread(struct dfs_pool *pool, void (*work)(void *), void *arg, struc
                    size_t shares)
 {
     dealer->threads = dfs_max(1, dfs_min(shares, dealer->count));
-    if (pool)
+    /* The pool counts its callers in one cache line, and a short request is over too soon to matter. */
+    if (pool && shares)
         dfs_pool_run(pool, work, arg, dealer->threads - 1);
     else
         work(arg);

@@ -21,6 +21,7 @@ struct dfs_engine {
     struct dfs_gpu *gpu; /* Stays after a failure, since other threads may be using it. */
     const char *no_gpu;  /* Why `gpu` is NULL. */
     atomic_bool warned;
+    uint8_t gap[64]; /* Every call reads the fields above and writes a counter, from any core. */
     _Atomic uint64_t gpu_sealed, gpu_opened, cpu_sealed, cpu_opened;
 };
 

@@ -13,6 +13,7 @@ struct dfs_request {
     uint8_t *plain, *sealed, *tags;
     size_t len;
     struct dfs_nonce nonce;
+    uint8_t gap[128]; /* Keeps the next caller's request out of the cache line that sealing writes. */
 };
 
 /* The memory is the engine's. Free it whatever the result. */
