@@ -1,6 +1,7 @@
 /* Handlers for attributes, extended ones too, and for the filesystem's own. */
 #include <errno.h>
 #include <linux/fuse.h>
+#include <linux/xattr.h>
 #include <stdlib.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -137,6 +138,13 @@ static void reply_status(fuse_req_t req, const char *name, size_t size)
     }
 }
 
+static bool has_labels(struct dfs_fs *fs)
+{
+    uint64_t ino;
+    int err = dfs_fs_enter(fs, DFS_TO_READ);
+    return dfs_fs_leave(fs, err ? err : dfs_xattr_row_labelled(&ino, fs->store)) != -ENOENT;
+}
+
 static void op_getxattr(fuse_req_t req, fuse_ino_t ino, const char *name, size_t size)
 {
     if (ino == DFS_ROOT_INO && strncmp(name, DFS_XATTR_PREFIX, strlen(DFS_XATTR_PREFIX)) == 0) {
@@ -144,8 +152,11 @@ static void op_getxattr(fuse_req_t req, fuse_ino_t ino, const char *name, size_t
         return;
     }
     char value[DFS_XATTR_MAX];
-    dfs_reply_sized(req, value, dfs_xattr_get(value, dfs_min(size, sizeof value), dfs_fs_of(req), ino, name),
-                    size);
+    ssize_t len = dfs_xattr_get(value, dfs_min(size, sizeof value), dfs_fs_of(req), ino, name);
+    /* ls -l asks each file for its SELinux label, a round trip apiece, until it hears that there are none. */
+    if (len == -ENODATA && strcmp(name, XATTR_NAME_SELINUX) == 0 && !has_labels(dfs_fs_of(req)))
+        len = -EOPNOTSUPP;
+    dfs_reply_sized(req, value, len, size);
 }
 
 static void op_listxattr(fuse_req_t req, fuse_ino_t ino, size_t size)

@@ -120,3 +120,8 @@ int dfs_xattr_row_names(struct dfs_array *names, struct dfs_store *store, uint64
     return dfs_sql_each(store, "SELECT name FROM xattr WHERE ino = ?", DFS_ARGS(DFS_INT(ino)), add_name,
                         names);
 }
+
+int dfs_xattr_row_labelled(uint64_t *ino, struct dfs_store *store)
+{
+    return dfs_sql_numbers(ino, store, "SELECT ino FROM xattr WHERE " DFS_IS_LABEL, DFS_NO_ARGS);
+}

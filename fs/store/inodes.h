@@ -38,3 +38,5 @@ int dfs_xattr_row_put(struct dfs_store *store, uint64_t ino, const char *name, c
 int dfs_xattr_row_delete(struct dfs_store *store, uint64_t ino, const char *name);
 /* Adds each name, with its zero byte, to an array of char. */
 int dfs_xattr_row_names(struct dfs_array *names, struct dfs_store *store, uint64_t ino);
+/* Finds any one inode that has an SELinux label. */
+int dfs_xattr_row_labelled(uint64_t *ino, struct dfs_store *store);

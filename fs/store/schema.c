@@ -14,6 +14,7 @@ const char dfs_schema[] =
     "CREATE TABLE symlink(ino INTEGER PRIMARY KEY, target BLOB);"
 
     "CREATE TABLE xattr(ino INTEGER, name BLOB, value BLOB, PRIMARY KEY(ino, name)) WITHOUT ROWID;"
+    "CREATE INDEX labelled ON xattr(ino) WHERE " DFS_IS_LABEL ";"
 
     "CREATE TABLE entry(parent INTEGER, name BLOB, ino INTEGER, cookie INTEGER, PRIMARY KEY(parent, name))"
     " WITHOUT ROWID;"

@@ -74,6 +74,8 @@ bool dfs_sql_name(char out[static 256], sqlite3_stmt *row, int column);
 
 /* schema.c */
 extern const char dfs_schema[];
+/* A query uses the index of SELinux labels only if it repeats the index's condition. */
+#define DFS_IS_LABEL "name = CAST('security.selinux' AS BLOB)"
 
 /* segments.c */
 int dfs_usage_add(struct dfs_store *store, struct dfs_segment_id id, int64_t live_change, uint64_t end);

@@ -172,6 +172,25 @@ static void extended_attributes_keep_any_value(void **state)
     assert_int_equal(listxattr("mnt", NULL, 0), 0);
 }
 
+static void labels_are_unsupported_only_while_there_are_none(void **state)
+{
+    (void)state;
+    const char *label = "security.selinux", value[] = "system_u:object_r:tmp_t:s0";
+    need_root();
+    mount_volume("");
+    write_file("mnt/plain", "", 0);
+    write_file("mnt/labelled", "", 0);
+    succeeds(setxattr("mnt/plain", "user.note", "x", 1, 0));
+    fails_with(EOPNOTSUPP, getxattr("mnt/plain", label, NULL, 0));
+    succeeds(setxattr("mnt/labelled", label, value, sizeof value, 0));
+    fails_with(ENODATA, getxattr("mnt/plain", label, NULL, 0));
+    remount();
+    fails_with(ENODATA, getxattr("mnt/plain", label, NULL, 0));
+    assert_int_equal(getxattr("mnt/labelled", label, NULL, 0), sizeof value);
+    succeeds(removexattr("mnt/labelled", label));
+    fails_with(EOPNOTSUPP, getxattr("mnt/labelled", label, NULL, 0));
+}
+
 static bool guest_sees_only_security(unsigned index)
 {
     (void)index;
@@ -204,6 +223,7 @@ int main(void)
         mount_test(changing_a_file_takes_away_its_privilege),
         mount_test(changing_a_file_takes_away_its_capabilities),
         mount_test(extended_attributes_keep_any_value),
+        mount_test(labels_are_unsupported_only_while_there_are_none),
         mount_test(trusted_attributes_are_for_root_alone),
     };
     return run_mount_tests(tests);
