@@ -37,10 +37,16 @@ class Filesystem(ABC):
     @abstractmethod
     def pid(self) -> int: ...
 
-    def remount(self) -> None:
-        """Empties the mount's own caches, and leaves the backing store's warm and clean."""
+    def remount(self, warm: bool = True) -> None:
+        """Empties the mount's own caches, and leaves the backing store's clean, and warm or else empty."""
         self.unmount()
         os.sync()
+        for path in filter(Path.is_file, self.volume.rglob("*")):
+            with open(path, "rb", buffering=0) as file:
+                while warm and file.read(2**20):
+                    pass
+                if not warm:
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         self.mount()
 
     def start_afresh(self) -> None:

@@ -96,20 +96,8 @@ def many_files(volume: Dynafs, title: str, path_of: Callable[[int], str]) -> Non
         print(f"{count:,} files {title}: {restart(volume)}\n    {probe(volume, path_of, count)}", flush=True)
 
 
-def read_rate(volume: Dynafs) -> float:
-    volume.remount()
-    return rate(lambda: read_streams(volume.root, 1))
-
-
-def drop_backing_cache(volume: Dynafs) -> None:
-    for segment in volume.volume.glob("data/*/*"):
-        with open(segment, "rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
-def cold_read_rate(volume: Dynafs) -> float:
-    volume.remount()
-    drop_backing_cache(volume)
+def read_rate(volume: Dynafs, warm: bool) -> float:
+    volume.remount(warm)
     return rate(lambda: read_streams(volume.root, 1))
 
 
@@ -118,10 +106,8 @@ def large_file(volume: Dynafs, gib: int) -> None:
     volume.start_afresh()
     written = rate(lambda: write_streams(volume.root, 1, gib * 1024))
     restarted = restart(volume)
-    print(
-        f"{gib} GiB: write {written:.0f} MiB/s, read {cold_read_rate(volume):.0f} MiB/s\n    {restarted}",
-        flush=True,
-    )
+    read = read_rate(volume, warm=False)
+    print(f"{gib} GiB: write {written:.0f} MiB/s, read {read:.0f} MiB/s\n    {restarted}", flush=True)
 
 
 def await_quiet(volume: Dynafs) -> None:
@@ -134,7 +120,8 @@ def await_quiet(volume: Dynafs) -> None:
 def overwrites(volume: Dynafs) -> None:
     def report(when: str) -> None:
         stored = sum(path.stat().st_size for path in volume.volume.rglob("*") if path.is_file()) / 2**20
-        rates = f"{read_rate(volume):.0f} MiB/s cached, {cold_read_rate(volume):.0f} from the disk"
+        cached, cold = read_rate(volume, warm=True), read_rate(volume, warm=False)
+        rates = f"{cached:.0f} MiB/s cached, {cold:.0f} from the disk"
         print(f"1 GiB {when}: {stored:.0f} MiB stored, read {rates}", flush=True)
 
     volume.start_afresh()
