@@ -24,7 +24,7 @@ static const char help[] =
     "Make an encrypted volume in the folder VOLUME, which must be empty or absent.\n\n" DFS_KEY_HELP "\n"
     "  --cipher NAME        cipher for file contents (default meaa); 'help' lists them\n"
     "  --allow-weak-cipher  accept a cipher that keeps contents neither secret nor authentic\n"
-    "  --chunk-size SIZE    unit of encryption: a power of two from 4K to 1M (default 16K)\n"
+    "  --chunk-size SIZE    unit of encryption: a power of two from 4K to 1M (default 4K)\n"
     "  --kdf-memory MIB     memory for the key's Argon2id hash (default 256)\n"
     "  --kdf-time MS        time to tune that hash to (default 1000)\n"
     "  -h, --help           show this help\n"

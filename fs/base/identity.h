@@ -4,7 +4,7 @@
 #include "crypto/keys.h"
 #include "crypto/suite.h"
 
-enum { DFS_FORMAT_VERSION = 1, DFS_VOLUME_ID_LEN = 16, DFS_DEFAULT_CHUNK_SIZE = 16384 };
+enum { DFS_FORMAT_VERSION = 1, DFS_VOLUME_ID_LEN = 16, DFS_DEFAULT_CHUNK_SIZE = 4096 };
 
 struct dfs_identity {
     uint8_t id[DFS_VOLUME_ID_LEN];

@@ -268,7 +268,7 @@ static uint64_t bytes_opened(void)
 static void a_prefetch_never_outlives_an_overwrite_or_a_truncation(void **state)
 {
     (void)state;
-    enum { READ = 8, AHEAD = DFS_WINDOW / STRIPE + 1 };
+    enum { READ = DFS_WINDOW / 2 / STRIPE, AHEAD = DFS_WINDOW / STRIPE + 1 };
     for (unsigned truncate = 0; truncate < 2; truncate++) {
         struct rig rig;
         struct shared shared;

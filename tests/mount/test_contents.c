@@ -7,6 +7,13 @@
 
 static _Alignas(PAGE) uint8_t model[3 * MIB];
 
+/* The kernel writes back whole pages, so only a chunk of several can be written or lost in part. */
+static void mount_with_large_chunks(void)
+{
+    shell("rm -r vol && " MKFS "--chunk-size %d vol", CHUNK);
+    mount_volume("");
+}
+
 static void every_cipher_mounts_and_reads_back(void **state)
 {
     (void)state;
@@ -60,7 +67,7 @@ static void cut_bytes_do_not_come_back_in_a_hole(void **state)
 {
     (void)state;
     static const size_t cuts[] = {0, 1, PAGE, CHUNK - 1, CHUNK, CHUNK + 100};
-    mount_volume("");
+    mount_with_large_chunks();
     for (size_t i = 0; i < 2 * sizeof cuts / sizeof *cuts; i++) {
         size_t cut = cuts[i / 2], len = 3 * CHUNK;
         fill(model, len, i);
@@ -118,7 +125,7 @@ static bool write_own_pages(unsigned writer)
 static void writers_within_one_chunk_keep_each_others_bytes(void **state)
 {
     (void)state;
-    mount_volume("");
+    mount_with_large_chunks();
     write_file("mnt/file", "", 0);
     for (unsigned pass = 0; pass < 2; pass++) {
         fill(model, MIB, pass);
@@ -131,7 +138,7 @@ static void mapped_writes_and_truncation_apply_in_order(void **state)
 {
     (void)state;
     enum { LEN = 8 * CHUNK, STRIDE = 9001 };
-    mount_volume("");
+    mount_with_large_chunks();
     int fd = open_file("mnt/file", O_RDWR | O_CREAT);
     succeeds(ftruncate(fd, LEN));
     uint8_t *map = mmap(NULL, LEN, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -218,7 +225,7 @@ static void direct_and_cached_access_agree(void **state)
 static void fallocate_grows_zeroes_and_punches(void **state)
 {
     (void)state;
-    mount_volume("");
+    mount_with_large_chunks();
     memset(model, 0, sizeof model);
     fill(model, MIB, 1);
     int fd = open_file("mnt/file", O_RDWR | O_CREAT);
@@ -296,7 +303,7 @@ static void an_unlinked_file_works_until_it_is_closed(void **state)
 static void a_bad_chunk_gives_eio_and_a_log_line_with_its_path(void **state)
 {
     (void)state;
-    mount_volume("");
+    mount_with_large_chunks();
     fill(model, MIB, 1);
     succeeds(mkdir("mnt/folder", 0755));
     write_file("mnt/folder/victim", model, MIB);
