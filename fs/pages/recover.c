@@ -365,7 +365,9 @@ int dfs_pages_recover(struct dfs_pages *pages, struct dfs_error *error)
     if (!err)
         compare_with_files(pages);
     else if (err != -ENOLINK && err != -ENOTSUP)
-        dfs_error_set(error, "cannot read meta/: %s; check the disk and the permissions", strerror(-err));
+        dfs_error_set(error, "cannot read meta/: %s; %s", strerror(-err),
+                      err == -EIO ? "if the disk is failing, copy the volume to a sound one with ddrescue"
+                                  : "check the disk and the permissions");
     pages->next_generation = dfs_max(pages->next_generation, pages->tip.generation + 1);
     free(recovery.files.items);
     free(recovery.found.items);

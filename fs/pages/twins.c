@@ -156,17 +156,17 @@ int dfs_twins_read_page(uint8_t page[DFS_PAGE_SIZE], struct dfs_twins *twins, co
     return 0;
 }
 
-static int try_root(struct dfs_root *root, struct dfs_twins *twins, struct dfs_spot spot)
+/* Unless it succeeds, `failures` has what each twin gave. */
+static int try_root(struct dfs_root *root, int failures[2], struct dfs_twins *twins, struct dfs_spot spot)
 {
-    int failures[2];
     for (enum dfs_segment_kind twin = DFS_TWIN_A; twin <= DFS_TWIN_B; twin++) {
         uint8_t block[DFS_PAGE_SIZE];
         const struct dfs_mount_keys *keys;
         int err = read_block(block, &keys, twins, spot, twin);
         if (!err)
             err = dfs_root_open(root, block, spot, keys);
-        if (!err)
-            return 0;
+        if (!err || err == -EPROTO)
+            return err;
         failures[twin] = err;
     }
     return worse_of(failures[0], failures[1]);
@@ -174,7 +174,8 @@ static int try_root(struct dfs_root *root, struct dfs_twins *twins, struct dfs_s
 
 int dfs_twins_read_root(struct dfs_root *root, struct dfs_twins *twins, struct dfs_spot spot)
 {
-    int err = try_root(root, twins, spot);
+    int failures[2];
+    int err = try_root(root, failures, twins, spot);
     return err == -ENODATA ? -EBADMSG : err;
 }
 
@@ -190,19 +191,50 @@ int dfs_twins_read_blob(struct dfs_array *bytes, struct dfs_twins *twins, const 
     return err;
 }
 
+/* A block that the disk will not read in one twin might be the newest root, though the other has none there.
+ */
+struct doubt {
+    int errs[2];    /* What each twin gave for such a block, or 0. */
+    uint32_t first; /* The first of those blocks. */
+};
+
+static void add_doubt(struct doubt *doubt, const int failures[2], uint32_t block)
+{
+    if (!doubt->errs[0] && !doubt->errs[1])
+        doubt->first = block;
+    for (unsigned twin = 0; twin < 2; twin++) {
+        if (failures[twin] != -EBADMSG && failures[twin] != -ENODATA)
+            doubt->errs[twin] = failures[twin];
+    }
+}
+
+/* No root was missed if the twin that could be read passes its checksum. */
+static int settle_doubt(const struct doubt *doubt, struct dfs_twins *twins, struct dfs_segment_id id)
+{
+    enum dfs_segment_kind unread = doubt->errs[DFS_TWIN_A] ? DFS_TWIN_A : DFS_TWIN_B;
+    struct dfs_segment_file other = {id, unread == DFS_TWIN_A ? DFS_TWIN_B : DFS_TWIN_A};
+    if (!doubt->errs[unread] || doubt->errs[other.kind])
+        return doubt->errs[unread];
+    return dfs_segment_verify(twins->storage, &other) ? doubt->errs[unread] : 0;
+}
+
 int dfs_twins_scan(struct dfs_twins *twins, struct dfs_spot from,
                    int (*visit)(void *context, const struct dfs_root *root), void *context)
 {
-    /* A block that the disk will not read might be the newest root, so that is an error and no dead end. */
-    for (;; from.block++) {
+    for (struct doubt doubt = {0};; from.block++) {
         struct dfs_root root;
-        int err = try_root(&root, twins, from);
-        if (err == -EBADMSG)
-            continue;
-        if (err)
-            return err == -ENODATA ? 0 : err;
-        err = visit(context, &root);
-        if (err)
+        int failures[2];
+        int err = try_root(&root, failures, twins, from);
+        if (err && err != -EPROTO) {
+            add_doubt(&doubt, failures, from.block);
+            if (failures[0] == -EBADMSG || failures[1] == -EBADMSG)
+                continue;
+            return settle_doubt(&doubt, twins, from.segment);
+        }
+        if (err || (err = visit(context, &root)))
             return err;
+        /* The blocks in doubt were this commit's pages. */
+        if (from.block - doubt.first <= root.own_blocks)
+            doubt = (struct doubt){0};
     }
 }

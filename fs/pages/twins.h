@@ -51,6 +51,7 @@ int dfs_twins_read_root(struct dfs_root *root, struct dfs_twins *twins, struct d
 /* Appends a root's blob to an array of bytes. */
 int dfs_twins_read_blob(struct dfs_array *bytes, struct dfs_twins *twins, const struct dfs_root *root);
 
-/* Tries every block of a segment from `from` on, and visits each root. A nonzero answer ends the scan. */
+/* Tries every block of a segment from `from` on, and visits each root. A nonzero answer ends the scan. Fails
+ * if the disk would not read a block that may be a root. */
 int dfs_twins_scan(struct dfs_twins *twins, struct dfs_spot from,
                    int (*visit)(void *context, const struct dfs_root *root), void *context);

@@ -6,9 +6,10 @@
 
 enum { CHUNK = DFS_MIN_CHUNK_SIZE, FILES = 4, FILE_CHUNKS = 9, FILE_LEN = FILE_CHUNKS * CHUNK - 1000 };
 
-enum harm { FLIP, ZERO, CUT, DELETE, SWAP, REVERT, HARMS };
+enum harm { FLIP, ZERO, CUT, DELETE, SWAP, REVERT, BREAK_END, BREAK_ALL, HARMS };
 
-static const char *const harm_names[] = {"flip", "zero", "cut", "delete", "swap", "revert"};
+static const char *const harm_names[] = {
+    "flip", "zero", "cut", "delete", "swap", "revert", "break the end of", "break"};
 static const char *const names[FILES] = {"one", "dir/two", "dir/three", "four"};
 
 struct sample {
@@ -101,12 +102,15 @@ static void make_sample(struct sample *sample, const struct dfs_cipher *cipher)
 static bool is_hit(struct sample *sample, struct sim *sim, const struct dfs_extent *chunk)
 {
     struct dfs_path path = dfs_segment_path(chunk->place.segment, DFS_DATA);
-    if (!sim_exists(sim, path.text))
+    struct dfs_storage *storage = sim_storage(sim);
+    struct dfs_handle *file;
+    if (storage->ops->open(storage, &file, path.text))
         return true;
-    size_t len, true_len, off = chunk->place.off;
-    uint8_t *bytes = sim_read(sim, path.text, &len), *truth = sim_read(sample->rig.sim, path.text, &true_len);
-    bool hit = len < off + chunk->len || memcmp(bytes + off, truth + off, chunk->len) != 0;
-    free(bytes);
+    size_t true_len, off = chunk->place.off;
+    uint8_t bytes[CHUNK], *truth = sim_read(sample->rig.sim, path.text, &true_len);
+    bool hit = storage->ops->read(storage, file, bytes, chunk->len, off) != chunk->len ||
+               memcmp(bytes, truth + off, chunk->len) != 0;
+    storage->ops->close(storage, file);
     free(truth);
     return hit;
 }
@@ -219,6 +223,10 @@ static bool do_harm(struct sample *sample, struct sim *sim, enum harm harm, cons
         sim_swap(sim, file->path, other->path);
     else if (harm == REVERT && sim_exists(sample->older, file->path))
         sim_copy_file(sim, sample->older, file->path);
+    else if (harm == BREAK_END && file->len)
+        sim_break(sim, file->path, file->len - 1, 1);
+    else if (harm == BREAK_ALL)
+        sim_break(sim, file->path, 0, SIZE_MAX);
     else
         return false;
     return true;
@@ -287,6 +295,50 @@ static void the_loss_of_a_block_in_both_twins_gives_an_error_and_never_an_older_
     free_sample(&sample);
 }
 
+/* Leaves commits beyond the head, and returns the first twin of their segment. */
+static struct sim_file kill_after_syncs(struct rig *rig)
+{
+    for (unsigned i = 0; i < FILES - 1; i++) {
+        rig_put(rig, (const char[]){(char)('a' + i), 0}, 100, i);
+        rig_sync(rig);
+    }
+    rig_kill(rig);
+    size_t count;
+    struct sim_file *files = sim_files(rig->sim, &count), twin = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (strncmp(files[i].path, "meta/", 5) == 0 && strstr(files[i].path, ".a"))
+            twin = files[i];
+    }
+    free(files);
+    return twin;
+}
+
+static void a_bad_sector_in_one_twin_costs_nothing_after_a_kill(void **state)
+{
+    struct rig *rig = *state, copy;
+    struct sim_file twin = kill_after_syncs(rig);
+    for (size_t off = 0; off < 2 * twin.len; off += DFS_BLOCK_SIZE) {
+        twin.path[strlen(twin.path) - 1] = off < twin.len ? 'a' : 'b';
+        rig_like(&copy, rig, sim_clone(rig->sim));
+        sim_break(copy.sim, twin.path, off % twin.len, 1);
+        rig_open(&copy);
+        assert_holds(&copy, "c", 100, 2);
+        rig_free(&copy);
+    }
+}
+
+static void a_bad_sector_that_may_hide_a_commit_stops_a_mount_and_a_repair(void **state)
+{
+    struct rig *rig = *state;
+    struct sim_file twin = kill_after_syncs(rig);
+    sim_break(rig->sim, twin.path, twin.len - 1, 1);
+    twin.path[strlen(twin.path) - 1] = 'b';
+    sim_zero(rig->sim, twin.path, twin.len - DFS_BLOCK_SIZE, DFS_BLOCK_SIZE);
+    assert_int_equal(rig_try_open(rig), -EIO);
+    assert_says(&rig->error, "ddrescue");
+    assert_int_equal(rig_try_repair(rig), -EIO);
+}
+
 static void a_mount_heals_a_twin_that_it_finds_damaged(void **state)
 {
     (void)state;
@@ -343,6 +395,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_harm_to_a_file_costs_more_than_the_chunks_hit),
         cmocka_unit_test(the_loss_of_a_block_in_both_twins_gives_an_error_and_never_an_older_tree),
+        rig_test(a_bad_sector_in_one_twin_costs_nothing_after_a_kill),
+        rig_test(a_bad_sector_that_may_hide_a_commit_stops_a_mount_and_a_repair),
         cmocka_unit_test(a_mount_heals_a_twin_that_it_finds_damaged),
         cmocka_unit_test(a_damaged_chunk_is_logged_with_its_path_and_the_cleaner_keeps_its_neighbours),
     };

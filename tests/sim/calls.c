@@ -161,7 +161,9 @@ static ssize_t call_read(struct dfs_storage *storage, struct dfs_handle *file, v
     const struct sim_node *node = file_of(file)->node;
     int err = enter(sim, SIM_READ, "");
     size_t count = err || off >= node->len ? 0 : dfs_min(len, node->len - off);
-    if (count)
+    if (count && off < node->unreadable.end && off + count > node->unreadable.start)
+        err = -EIO;
+    else if (count)
         memcpy(out, node->blob->bytes + off, count);
     leave(sim, err);
     return err ? err : (ssize_t)count;

@@ -105,6 +105,10 @@ void sim_flip(struct sim *sim, const char *path, size_t off, unsigned bit);
 /* Stops at the end of the file. */
 void sim_zero(struct sim *sim, const char *path, size_t off, size_t len);
 void sim_cut(struct sim *sim, const char *path, size_t len);
+
+/* Reads that touch this range give -EIO, as bad sectors do. It replaces the file's last such range. */
+void sim_break(struct sim *sim, const char *path, size_t off, size_t len);
+
 void sim_delete(struct sim *sim, const char *path);
 void sim_swap(struct sim *sim, const char *a, const char *b);
 

@@ -32,6 +32,7 @@ struct sim_node *sim_node_share(const struct sim_node *model, size_t len)
     if (node->blob)
         atomic_fetch_add(&node->blob->refs, 1);
     node->len = node->synced_len = node->settled_len = len;
+    node->unreadable = model->unreadable;
     return node;
 }
 

@@ -31,6 +31,7 @@ struct sim_node {
     size_t settled_len;     /* How far a sync has been tried, with success or not. */
     struct sim_range *lost; /* What failed syncs covered. */
     size_t lost_count;
+    struct sim_range unreadable;
     struct sim_node *twin; /* While cloning: this node in the clone. */
 };
 

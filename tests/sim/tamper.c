@@ -117,6 +117,13 @@ void sim_cut(struct sim *sim, const char *path, size_t len)
     free(bytes);
 }
 
+void sim_break(struct sim *sim, const char *path, size_t off, size_t len)
+{
+    pthread_mutex_lock(&sim->lock);
+    file_at(sim, path)->unreadable = (struct sim_range){off, off + len};
+    pthread_mutex_unlock(&sim->lock);
+}
+
 void sim_delete(struct sim *sim, const char *path)
 {
     pthread_mutex_lock(&sim->lock);
