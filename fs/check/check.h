@@ -46,7 +46,7 @@ int dfs_check_repair(struct dfs_check_result *result, struct dfs_storage *storag
                      const struct dfs_identity *identity, const struct dfs_check_options *options,
                      struct dfs_error *error);
 
-/* Verifies checksums only, and needs no engine. */
+/* Verifies only checksums and the manifest, and needs no engine. */
 int dfs_check_without_key(struct dfs_check_result *result, struct dfs_storage *storage,
                           const struct dfs_check_options *options, struct dfs_error *error);
 

@@ -7,6 +7,17 @@
 #include "fs/store/mounts.h"
 #include "fs/volume/inspect.h"
 
+/* `box_err` is what reading its box gave. */
+static void judge_head(struct dfs_run *run, unsigned copy, int box_err)
+{
+    struct dfs_array rows = {0};
+    int err = box_err ? box_err : dfs_manifest_read(&rows, run->storage, copy);
+    free(rows.items);
+    if (err)
+        dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_HEAD, .file = dfs_head_paths[copy]}, "%s",
+                       box_err == -EBADMSG ? "it is not authentic" : dfs_checksum_fault(err));
+}
+
 /* Returns the higher head, which has generation 0 if neither can be read. `run` is NULL to say nothing. */
 static struct dfs_head read_heads(struct dfs_run *run, struct dfs_storage *storage,
                                   const struct dfs_identity *identity)
@@ -14,12 +25,8 @@ static struct dfs_head read_heads(struct dfs_run *run, struct dfs_storage *stora
     struct dfs_head heads[DFS_HEAD_COPIES] = {0};
     for (unsigned copy = 0; copy < DFS_HEAD_COPIES; copy++) {
         int err = dfs_head_read(&heads[copy], storage, identity, copy);
-        if (err && run)
-            dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_HEAD, .file = dfs_head_paths[copy]},
-                           "%s",
-                           err == -ENOENT    ? "it is missing"
-                           : err == -EBADMSG ? "it is not authentic"
-                                             : strerror(-err));
+        if (run)
+            judge_head(run, copy, err);
     }
     unsigned higher = heads[1].generation > heads[0].generation;
     if (run && heads[!higher].generation && heads[!higher].generation != heads[higher].generation)
@@ -129,10 +136,7 @@ static bool judge_twin(struct dfs_run *run, const struct dfs_twin_findings *foun
         dfs_run_report(run, problem, "%" PRIu32 " of its live blocks cannot be read or are not authentic",
                        found->bad[twin]);
     } else if (err && err != -ENOENT && found->segment.finished) {
-        dfs_run_report(run, problem, "%s",
-                       err == -EBADMSG   ? "it fails its checksum"
-                       : err == -ENODATA ? "it has lost its checksum"
-                                         : strerror(-err));
+        dfs_run_report(run, problem, "%s", dfs_checksum_fault(err));
     } else {
         problem.kind = found->lagging[twin] ? DFS_NOTE_LAGGING : DFS_NOTE_UNFINISHED;
         if (found->lagging[twin])

@@ -109,9 +109,7 @@ static int verify_checksum(struct pass *pass, const struct dfs_usage *usage)
     struct dfs_path path = dfs_segment_path(usage->id, DFS_DATA);
     pthread_mutex_lock(&pass->lock);
     dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_CHECKSUM, .file = path.text}, "%s",
-                   err == -EBADMSG   ? "it fails its checksum"
-                   : err == -ENODATA ? "it has lost its checksum"
-                                     : strerror(-err));
+                   dfs_checksum_fault(err));
     err = dfs_array_push(&run->retired, &usage->id);
     pthread_mutex_unlock(&pass->lock);
     return err;

@@ -10,6 +10,7 @@ const struct dfs_problem_type dfs_problem_types[DFS_PROBLEM_KINDS] = {
     [DFS_NOTE_UNKNOWN_FILE] = {"unknown-file", false, NULL},
     [DFS_NOTE_UNLINKED] = {"unlinked-inodes", false, "delete them"},
     [DFS_NOTE_NOT_KEPT] = {"attribute-not-kept", false, NULL},
+    [DFS_NOTE_NO_MANIFEST] = {"no-manifest", false, NULL},
 
     [DFS_BAD_HEADER] = {"bad-header", true, "rewrite it from the other copy"},
     [DFS_BAD_HEAD] = {"bad-head", true, "write it anew"},

@@ -13,6 +13,7 @@ enum dfs_problem_kind {
     DFS_NOTE_UNKNOWN_FILE,
     DFS_NOTE_UNLINKED,
     DFS_NOTE_NOT_KEPT,
+    DFS_NOTE_NO_MANIFEST,
 
     DFS_BAD_HEADER,
     DFS_BAD_HEAD,

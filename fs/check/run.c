@@ -65,6 +65,14 @@ bool dfs_loss_is_certain(int err)
     return err == -EBADMSG || err == -ENOENT || err == -ENODATA;
 }
 
+const char *dfs_checksum_fault(int err)
+{
+    return err == -EBADMSG   ? "it fails its checksum"
+           : err == -ENODATA ? "it is cut short, or has lost its checksum"
+           : err == -ENOENT  ? "it is missing"
+                             : strerror(-err);
+}
+
 bool dfs_loss_join(struct dfs_loss *loss, const struct dfs_loss *next)
 {
     bool follows = loss->ino == next->ino && loss->off + loss->len == next->off && loss->err == next->err &&

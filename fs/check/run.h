@@ -15,6 +15,9 @@ struct dfs_loss {
 /* Do the stored bytes themselves say so? Any other error may pass, and is no reason to give up data. */
 bool dfs_loss_is_certain(int err);
 
+/* In words, why a file did not pass its checksum. */
+const char *dfs_checksum_fault(int err);
+
 struct dfs_run {
     struct dfs_check_result *result;
     struct dfs_storage *storage;

@@ -202,14 +202,35 @@ static int try_commit(struct dfs_pages *pages, const struct dfs_commit *commit, 
     return err;
 }
 
+static int list_meta_segments(struct dfs_pages *pages)
+{
+    int err = 0;
+    pthread_mutex_lock(&pages->lock);
+    for (struct dfs_cell *cell = NULL; !err && (cell = dfs_table_next(&pages->twins.segments, cell));) {
+        const struct dfs_meta_segment *segment = cell->item;
+        if (segment->live || segment->id.seq == pages->tip.spot.segment.seq)
+            err = dfs_pages_list(pages, &(struct dfs_manifest_row){segment->id, false, segment->finished});
+    }
+    pthread_mutex_unlock(&pages->lock);
+    return err;
+}
+
+int dfs_pages_list(struct dfs_pages *pages, const struct dfs_manifest_row *row)
+{
+    return dfs_array_push(&pages->manifest, row);
+}
+
 /* Until both heads are replaced, a crash leaves either of two checkpoints named, and both are whole. */
 static int move_head(struct dfs_pages *pages, enum dfs_commit_kind kind)
 {
-    int err = kind == DFS_COMMIT_LAST ? dfs_append_finish(pages) : dfs_append_sync(pages, DFS_TWIN_B);
+    bool last = kind == DFS_COMMIT_LAST;
+    int err = last ? dfs_append_finish(pages) : dfs_append_sync(pages, DFS_TWIN_B);
+    if (!err && last)
+        err = list_meta_segments(pages);
     if (err)
         return err;
     do
-        err = dfs_head_write(pages->storage, pages->identity, &pages->tip);
+        err = dfs_head_write(pages->storage, pages->identity, &pages->tip, last ? &pages->manifest : NULL);
     while (err == -ENOSPC && dfs_room_yield(pages->options.room));
     if (err)
         return err;

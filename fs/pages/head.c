@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <openssl/crypto.h>
+#include <stdlib.h>
 
 enum {
     GENERATION_OFF = 0,
     SPOT_OFF = 8,
     HASH_OFF = SPOT_OFF + DFS_SPOT_LEN,
     PLAIN_LEN = HASH_OFF + DFS_HASH_LEN,
-    FILE_LEN = PLAIN_LEN + DFS_BOX_OVERHEAD,
 };
 
 const char *const dfs_head_paths[DFS_HEAD_COPIES] = {"head", "head.bak"};
@@ -16,9 +16,9 @@ const char *const dfs_head_paths[DFS_HEAD_COPIES] = {"head", "head.bak"};
 int dfs_head_read(struct dfs_head *head, struct dfs_storage *storage, const struct dfs_identity *identity,
                   unsigned copy)
 {
-    uint8_t box[FILE_LEN + 1], plain[PLAIN_LEN];
+    uint8_t box[DFS_HEAD_BOX_LEN], plain[PLAIN_LEN];
     ssize_t len = dfs_storage_read_file(storage, box, sizeof box, dfs_head_paths[copy]);
-    if (len != FILE_LEN)
+    if (len != DFS_HEAD_BOX_LEN)
         return len < 0 ? (int)len : -EBADMSG;
     struct dfs_key key;
     int err = dfs_head_key_derive(&key, identity);
@@ -34,9 +34,9 @@ int dfs_head_read(struct dfs_head *head, struct dfs_storage *storage, const stru
 }
 
 int dfs_head_write(struct dfs_storage *storage, const struct dfs_identity *identity,
-                   const struct dfs_head *head)
+                   const struct dfs_head *head, const struct dfs_array *manifest)
 {
-    uint8_t box[FILE_LEN], plain[PLAIN_LEN];
+    uint8_t box[DFS_HEAD_BOX_LEN], plain[PLAIN_LEN];
     dfs_store64(plain + GENERATION_OFF, head->generation);
     dfs_spot_encode(plain + SPOT_OFF, head->spot);
     memcpy(plain + HASH_OFF, head->hash.bytes, DFS_HASH_LEN);
@@ -45,7 +45,13 @@ int dfs_head_write(struct dfs_storage *storage, const struct dfs_identity *ident
     if (!err)
         err = dfs_box_seal(box, plain, sizeof plain, &key, NULL, 0);
     OPENSSL_cleanse(&key, sizeof key);
+    struct dfs_array file = {0};
+    if (!err)
+        err = dfs_array_append(&file, box, sizeof box, 1);
+    if (!err)
+        err = dfs_manifest_append(&file, manifest);
     for (unsigned copy = 0; !err && copy < DFS_HEAD_COPIES; copy++)
-        err = dfs_storage_replace_file(storage, dfs_head_paths[copy], box, sizeof box);
+        err = dfs_storage_replace_file(storage, dfs_head_paths[copy], file.items, file.count);
+    free(file.items);
     return err;
 }

@@ -69,6 +69,7 @@ void dfs_pages_free(struct dfs_pages *pages)
     dfs_table_clear(&pages->pending, free);
     dfs_table_clear(&pages->frozen, free);
     free(pages->notes.items);
+    free(pages->manifest.items);
     pthread_mutex_destroy(&pages->lock);
     OPENSSL_cleanse(&pages->keys, sizeof pages->keys);
     free(pages);

@@ -82,7 +82,7 @@ bool dfs_pages_can_note(struct dfs_pages *pages);
 enum dfs_commit_kind {
     DFS_COMMIT_QUICK, /* Durable in one twin. */
     DFS_COMMIT_HEAD,  /* A checkpoint, durable in both twins and named by the heads; dead segments go. */
-    DFS_COMMIT_LAST,  /* The same, and its segment is finished. */
+    DFS_COMMIT_LAST,  /* The same, its segment is finished, and the heads get a manifest. */
 };
 
 struct dfs_commit {
@@ -94,6 +94,9 @@ struct dfs_commit {
 /* Makes the frozen pages durable. After -ENOSPC they stay frozen, and a later commit may succeed. -EAGAIN
  * asks for the same commit without its note. After any other error, none will. */
 int dfs_pages_commit(struct dfs_pages *pages, const struct dfs_commit *commit);
+
+/* Adds a data segment to the manifest that DFS_COMMIT_LAST writes. */
+int dfs_pages_list(struct dfs_pages *pages, const struct dfs_manifest_row *row);
 
 /* The error that ended all commits, where dfs_pages_commit() says only -EIO; or 0. */
 int dfs_pages_failure(struct dfs_pages *pages);

@@ -23,6 +23,7 @@ struct dfs_pages {
     /* The committer's alone. */
     struct dfs_mount_keys keys;
     struct dfs_open_segment open;
+    struct dfs_array manifest; /* struct dfs_manifest_row */
     uint64_t next_seq, next_generation;
     bool opened;          /* This mount's opening commit is made. */
     bool need_checkpoint; /* The map has changes that no list of pages describes. */

@@ -125,14 +125,63 @@ static void rot_in_any_stored_file_is_found_without_the_key(void **state)
         rig_like(&copy, rig, sim_clone(rig->sim));
         do_harm(copy.sim, file, harm);
         assert_ok(run_without_key(&copy));
-        /* Only the store knows which data segments there are, and which of them were finished. */
-        if (*file->path == 'd' && harm == CUT)
-            assert_found(DFS_NOTE_UNFINISHED, file->path);
-        else if (*file->path != 'd' || harm != DELETE)
-            assert_true(found.result.damage == 1 && (is_reported(file->path) || find(DFS_BAD_HEAD, NULL)));
+        if (*file->path != 'd' || (harm != CUT && harm != DELETE))
+            assert_true(found.result.damage == 1 && is_reported(file->path));
         rig_free(&copy);
     }
     free(files);
+}
+
+static void harm_to_both_twins_is_found_without_the_key(void **state)
+{
+    struct rig *rig = *state, copy;
+    struct dfs_segment_id id = page_of(rig, "inode").ref.spot.segment;
+    for (enum harm harm = CUT; harm <= DELETE; harm++) {
+        rig_like(&copy, rig, sim_clone(rig->sim));
+        sim_delete(copy.sim, "head");
+        for (enum dfs_segment_kind twin = DFS_TWIN_A; twin <= DFS_TWIN_B; twin++) {
+            struct sim_file file = {.len = 2 * DFS_PAGE_SIZE};
+            snprintf(file.path, sizeof file.path, "%s", dfs_segment_path(id, twin).text);
+            do_harm(copy.sim, &file, harm);
+        }
+        assert_ok(run_without_key(&copy));
+        assert_found(harm == CUT ? DFS_BAD_TWIN : DFS_MISSING_SEGMENT, dfs_segment_path(id, DFS_TWIN_A).text);
+        rig_free(&copy);
+    }
+}
+
+static void rot_in_a_manifest_is_found_and_repaired(void **state)
+{
+    struct rig *rig = *state;
+    sim_flip(rig->sim, "head", DFS_HEAD_BOX_LEN, 0);
+    assert_ok(run_without_key(rig));
+    assert_true(found.count == 1 && find(DFS_BAD_HEAD, "head"));
+    assert_repairs(rig, 0);
+    assert_found(DFS_BAD_HEAD, "head");
+}
+
+static void assert_nothing_missed(void *model, struct sim *sim, enum sim_call call, const char *path)
+{
+    (void)call, (void)path;
+    struct rig copy;
+    rig_like(&copy, model, sim_power_cut(sim, sim_count(sim, SIM_CHANGES)));
+    assert_ok(run_without_key(&copy));
+    assert_null(find(DFS_MISSING_SEGMENT, NULL));
+    assert_null(find(DFS_BAD_HEAD, NULL));
+    rig_free(&copy);
+}
+
+static void no_crash_leaves_a_manifest_that_lists_a_deleted_segment(void **state)
+{
+    struct rig *rig = *state;
+    struct stored chunk = chunk_of(rig, "dir/big", 0);
+    sim_set_hook(rig->sim, assert_nothing_missed, rig);
+    rig_open(rig);
+    assert_ok(rig_unlink(rig, "dir/big"));
+    rig_close(rig);
+    assert_false(sim_exists(rig->sim, chunk.file.text));
+    assert_ok(run_without_key(rig));
+    assert_int_equal(found.count, 0);
 }
 
 static void a_head_that_only_lags_is_no_damage(void **state)
@@ -140,6 +189,7 @@ static void a_head_that_only_lags_is_no_damage(void **state)
     struct rig *rig = *state;
     struct sim *old = sim_clone(rig->sim);
     rig_open(rig);
+    assert_ok(rig_unlink(rig, "dir/big"));
     rig_close(rig);
     sim_copy_file(rig->sim, old, "head.bak");
     sim_free(old);
@@ -166,6 +216,7 @@ static void what_a_crash_leaves_is_no_damage(void **state)
     rig_kill(rig);
     assert_ok(run_without_key(rig));
     assert_int_equal(found.result.damage, 0);
+    assert_found(DFS_NOTE_NO_MANIFEST, NULL);
     assert_repairs(rig, 0);
     assert_int_equal(found.result.damage, 0);
     assert_found(DFS_NOTE_UNLINKED, NULL);
@@ -198,6 +249,9 @@ int main(void)
         cmocka_unit_test(every_cipher_and_chunk_size_has_its_tags_verified),
         sample_test(harm_to_any_stored_file_is_found_and_repaired),
         sample_test(rot_in_any_stored_file_is_found_without_the_key),
+        sample_test(harm_to_both_twins_is_found_without_the_key),
+        sample_test(rot_in_a_manifest_is_found_and_repaired),
+        sample_test(no_crash_leaves_a_manifest_that_lists_a_deleted_segment),
         sample_test(a_head_that_only_lags_is_no_damage),
         sample_test(what_a_crash_leaves_is_no_damage),
         sample_test(a_strangers_files_are_noted_and_left_alone),

@@ -92,7 +92,7 @@ static void mount_with_head(const uint8_t *data, size_t len)
     if (dfs_head_read(&head, sim_storage(sim), &identity, 0))
         abort();
     fuzz_patch((uint8_t *)&head, sizeof head, data, len);
-    if (dfs_head_write(sim_storage(sim), &identity, &head))
+    if (dfs_head_write(sim_storage(sim), &identity, &head, NULL))
         abort();
     sim_replace(sim, dfs_head_paths[1], data, len);
     open_and_read(sim);
@@ -123,15 +123,34 @@ static void mount_with_root(const uint8_t *data, size_t len)
         head.hash = root.hash;
     sim_replace(sim, path.text, file, file_len);
     free(file);
-    if (dfs_head_write(sim_storage(sim), &identity, &head))
+    if (dfs_head_write(sim_storage(sim), &identity, &head, NULL))
         abort();
     open_and_read(sim);
 }
 
+/* A manifest is in the clear, and anyone can give it a checksum that holds. */
+static void parse_manifest(const uint8_t *data, size_t len)
+{
+    struct sim *sim = sim_new();
+    struct dfs_array head = {0}, rows = {0};
+    if (dfs_array_append(&head, data, len, 1) || dfs_manifest_append(&head, NULL))
+        abort();
+    sim_replace(sim, dfs_head_paths[0], head.items, head.count);
+    int err = dfs_manifest_read(&rows, sim_storage(sim), 0);
+    assert(err ? err == -EBADMSG : DFS_HEAD_BOX_LEN + rows.count * DFS_SPOT_LEN == len);
+    for (size_t i = 0; i < rows.count; i++) {
+        const struct dfs_manifest_row *row = (struct dfs_manifest_row *)rows.items + i;
+        assert(dfs_manifest_find(&rows, row->id, row->data));
+    }
+    free(head.items);
+    free(rows.items);
+    sim_free(sim);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
 {
-    static void (*const parsers[])(const uint8_t *, size_t) = {parse_root, parse_table, parse_notes,
-                                                               mount_with_head, mount_with_root};
+    static void (*const parsers[])(const uint8_t *, size_t) = {
+        parse_root, parse_table, parse_notes, mount_with_head, mount_with_root, parse_manifest};
     if (len)
         parsers[*data % DFS_COUNT(parsers)](data + 1, len - 1);
     return 0;

@@ -98,7 +98,7 @@ class MetaLog:
     def heads(self):
         key = derive(self.keys.master, "dynafs head", self.keys.volume_id)
         for name in ("head", "head.bak"):
-            plain = open_box(key, read_file(self.folder / name, 0, 89))
+            plain = open_box(key, read_file(self.folder / name, 0, 88))
             if plain and len(plain) == 60:
                 yield Head(int.from_bytes(plain[:8], "little"), Spot.parse(plain[8:]), plain[28:])
 

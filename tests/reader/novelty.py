@@ -71,8 +71,10 @@ def change_newest_root(folder, keys, novelty):
     replace_block(log, spot, old, new)
     if max(log.heads()).root_hash == root.hash:
         head = struct.pack("<Q", root.generation) + spot.pack() + hashlib.sha256(new).digest()
+        box = seal_box(derive(keys.master, "dynafs head", keys.volume_id), head)
+        trailer = b"dynafs\r\n" + struct.pack("<Q", xxhash.xxh3_64_intdigest(box))
         for name in ("head", "head.bak"):
-            (folder / name).write_bytes(seal_box(derive(keys.master, "dynafs head", keys.volume_id), head))
+            (folder / name).write_bytes(box + trailer)
 
 
 def main(password_file, volume, *novelties):

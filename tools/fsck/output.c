@@ -137,6 +137,8 @@ static void print_soundness(const struct dfs_output *output, const struct dfs_ch
     uint64_t unfinished = result->counts[DFS_NOTE_UNFINISHED];
     if (output->mode != DFS_FSCK_NO_KEY)
         printf("clean\n");
+    else if (result->counts[DFS_NOTE_NO_MANIFEST])
+        printf("no damage found, but a missing segment would go unseen; check with the key\n");
     else if (!unfinished)
         printf("no damage found\n");
     else
@@ -204,9 +206,7 @@ void dfs_output_end(struct dfs_output *output, const struct dfs_check_result *re
                " bytes verified\n",
                result->generation, result->line, hash.text, result->inodes, result->verified_bytes);
     else
-        printf(
-            "Only checksums were verified. Without the key, these go unseen: a deleted data segment or pair\n"
-            "of twins, damage in an unfinished segment, and tampering.\n");
+        printf("Only checksums and the list of segments were verified. Tampering shows only with the key.\n");
     dfs_text_print(stdout, output->volume);
     printf(": ");
     print_verdict(output, result);
