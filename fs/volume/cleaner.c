@@ -44,11 +44,12 @@ static uint64_t tolerated(const struct choice *choice)
     }
 }
 
-/* The dead bytes at which writers wait: short of 1.5 times the live ones plus 256 MiB by what a round adds.
+/* The dead bytes at which writers wait. It falls short of 1.5 times the live ones plus 256 MiB by what a
+ * round adds, and by the store, which reaches a fifth of the data once every chunk has a row of its own.
  */
 static uint64_t ceiling(const struct choice *choice)
 {
-    return choice->live + choice->live / 3 + 3 * choice->volume->options.sizes.data_segment;
+    return choice->live + choice->live / 4 + 3 * choice->volume->options.sizes.data_segment;
 }
 
 static int emptiest_first(const void *a, const void *b)
