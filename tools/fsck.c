@@ -70,7 +70,6 @@ static int extract(struct dfs_check_result *result, const char *target, struct d
                    const struct dfs_check_options *options, struct dfs_error *error)
 {
     umask(077);
-    signal(SIGXFSZ, SIG_IGN); /* One file that is too large must not cost the others. */
     bool made = mkdir(target, 0700) == 0;
     int dir = made || errno == EEXIST ? open(target, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (dir < 0)
@@ -123,11 +122,19 @@ static int run_with_key(struct dfs_check_result *result, const struct request *r
     return err;
 }
 
+/* An extraction writes nothing outside its folder. /tmp would often be memory. */
+static const char *scratch_folder(const struct request *request)
+{
+    const char *chosen = request->target ? request->target : getenv("TMPDIR");
+    return chosen && *chosen ? chosen : "/var/tmp";
+}
+
 static int run(struct dfs_check_result *result, struct request *request, struct dfs_error *error)
 {
     struct dfs_output *output = &request->output;
     struct dfs_unlocked volume;
     struct dfs_check_options options = {.headers = &volume.headers,
+                                        .scratch.folder = scratch_folder(request),
                                         .keep = request->keep,
                                         .report = dfs_output_problem,
                                         .progress = dfs_output_progress,
@@ -211,6 +218,7 @@ static int finish(int status)
 int main(int argc, char **argv)
 {
     dfs_cli_harden();
+    signal(SIGXFSZ, SIG_IGN); /* One file that is too large must not cost the others. */
     struct request request = {0};
     struct dfs_error error;
     for (int option; (option = getopt_long(argc, argv, ":hV", options, NULL)) != -1;) {

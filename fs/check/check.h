@@ -11,8 +11,9 @@
 struct dfs_check_options {
     struct dfs_engine *engine;
     struct dfs_sizes sizes;
-    struct dfs_headers *headers; /* Unlocked, if there is a key. NULL leaves the header out. */
-    uint64_t keep;               /* The line of commits to take; 0 for the one that a mount takes. */
+    struct dfs_scratch_options scratch; /* For a store that must be rebuilt. */
+    struct dfs_headers *headers;        /* Unlocked, if there is a key. NULL leaves the header out. */
+    uint64_t keep;                      /* The line of commits to take; 0 for the one that a mount takes. */
 
     void (*report)(void *context, const struct dfs_problem *problem);
     void (*progress)(void *context, const char *pass, uint64_t done, uint64_t total);

@@ -6,7 +6,6 @@
 
 #include "fs/check/run.h"
 #include "fs/store/extents.h"
-#include "fs/store/salvage.h"
 #include "fs/store/segments.h"
 
 /* In its own folder, where a rename is atomic on every backing store. */
@@ -85,9 +84,10 @@ static int mend_store(void *context, struct dfs_pages *pages)
         return dfs_fail(run->error, -ESTALE,
                         "the volume reads differently than it did a moment ago; stop whatever is changing "
                         "it, check the disk, and try again");
-    int err = run->salvaged ? dfs_store_install(run->fs->store, pages) : 0;
     close_inspection(run);
-    return err ? err : mend_rows(run, pages);
+    if (run->salvaged)
+        dfs_pages_replace(pages, run->salvaged);
+    return mend_rows(run, pages);
 }
 
 static int tidy(struct dfs_run *run, struct dfs_volume *volume)

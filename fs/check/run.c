@@ -18,6 +18,7 @@ struct dfs_run dfs_run_begin(struct dfs_check_result *result, struct dfs_storage
 int dfs_run_end(struct dfs_run *run, int err)
 {
     dfs_volume_abandon(run->volume);
+    dfs_scratch_free(run->salvaged);
     dfs_inventory_free(&run->inventory);
     free(run->pages.segments.items);
     free(run->distrusted.items);

@@ -27,8 +27,8 @@ struct dfs_run {
 
     struct dfs_volume *volume; /* Read-only, from dfs_inspect_pages(). */
     struct dfs_fs *fs;
-    bool rescued;  /* Its commit is not the one that the heads lead to, or not by their way. */
-    bool salvaged; /* Its store is a mended one in memory. */
+    bool rescued;                 /* Its commit is not the one that the heads lead to, or not by their way. */
+    struct dfs_scratch *salvaged; /* If not NULL, its store is a mended one that lies there. */
     struct dfs_page_findings pages;
     struct dfs_inventory inventory;
 

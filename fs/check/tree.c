@@ -1,5 +1,5 @@
 /* The store: SQLite's own structure, and then the tree that its rows describe. A store with any flaw is
- * salvaged into memory and mended there, so that each flaw is reported once and not by all its echoes. */
+ * salvaged into a scratch and mended there, so that each flaw is reported once and not by all its echoes. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -63,9 +63,10 @@ static int salvage(struct dfs_run *run, const struct dfs_auditor *auditor)
     struct dfs_fs *fs = run->fs;
     dfs_store_close(fs->store);
     fs->store = NULL;
-    run->salvaged = true;
     dfs_run_progress(run, "salvage", 0, 1);
-    int err = dfs_store_salvage(&fs->store, fs->pages);
+    int err = dfs_scratch_new(&run->salvaged, &run->options->scratch);
+    if (!err)
+        err = dfs_store_salvage(&fs->store, run->salvaged, fs->pages);
     return err ? err : dfs_audit_mend(fs->store, auditor);
 }
 

@@ -29,7 +29,7 @@ static int abandon(struct dfs_pages *pages, int err)
 {
     struct dfs_open_segment *open = &pages->open;
     struct dfs_segment_id id = open->segment->id;
-    bool useful = open->blocks != 0;
+    bool useful = open->has_commit;
     if (useful && dfs_append_sync(pages, DFS_TWIN_A) == 0)
         dfs_append_sync(pages, DFS_TWIN_B);
     dfs_append_drop(pages);

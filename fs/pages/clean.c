@@ -24,7 +24,7 @@ static int rewrite(struct dfs_pages *pages, const struct dfs_map_item *item)
     if (item->level)
         return DFS_WALK_REWRITE;
     uint64_t key = item->page_no + UINT64_C(1);
-    if (dfs_table_find(&pages->pending, key) || dfs_table_find(&pages->frozen, key))
+    if (pages->base || dfs_table_find(&pages->pending, key) || dfs_table_find(&pages->frozen, key))
         return 0;
     uint8_t page[DFS_PAGE_SIZE];
     int err = dfs_twins_read_page(page, &pages->twins, &item->ref);

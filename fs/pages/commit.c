@@ -1,5 +1,5 @@
-/* A commit: the frozen pages, then for a checkpoint the changed map and the table of segments, then a root,
- * all in one append to each twin. */
+/* A commit: the frozen pages, then for a checkpoint the changed map and the table of segments, then a root.
+ * All but the largest are one append to each twin. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -8,12 +8,15 @@
 
 enum {
     MAX_TRIES = 3,
+    BLOCKS_PER_APPEND = 1024,
     MAX_DIRTY_NODES = 512, /* Bounds the memory, and the next checkpoint, that small commits can pile up. */
 };
 
 struct draft {
     struct dfs_pages *pages;
-    struct dfs_array blocks;
+    struct dfs_array blocks; /* Sealed, and not appended yet. */
+    uint32_t appended;
+    bool append_failed;
     struct dfs_nonce nonce;
     struct dfs_root root;
 };
@@ -27,8 +30,8 @@ static struct dfs_spot next_spot(const struct draft *draft)
 static int add_page(void *context, struct dfs_ref *ref, const uint8_t page[DFS_PAGE_SIZE])
 {
     struct draft *draft = context;
-    *ref =
-        (struct dfs_ref){.spot = next_spot(draft), .nonce = dfs_nonce_add(draft->nonce, draft->blocks.count)};
+    *ref = (struct dfs_ref){.spot = next_spot(draft),
+                            .nonce = dfs_nonce_add(draft->nonce, draft->appended + draft->blocks.count)};
     uint8_t block[DFS_PAGE_SIZE];
     int err = dfs_aead_seal(block, ref->tag, page, DFS_PAGE_SIZE,
                             &(struct dfs_aead_params){.key = &draft->pages->keys.page, .nonce = ref->nonce});
@@ -50,24 +53,33 @@ static int add_blob(struct draft *draft, const uint8_t *bytes, size_t len)
     return err;
 }
 
+static int append_draft(struct draft *draft)
+{
+    int err = dfs_append_blocks(draft->pages, draft->blocks.items, draft->blocks.count);
+    draft->append_failed = err != 0;
+    draft->appended += draft->blocks.count;
+    draft->blocks.count = 0;
+    return err;
+}
+
 static int compare_cells(const void *a, const void *b)
 {
     return DFS_ORDER(((const struct dfs_cell *)a)->key, ((const struct dfs_cell *)b)->key);
 }
 
-static int add_store_page(struct draft *draft, const struct dfs_cell *cell)
+static int add_store_page(struct draft *draft, uint32_t page_no, const uint8_t page[DFS_PAGE_SIZE])
 {
     struct dfs_pages *pages = draft->pages;
-    struct dfs_change change = {.page_no = cell->key - 1};
-    int err = add_page(draft, &change.ref, cell->item);
-    if (err)
+    struct dfs_change change = {.page_no = page_no};
+    int err = draft->blocks.count < BLOCKS_PER_APPEND ? 0 : append_draft(draft);
+    if (err || (err = add_page(draft, &change.ref, page)))
         return err;
     if (!draft->root.checkpoint)
         draft->root.changes[draft->root.change_count++] = change;
     /* Readers still find the page among the frozen, so the map may run ahead of the disk. */
     pthread_mutex_lock(&pages->lock);
     err = dfs_map_set(&pages->map, change.page_no, &change.ref);
-    pages->mapped_count = dfs_max(pages->mapped_count, cell->key);
+    pages->mapped_count = dfs_max(pages->mapped_count, page_no + 1);
     pthread_mutex_unlock(&pages->lock);
     return err;
 }
@@ -81,9 +93,23 @@ static int add_frozen(struct draft *draft)
     for (struct dfs_cell *cell = NULL; !err && (cell = dfs_table_next(frozen, cell));)
         err = cell->key <= draft->root.page_count ? dfs_array_push(&sorted, cell) : 0;
     dfs_array_sort(&sorted, sizeof(struct dfs_cell), compare_cells);
+    const struct dfs_cell *cells = sorted.items;
     for (size_t i = 0; !err && i < sorted.count; i++)
-        err = add_store_page(draft, (struct dfs_cell *)sorted.items + i);
+        err = add_store_page(draft, cells[i].key - 1, cells[i].item);
     free(sorted.items);
+    return err;
+}
+
+static int add_base(struct draft *draft)
+{
+    struct dfs_pages *pages = draft->pages;
+    int err = 0;
+    for (uint32_t page_no = 0; !err && pages->base && page_no < draft->root.page_count; page_no++) {
+        uint8_t page[DFS_PAGE_SIZE];
+        if (!dfs_table_find(&pages->frozen, page_no + UINT64_C(1)) &&
+            !(err = dfs_scratch_read(page, pages->base, page_no)))
+            err = add_store_page(draft, page_no, page);
+    }
     return err;
 }
 
@@ -113,6 +139,8 @@ static int compose(struct draft *draft, const struct dfs_commit *commit)
     struct dfs_pages *pages = draft->pages;
     int err = dfs_random(&draft->nonce, sizeof draft->nonce);
     if (!err)
+        err = add_base(draft);
+    if (!err)
         err = add_frozen(draft);
     if (!err && draft->root.checkpoint) {
         pthread_mutex_lock(&pages->lock);
@@ -123,7 +151,7 @@ static int compose(struct draft *draft, const struct dfs_commit *commit)
     }
     if (err)
         return err;
-    draft->root.own_blocks = draft->blocks.count;
+    draft->root.own_blocks = draft->appended + draft->blocks.count;
     draft->root.spot = next_spot(draft);
     uint8_t block[DFS_PAGE_SIZE];
     err = dfs_root_seal(block, &draft->root, &pages->keys);
@@ -164,6 +192,8 @@ static void publish(struct dfs_pages *pages, const struct dfs_root *root)
         dfs_map_settle(&pages->map);
     struct dfs_table written = pages->frozen;
     pages->frozen = (struct dfs_table){0};
+    pages->base = NULL;
+    pages->open.has_commit = true;
     pages->open.segment->blocks = pages->open.blocks;
     pages->tip = (struct dfs_head){root->generation, root->spot, root->hash};
     dfs_pages_measure(pages);
@@ -190,10 +220,11 @@ static int try_commit(struct dfs_pages *pages, const struct dfs_commit *commit, 
     };
     pages->need_checkpoint = true; /* Should this attempt fail, the map is left half changed. */
     err = compose(&draft, commit);
-    pages->failed = err;
+    if (!draft.append_failed)
+        pages->failed = err;
     /* A crash from here until the sync returns leaves this commit whole, or else the one before it. */
     if (!err)
-        err = dfs_append_blocks(pages, draft.blocks.items, draft.blocks.count);
+        err = append_draft(&draft);
     if (!err)
         err = dfs_append_sync(pages, DFS_TWIN_A);
     if (!err)
@@ -247,8 +278,9 @@ static int commit_with_retries(struct dfs_pages *pages, const struct dfs_commit 
 {
     for (unsigned tries = 1;; tries++) {
         /* Each page may dirty a node of the map, but rarely does. */
-        size_t blocks = pages->frozen.count + pages->frozen.count / 8 + dirty_nodes(pages) +
-                        commit->note_len / DFS_PAGE_SIZE + DFS_MAP_DEPTH + 2;
+        size_t count = pages->base ? pages->frozen_count : pages->frozen.count;
+        size_t blocks =
+            count + count / 8 + dirty_nodes(pages) + commit->note_len / DFS_PAGE_SIZE + DFS_MAP_DEPTH + 2;
         dfs_room_make(pages->options.room, 2 * blocks * DFS_PAGE_SIZE);
         int err = try_commit(pages, commit, checkpoint);
         if (!err || pages->failed || tries == MAX_TRIES)

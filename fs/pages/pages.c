@@ -1,4 +1,5 @@
 /* The page store as its user sees it: pages in memory, in front of the map. */
+#include <assert.h>
 #include <errno.h>
 #include <openssl/crypto.h>
 #include <stdlib.h>
@@ -110,6 +111,8 @@ static int read_locked(uint8_t page[DFS_PAGE_SIZE], struct dfs_pages *pages, uin
         memcpy(page, held, DFS_PAGE_SIZE);
         return 0;
     }
+    if (pages->base)
+        return dfs_scratch_read(page, pages->base, page_no);
     struct dfs_ref ref;
     int err = dfs_map_get(&ref, &pages->map, page_no);
     if (err || dfs_ref_is_set(&ref))
@@ -164,6 +167,17 @@ void dfs_pages_discard(struct dfs_pages *pages)
     pthread_mutex_lock(&pages->lock);
     dfs_table_clear(&pages->pending, free);
     pages->page_count = pages->frozen_count;
+    pthread_mutex_unlock(&pages->lock);
+}
+
+void dfs_pages_replace(struct dfs_pages *pages, const struct dfs_scratch *scratch)
+{
+    pthread_mutex_lock(&pages->lock);
+    assert(!pages->opened && !pages->frozen.count);
+    dfs_table_clear(&pages->pending, free);
+    pages->base = scratch;
+    pages->page_count = pages->frozen_count = dfs_scratch_count(scratch);
+    pages->need_checkpoint = true;
     pthread_mutex_unlock(&pages->lock);
 }
 

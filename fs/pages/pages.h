@@ -7,6 +7,7 @@
 #include "fs/log/room.h"
 #include "fs/pages/head.h"
 #include "fs/pages/map.h"
+#include "fs/pages/scratch.h"
 
 struct dfs_pages;
 
@@ -58,6 +59,10 @@ int dfs_pages_write(struct dfs_pages *pages, uint32_t page_no, const uint8_t pag
 void dfs_pages_truncate(struct dfs_pages *pages, uint32_t page_count);
 /* Forgets every write since the last freeze. */
 void dfs_pages_discard(struct dfs_pages *pages);
+
+/* Before a mount's first commit: puts the scratch's pages in place of all, as if they were frozen. They are
+ * not copied, so it must stay as it is until that commit has succeeded. */
+void dfs_pages_replace(struct dfs_pages *pages, const struct dfs_scratch *scratch);
 
 /* Hands over, joined in order, the notes of the commits since the last one that had none. */
 void dfs_pages_take_notes(struct dfs_array *bytes, struct dfs_pages *pages);

@@ -11,6 +11,7 @@ struct dfs_open_segment {
     struct dfs_handle *files[2];
     struct dfs_checksum *checksum;
     uint32_t blocks; /* Appended to both twins. */
+    bool has_commit;
 };
 
 struct dfs_pages {
@@ -30,10 +31,12 @@ struct dfs_pages {
     bool noted;           /* The last commit had a note. */
     int failed;           /* The error that ended all commits, or 0. */
 
-    pthread_mutex_t lock; /* Guards the rest. The committer alone changes `frozen`, `tip` and `head`. */
+    pthread_mutex_t
+        lock; /* Guards the rest. The committer alone changes `frozen`, `base`, `tip` and `head`. */
     struct dfs_twins twins;
     struct dfs_map map;
     struct dfs_table pending, frozen; /* Pages, by their number plus one. */
+    const struct dfs_scratch *base;   /* If not NULL, frozen pages too, beneath those. */
     uint32_t page_count, frozen_count;
     uint32_t mapped_count; /* The map holds no page from here on. */
     struct dfs_head tip, head;

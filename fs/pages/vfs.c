@@ -3,30 +3,46 @@
 #include <errno.h>
 #include <pthread.h>
 
+/* One of the two is set. */
+struct backing {
+    struct dfs_pages *pages;
+    struct dfs_scratch *scratch;
+};
+
 struct file {
     sqlite3_file base;
-    struct dfs_pages *pages;
+    struct backing backing;
 };
 
 /* SQLite opens the file within sqlite3_open_v2(), and has no argument for passing it a pointer. */
-static _Thread_local struct dfs_pages *pages_to_open;
+static _Thread_local struct backing to_open;
 
-static struct dfs_pages *pages_of(sqlite3_file *file)
+static struct backing backing_of(sqlite3_file *file)
 {
-    return ((struct file *)file)->pages;
+    return ((struct file *)file)->backing;
+}
+
+static uint32_t count_pages(struct backing in)
+{
+    return in.pages ? dfs_pages_count(in.pages) : dfs_scratch_count(in.scratch);
+}
+
+static int read_page(uint8_t page[DFS_PAGE_SIZE], struct backing in, uint32_t page_no)
+{
+    return in.pages ? dfs_pages_read(page, in.pages, page_no) : dfs_scratch_read(page, in.scratch, page_no);
 }
 
 static int file_read(sqlite3_file *file, void *out, int len, sqlite3_int64 off)
 {
-    struct dfs_pages *pages = pages_of(file);
+    struct backing in = backing_of(file);
     for (uint8_t *at = out; len > 0;) {
-        if (off / DFS_PAGE_SIZE >= dfs_pages_count(pages)) {
+        if (off / DFS_PAGE_SIZE >= count_pages(in)) {
             memset(at, 0, len);
             return SQLITE_IOERR_SHORT_READ;
         }
         uint8_t page[DFS_PAGE_SIZE];
         size_t skip = off % DFS_PAGE_SIZE, count = dfs_min(len, DFS_PAGE_SIZE - skip);
-        if (dfs_pages_read(count == DFS_PAGE_SIZE ? at : page, pages, off / DFS_PAGE_SIZE))
+        if (read_page(count == DFS_PAGE_SIZE ? at : page, in, off / DFS_PAGE_SIZE))
             return DFS_SQLITE_LOST_PAGE;
         if (count < DFS_PAGE_SIZE)
             memcpy(at, page + skip, count);
@@ -41,18 +57,25 @@ static int file_write(sqlite3_file *file, const void *data, int len, sqlite3_int
 {
     if (len != DFS_PAGE_SIZE || off % DFS_PAGE_SIZE)
         return SQLITE_IOERR_WRITE;
-    return dfs_pages_write(pages_of(file), off / DFS_PAGE_SIZE, data) ? SQLITE_IOERR_WRITE : SQLITE_OK;
+    struct backing in = backing_of(file);
+    int err = in.pages ? dfs_pages_write(in.pages, off / DFS_PAGE_SIZE, data)
+                       : dfs_scratch_write(in.scratch, off / DFS_PAGE_SIZE, data);
+    return err ? SQLITE_IOERR_WRITE : SQLITE_OK;
 }
 
 static int file_truncate(sqlite3_file *file, sqlite3_int64 size)
 {
-    dfs_pages_truncate(pages_of(file), size / DFS_PAGE_SIZE);
+    struct backing in = backing_of(file);
+    if (in.pages)
+        dfs_pages_truncate(in.pages, size / DFS_PAGE_SIZE);
+    else
+        dfs_scratch_truncate(in.scratch, size / DFS_PAGE_SIZE);
     return SQLITE_OK;
 }
 
 static int file_size(sqlite3_file *file, sqlite3_int64 *size)
 {
-    *size = (sqlite3_int64)dfs_pages_count(pages_of(file)) * DFS_PAGE_SIZE;
+    *size = (sqlite3_int64)count_pages(backing_of(file)) * DFS_PAGE_SIZE;
     return SQLITE_OK;
 }
 
@@ -106,8 +129,8 @@ static const sqlite3_io_methods file_methods = {
 static int vfs_open(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, int flags, int *out_flags)
 {
     (void)vfs, (void)name;
-    bool allowed = (flags & SQLITE_OPEN_MAIN_DB) && pages_to_open;
-    *(struct file *)file = (struct file){{allowed ? &file_methods : NULL}, pages_to_open};
+    bool allowed = (flags & SQLITE_OPEN_MAIN_DB) && (to_open.pages || to_open.scratch);
+    *(struct file *)file = (struct file){{allowed ? &file_methods : NULL}, to_open};
     if (out_flags)
         *out_flags = flags;
     return allowed ? SQLITE_OK : SQLITE_CANTOPEN;
@@ -157,13 +180,23 @@ static void register_vfs(void)
     sqlite3_vfs_register(&vfs, 0);
 }
 
-int dfs_vfs_open(sqlite3 **db, struct dfs_pages *pages, bool writable)
+static int connect_to(sqlite3 **db, struct backing backing, bool writable)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, register_vfs);
     int mode = writable ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
-    pages_to_open = pages;
+    to_open = backing;
     int code = sqlite3_open_v2("store", db, mode | SQLITE_OPEN_NOMUTEX, "dynafs");
-    pages_to_open = NULL;
+    to_open = (struct backing){0};
     return code;
+}
+
+int dfs_vfs_open(sqlite3 **db, struct dfs_pages *pages, bool writable)
+{
+    return connect_to(db, (struct backing){.pages = pages}, writable);
+}
+
+int dfs_vfs_open_scratch(sqlite3 **db, struct dfs_scratch *scratch)
+{
+    return connect_to(db, (struct backing){.scratch = scratch}, true);
 }

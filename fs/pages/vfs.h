@@ -12,3 +12,4 @@
 
 /* Opens a connection without a mutex of its own. Close it before `pages` is freed. Returns SQLite's code. */
 int dfs_vfs_open(sqlite3 **db, struct dfs_pages *pages, bool writable);
+int dfs_vfs_open_scratch(sqlite3 **db, struct dfs_scratch *scratch);

@@ -43,12 +43,13 @@ static int insert_record(void *store, const struct dfs_record *record)
     return 0;
 }
 
-static int fill(struct dfs_store *store, struct dfs_pages *pages)
+static int fill(struct dfs_store *store, struct dfs_scratch *scratch, struct dfs_pages *pages)
 {
-    int code = sqlite3_open_v2(":memory:", &store->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
+    int code = dfs_vfs_open_scratch(&store->db, scratch);
     const char *const scripts[] = {
         "PRAGMA page_size = 4096; PRAGMA journal_mode = OFF; PRAGMA auto_vacuum = INCREMENTAL;"
-        "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON",
+        "PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON;"
+        "PRAGMA cache_size = -49152",
         dfs_schema, "DELETE FROM counters; BEGIN"};
     for (size_t i = 0; code == SQLITE_OK && i < DFS_COUNT(scripts); i++)
         code = sqlite3_exec(store->db, scripts[i], NULL, NULL, NULL);
@@ -62,30 +63,13 @@ static int fill(struct dfs_store *store, struct dfs_pages *pages)
     return err ? err : dfs_sql_each(store, "COMMIT", DFS_NO_ARGS, NULL, NULL);
 }
 
-int dfs_store_salvage(struct dfs_store **out, struct dfs_pages *pages)
+int dfs_store_salvage(struct dfs_store **out, struct dfs_scratch *scratch, struct dfs_pages *pages)
 {
     struct dfs_store *store = calloc(1, sizeof *store);
-    int err = store ? fill(store, pages) : -ENOMEM;
+    int err = store ? fill(store, scratch, pages) : -ENOMEM;
     if (err)
         dfs_store_close(store);
     else
         *out = store;
     return err;
-}
-
-int dfs_store_install(struct dfs_store *store, struct dfs_pages *pages)
-{
-    sqlite3 *target;
-    dfs_pages_discard(pages);
-    dfs_pages_truncate(pages, 0);
-    int code = dfs_vfs_open(&target, pages, true);
-    if (code == SQLITE_OK)
-        code = sqlite3_exec(target, "PRAGMA page_size = 4096; PRAGMA journal_mode = OFF", NULL, NULL, NULL);
-    if (code == SQLITE_OK) {
-        sqlite3_backup *backup = sqlite3_backup_init(target, "main", store->db, "main");
-        code = backup ? sqlite3_backup_step(backup, -1) : SQLITE_NOMEM;
-        sqlite3_backup_finish(backup);
-    }
-    sqlite3_close(target);
-    return code == SQLITE_DONE ? dfs_pages_freeze(pages) : dfs_sql_failed(store, code);
 }

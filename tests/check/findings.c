@@ -36,12 +36,14 @@ static int run(struct findings *findings, struct rig *rig, enum mode mode, uint6
     struct dfs_storage *storage = sim_storage(rig->sim);
     struct dfs_headers headers;
     struct dfs_identity identity;
-    struct dfs_check_options options = {.engine = rig->options.engine,
-                                        .sizes = rig->options.sizes,
-                                        .headers = &headers,
-                                        .keep = keep,
-                                        .report = keep_problem,
-                                        .context = findings};
+    struct dfs_check_options options = {
+        .engine = rig->options.engine,
+        .sizes = rig->options.sizes,
+        .scratch = {P_tmpdir, 8}, /* Most of a rebuilt store goes to the file. */
+        .headers = &headers,
+        .keep = keep,
+        .report = keep_problem,
+        .context = findings};
     struct dfs_check_result *result = &findings->result;
     struct dfs_error *error = &findings->error;
     *result = (struct dfs_check_result){0};

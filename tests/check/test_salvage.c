@@ -197,6 +197,33 @@ static void a_checkpoint_that_is_half_deleted_gives_no_wrong_bytes(void **state)
     lose_each_node(*state, assert_loss_admitted);
 }
 
+/* The commit is then several appends, and any of them may fail. */
+static void a_large_store_is_rebuilt_though_an_append_fails(void **state)
+{
+    struct rig *rig = *state, copy;
+    rig->options.sizes.meta_segment = 8 * DFS_MIB;
+    rig_open(rig);
+    uint8_t *value = rig_bytes(DFS_XATTR_MAX, 2);
+    for (unsigned file = 0; file < FILES * 2 / 3; file++) {
+        if (!is_deleted(file))
+            assert_ok(dfs_xattr_set(rig->fs, rig_stat(rig, name_of(file).text + 1).ino, "user.bulk", value,
+                                    DFS_XATTR_MAX, 0));
+    }
+    free(value);
+    rig_close(rig);
+    uint64_t digest = digest_of(rig);
+    struct dfs_map_item root = page_of(rig, "inode");
+    lose_page(rig->sim, &root);
+    for (unsigned after = 0; after < 4; after++) {
+        rig_like(&copy, rig, sim_clone(rig->sim));
+        sim_set_fault(copy.sim, (struct sim_fault){SIM_APPEND, after, -ENOSPC, false});
+        assert_repairs(&copy, 0);
+        assert_int_equal(sim_fault_hits(copy.sim), 1);
+        assert_int_equal(digest_of(&copy), digest);
+        rig_free(&copy);
+    }
+}
+
 #define salvage_test(test) cmocka_unit_test_setup_teardown(test, setup, rig_teardown)
 
 int main(void)
@@ -204,6 +231,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         salvage_test(any_page_of_the_store_costs_at_most_its_own_rows),
         salvage_test(inner_pages_and_indexes_cost_nothing_even_together),
+        salvage_test(a_large_store_is_rebuilt_though_an_append_fails),
         salvage_test(a_leaf_of_the_map_costs_only_the_pages_beneath_it),
         salvage_test(a_node_above_the_whole_store_costs_the_last_commits),
         salvage_test(a_checkpoint_that_is_half_deleted_gives_no_wrong_bytes),
