@@ -238,13 +238,12 @@ static const struct option options[] = {
     {"new-keyfile", required_argument, NULL, OPT_NEW_KEYFILE},
     {"slot", required_argument, NULL, OPT_SLOT},
     {"json", no_argument, NULL, OPT_JSON},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},
-    {0},
+    DFS_LAST_OPTIONS,
 };
 
-static int take_option(struct request *request, int option, const char *argument, struct dfs_error *error)
+static int take_option(void *context, int option, const char *argument, struct dfs_error *error)
 {
+    struct request *request = context;
     uint64_t slot;
     switch (option) {
     case OPT_NEW_PASSFILE:
@@ -306,18 +305,10 @@ int main(int argc, char **argv)
     dfs_cli_harden();
     struct request request = {.slot = -1};
     struct dfs_error error;
-    for (int option; (option = getopt_long(argc, argv, ":hV", options, NULL)) != -1;) {
-        if (option == 'h')
-            fputs(help, stdout);
-        if (option == 'V')
-            dfs_cli_print_version();
-        if (option == 'h' || option == 'V')
-            return dfs_cli_finish(DFS_EXIT_OK);
-        if (option == '?' || option == ':')
-            return dfs_cli_bad_option(option, argv);
-        if (take_option(&request, option, optarg, &error))
-            return dfs_cli_usage("%s", error.text);
-    }
+    int status;
+    if (!dfs_cli_take_options(&status, &(struct dfs_cli_syntax){help, options, take_option}, &request, argc,
+                              argv))
+        return dfs_cli_finish(status);
     if (take_operands(&request, argc - optind, argv + optind, &error))
         return dfs_cli_usage("%s", error.text);
 

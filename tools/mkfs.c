@@ -269,13 +269,12 @@ static const struct option options[] = {
     {"cipher", required_argument, NULL, OPT_CIPHER},
     {"chunk-size", required_argument, NULL, OPT_CHUNK_SIZE},
     {"allow-weak-cipher", no_argument, NULL, OPT_ALLOW_WEAK},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},
-    {0},
+    DFS_LAST_OPTIONS,
 };
 
-static int take_option(struct request *request, int option, const char *argument, struct dfs_error *error)
+static int take_option(void *context, int option, const char *argument, struct dfs_error *error)
 {
+    struct request *request = context;
     switch (option) {
     case OPT_CIPHER:
         request->cipher = dfs_cipher_by_name(argument);
@@ -304,18 +303,10 @@ int main(int argc, char **argv)
     struct request request = {.cipher = dfs_cipher_by_id(DFS_CIPHER_MEAA),
                               .chunk_size = DFS_DEFAULT_CHUNK_SIZE};
     struct dfs_error error;
-    for (int option; (option = getopt_long(argc, argv, ":hV", options, NULL)) != -1;) {
-        if (option == 'h')
-            fputs(help, stdout);
-        if (option == 'V')
-            dfs_cli_print_version();
-        if (option == 'h' || option == 'V')
-            return dfs_cli_finish(DFS_EXIT_OK);
-        if (option == '?' || option == ':')
-            return dfs_cli_bad_option(option, argv);
-        if (take_option(&request, option, optarg, &error))
-            return dfs_cli_usage("%s", error.text);
-    }
+    int status;
+    if (!dfs_cli_take_options(&status, &(struct dfs_cli_syntax){help, options, take_option}, &request, argc,
+                              argv))
+        return dfs_cli_finish(status);
     if (!request.cipher) {
         print_ciphers();
         return dfs_cli_finish(DFS_EXIT_OK);

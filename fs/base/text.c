@@ -109,10 +109,15 @@ void dfs_text_print_quoted(FILE *out, const char *word)
     free(escaped);
 }
 
+void dfs_text_hex(char *text, const uint8_t *bytes, size_t len)
+{
+    for (size_t i = 0; i < len; i++)
+        snprintf(text + 2 * i, 3, "%02x", bytes[i]);
+}
+
 struct dfs_hash_text dfs_text_hash(const uint8_t hash[static 32])
 {
     struct dfs_hash_text hex;
-    for (size_t i = 0; i < sizeof hex.text / 2; i++)
-        snprintf(hex.text + 2 * i, 3, "%02x", hash[i]);
+    dfs_text_hex(hex.text, hash, sizeof hex.text / 2);
     return hex;
 }

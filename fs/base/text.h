@@ -24,9 +24,11 @@ struct dfs_size_text {
 /* A count of bytes for people, such as "12 B" or "1.5 GiB". */
 struct dfs_size_text dfs_text_size(uint64_t bytes);
 
+/* Writes two lower-case digits for each of `len` bytes, at least one, and a terminator. */
+void dfs_text_hex(char *text, const uint8_t *bytes, size_t len);
+
 struct dfs_hash_text {
     char text[65];
 };
 
-/* In lower-case hex. */
 struct dfs_hash_text dfs_text_hash(const uint8_t hash[static 32]);

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "crypto/engine.h"
+#include "fs/base/text.h"
 #include "kernels/bytes.h"
 
 enum {
@@ -49,8 +50,7 @@ bool dfs_chunk_size_is_valid(uint64_t size)
 
 void dfs_id_format(char text[static DFS_ID_TEXT_LEN], const uint8_t id[static DFS_VOLUME_ID_LEN])
 {
-    for (size_t i = 0; i < DFS_VOLUME_ID_LEN; i++)
-        snprintf(text + 2 * i, 3, "%02x", id[i]);
+    dfs_text_hex(text, id, DFS_VOLUME_ID_LEN);
 }
 
 void dfs_header_init(struct dfs_header *header, const struct dfs_identity *identity)

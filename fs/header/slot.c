@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "crypto/aead.h"
+#include "fs/base/clock.h"
 #include "kernels/bytes.h"
 
 enum {
@@ -62,28 +63,21 @@ static int stretch(struct dfs_key *key, const void *secret, size_t len, const st
     return 0;
 }
 
-static uint64_t now_us(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
-
 /* The first pass also pays for its page faults, so only a trial of a fair part of the target is scaled up. */
 int dfs_kdf_tune(struct dfs_kdf_cost *cost, uint32_t memory_mib, uint32_t target_ms, struct dfs_error *error)
 {
-    const uint64_t target_us = (uint64_t)target_ms * 1000;
+    const uint64_t target_ns = target_ms * DFS_MS;
     struct dfs_slot trial = {.cost = {memory_mib, 1, LANES}};
     for (;;) {
         struct dfs_key key;
-        uint64_t start_us = now_us();
+        uint64_t start_ns = dfs_now_ns();
         int err = stretch(&key, "", 0, &trial, error);
         if (err)
             return err;
-        uint64_t took_us = dfs_max(now_us() - start_us, 1);
-        uint64_t estimate = dfs_max((trial.cost.passes * target_us + took_us / 2) / took_us, 1);
+        uint64_t took_ns = dfs_max(dfs_now_ns() - start_ns, 1);
+        uint64_t estimate = dfs_max((trial.cost.passes * target_ns + took_ns / 2) / took_ns, 1);
         uint32_t most = max_passes(memory_mib);
-        if (took_us >= target_us / 3 || trial.cost.passes == most) {
+        if (took_ns >= target_ns / 3 || trial.cost.passes == most) {
             *cost = (struct dfs_kdf_cost){memory_mib, dfs_min(estimate, most), LANES};
             return 0;
         }

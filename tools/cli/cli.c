@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <getopt.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,13 +51,39 @@ int dfs_cli_bad_option(int option, char *const argv[])
     const char *word = argv[optind - 1];
     if (option == ':')
         return dfs_cli_usage("option '%s' needs a value", word);
-    if (optopt > 0 && optopt < 256)
-        return dfs_cli_usage("unknown option '-%c'", optopt);
+    if (optopt > 0 && optopt < 256) {
+        /* getopt stays on a word such as gocryptfs's -passfile until it has seen all its letters. */
+        const char *next = argv[optind];
+        bool spelt_out = next && next[0] == '-' && next[1] == optopt && next[2];
+        return dfs_cli_usage("unknown option '-%c'%s", optopt,
+                             spelt_out ? " (long options take two dashes)" : "");
+    }
     /* The value stays unsaid: it may be a password. */
     int name_len = strcspn(word, "=");
     if (optopt >= 256)
         return dfs_cli_usage("option '%.*s' takes no value", name_len, word);
     return dfs_cli_usage("unknown option '%.*s'", name_len, word);
+}
+
+bool dfs_cli_take_options(int *status, const struct dfs_cli_syntax *syntax, void *request, int argc,
+                          char **argv)
+{
+    for (int option; (option = getopt_long(argc, argv, ":hV", syntax->options, NULL)) != -1;) {
+        struct dfs_error error;
+        *status = DFS_EXIT_OK;
+        if (option == 'h')
+            fputs(syntax->help, stdout);
+        else if (option == 'V')
+            dfs_cli_print_version();
+        else if (option == '?' || option == ':')
+            *status = dfs_cli_bad_option(option, argv);
+        else if (syntax->take(request, option, optarg, &error))
+            *status = dfs_cli_usage("%s", error.text);
+        else
+            continue;
+        return false;
+    }
+    return true;
 }
 
 int dfs_cli_finish(int status)

@@ -1,6 +1,7 @@
 /* What every command does alike: start safely, read numbers, and report in one escaped line. */
 #pragma once
 
+#include <getopt.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -22,6 +23,26 @@ int dfs_cli_usage(const char *format, ...) __attribute__((format(printf, 1, 2)))
 
 /* The same for the '?' or ':' that getopt_long() has just returned. Begin its short options with ':'. */
 int dfs_cli_bad_option(int option, char *const argv[]);
+
+/* clang-format off */
+/* The last rows of a getopt_long() table. */
+#define DFS_LAST_OPTIONS \
+    {"help", no_argument, NULL, 'h'}, \
+    {"version", no_argument, NULL, 'V'}, \
+    {0}
+/* clang-format on */
+
+/* A command whose only short options are -h and -V. */
+struct dfs_cli_syntax {
+    const char *help;
+    const struct option *options;
+    int (*take)(void *request, int option, const char *argument, struct dfs_error *error);
+};
+
+/* Passes each option to `take`, and leaves `optind` at the operands. Returns false, with the exit code in
+ * `status`, once it has printed the help, the version or a complaint. */
+bool dfs_cli_take_options(int *status, const struct dfs_cli_syntax *syntax, void *request, int argc,
+                          char **argv);
 
 /* Flushes standard output. Returns `status`, or DFS_EXIT_FAILURE with a message if output was lost. */
 int dfs_cli_finish(int status);

@@ -34,9 +34,7 @@ static const struct option long_options[] = {
     {"unmount", no_argument, NULL, 'u'},
     {"status", no_argument, NULL, OPT_STATUS},
     {"json", no_argument, NULL, OPT_JSON},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},
-    {0},
+    DFS_LAST_OPTIONS,
 };
 
 static int set_engine(struct dfs_arguments *arguments, const char *name)
@@ -128,7 +126,7 @@ static int take_operands(struct dfs_arguments *arguments, bool any_for_mounting,
     if (arguments->json && arguments->action != DFS_ACTION_STATUS)
         return dfs_cli_usage("--json goes with --status");
     if (!mounting && (any_for_mounting || count != 1))
-        return dfs_cli_usage("--unmount and --status take a mount point and nothing else");
+        return dfs_cli_usage("--unmount and --status take one mount point and nothing else");
     if (mounting && count != 2)
         return dfs_cli_usage("give a volume and a mount point");
     if (arguments->options.allow_other && arguments->options.allow_root)
