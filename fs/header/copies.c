@@ -202,15 +202,25 @@ static unsigned list_slots(const struct dfs_slot **slots, const struct dfs_heade
     return count;
 }
 
+static bool has_recovery_form(const struct dfs_secret *password)
+{
+    struct dfs_secret recovery;
+    bool parsed = dfs_recovery_parse(&recovery, password) == 0;
+    dfs_secret_free(&recovery);
+    return parsed;
+}
+
 static int reject(const struct dfs_header *header, const struct dfs_secret *secret, struct dfs_error *error)
 {
     const char *remedy = "try again, or give another of the volume's keys";
+    bool password = secret->kind == DFS_SECRET_PASSWORD;
     if (secret->kind == DFS_SECRET_KEYFILE && !dfs_header_count_slots(header, DFS_SECRET_KEYFILE))
         remedy = "the volume has no key file, so give a password, as with --passfile";
-    else if (secret->kind == DFS_SECRET_PASSWORD && !dfs_header_count_slots(header, DFS_SECRET_PASSWORD))
+    else if (password && dfs_header_count_slots(header, DFS_SECRET_RECOVERY) && has_recovery_form(secret))
+        remedy = "if it is a recovery key, check each character, and that it is this volume's newest";
+    else if (password && !dfs_header_count_slots(header, DFS_SECRET_PASSWORD))
         remedy = "the volume has no password, so give its --keyfile or its recovery key";
-    else if (secret->kind == DFS_SECRET_PASSWORD &&
-             (isblank(secret->bytes[0]) || isblank(secret->bytes[secret->len - 1])))
+    else if (password && (isblank(secret->bytes[0]) || isblank(secret->bytes[secret->len - 1])))
         remedy = "it begins or ends with a space, and spaces count";
     return dfs_fail(error, -EKEYREJECTED, "wrong %s; %s", dfs_secret_kind_name(secret->kind), remedy);
 }

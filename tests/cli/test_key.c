@@ -49,7 +49,7 @@ static void the_recovery_key_replaces_a_forgotten_password(void **state)
     assert_int_equal(try_passfile("one"), -EKEYREJECTED);
     assert_int_equal(try_passfile("two"), 0);
     expect(0, "", "dynafs-key recovery --passfile first vol >second");
-    assert_int_equal(try_passfile("first"), -EKEYREJECTED);
+    expect_line(12, "this volume's newest", "sed 's/^/    /' first | dynafs-key recovery vol");
     expect(0, "Slot 2", "dynafs-key add --passfile second --new-passfile three" QUICK "vol");
     expect_line(1, "--slot", "dynafs-key change --passfile second --new-passfile one vol");
     expect(0, "Slot 2", "dynafs-key change --passfile second --new-passfile one --slot 2" QUICK "vol");
@@ -70,6 +70,8 @@ static void refusals_change_nothing(void **state)
     expect_line(2, "only add and change", "dynafs-key remove --passfile one --new-passfile two vol");
     expect_line(2, "0 to 15", "dynafs-key remove --slot 16 vol");
     expect_line(2, "'--password';", "dynafs-key remove --password=one vol");
+    expect_line(2, "two dashes", "dynafs-key remove -passfile one vol");
+    expect_line(2, "'-x';", "dynafs-key remove -x");
     expect_line(2, "needs a value", "dynafs-key remove vol --slot");
     assert_unchanged();
 }
