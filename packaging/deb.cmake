@@ -1,5 +1,6 @@
-# The Debian package: "cpack" in the build folder makes it.
+# The Debian package: "cpack --config build/CPackConfig.cmake" makes it in the build folder.
 set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_DIRECTORY ${CMAKE_BINARY_DIR})
 set(CPACK_PACKAGE_CONTACT "The dynafs contributors")
 set(CPACK_PACKAGE_VENDOR ${CPACK_PACKAGE_CONTACT})
 set(CPACK_PACKAGE_DESCRIPTION
