@@ -208,6 +208,20 @@ static void ctrl_c_at_the_prompt_restores_the_terminal(void **state)
     shell(NOT_MOUNTED);
 }
 
+/* A full pipe holds the daemon at its warning of a stray file, by when it has blocked its signals. */
+static void a_mount_interrupted_after_the_prompt_is_no_success(void **state)
+{
+    (void)state;
+    need_fuse();
+    expect(128 + SIGTERM, "",
+           "touch mnt/stray; mkfifo errors; exec 3<>errors; dd if=/dev/zero of=errors bs=4K oflag=nonblock;"
+           "dynafs --extpass 'echo $PPID >pid; cat pw' vol mnt 2>&3 &"
+           "timeout 60 sh -c 'until grep -qs \"SigBlk.*4003$\" /proc/$(cat pid)/status; do sleep 0.01; done' "
+           "2>&-;"
+           "kill $!; dd if=errors of=/dev/null bs=1M count=1; wait $!");
+    shell(NOT_MOUNTED);
+}
+
 static void ctrl_c_in_the_foreground_commits_and_unmounts(void **state)
 {
     (void)state;
@@ -265,6 +279,7 @@ int main(void)
         mount_test(the_daemon_holds_no_pipe_of_its_caller),
         mount_test(the_daemon_takes_a_password_from_a_terminal_and_outlives_it),
         mount_test(ctrl_c_at_the_prompt_restores_the_terminal),
+        mount_test(a_mount_interrupted_after_the_prompt_is_no_success),
         mount_test(ctrl_c_in_the_foreground_commits_and_unmounts),
         mount_test(a_dead_mount_names_the_command_that_clears_it),
         mount_test(no_secret_reaches_the_command_line_a_core_dump_or_a_file),

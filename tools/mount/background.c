@@ -11,11 +11,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "kernels/bytes.h"
 #include "tools/cli/cli.h"
 
 static int ready_fd = -1;
 static atomic_bool detached;
 static pid_t child;
+static volatile sig_atomic_t ending_signal;
 
 static void log_line(int priority, const char *line)
 {
@@ -26,26 +28,45 @@ static void log_line(int priority, const char *line)
 
 static void pass_on(int signal_number)
 {
+    if (signal_number != SIGHUP) /* A daemon that is past its prompt ignores that one. */
+        ending_signal = signal_number;
     kill(child, signal_number);
 }
 
-/* The parent outlives the child's prompt, so that the shell gets the terminal back as it was. */
+static int die_of(int signal_number)
+{
+    signal(signal_number, SIG_DFL);
+    raise(signal_number);
+    return DFS_EXIT_FAILURE;
+}
+
+/* The parent outlives the child's prompt, so that the shell gets the terminal back as it was. A child that is
+ * signalled later still mounts, then unmounts at once. That is no success: whatever the caller saved next
+ * would land in the bare mount point. */
 static int await_child(int fd)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
-    for (size_t i = 0; i < sizeof signals / sizeof *signals; i++)
-        signal(signals[i], pass_on);
+    sigset_t passed_on, usual;
+    sigemptyset(&passed_on);
+    for (size_t i = 0; i < DFS_COUNT(signals); i++) {
+        struct sigaction inherited;
+        sigaction(signals[i], NULL, &inherited);
+        if (inherited.sa_handler != SIG_IGN)
+            signal(signals[i], pass_on);
+        sigaddset(&passed_on, signals[i]);
+    }
     char byte;
-    if (TEMP_FAILURE_RETRY(read(fd, &byte, 1)) == 1)
+    bool ready = TEMP_FAILURE_RETRY(read(fd, &byte, 1)) == 1;
+    sigprocmask(SIG_BLOCK, &passed_on, &usual);
+    if (ready && !ending_signal)
         return DFS_EXIT_OK;
+    sigprocmask(SIG_SETMASK, &usual, NULL);
     int status;
     if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
         return DFS_EXIT_FAILURE;
-    if (WIFEXITED(status))
-        return WEXITSTATUS(status);
-    signal(WTERMSIG(status), SIG_DFL);
-    raise(WTERMSIG(status));
-    return DFS_EXIT_FAILURE;
+    if (WIFSIGNALED(status))
+        return die_of(WTERMSIG(status));
+    return ready ? die_of(ending_signal) : WEXITSTATUS(status);
 }
 
 int dfs_background_fork(void)
