@@ -74,7 +74,7 @@ dynafs-mkfs --passfile pass "${quick[@]}" volume
 chunk_size=$(dynafs-key list --json volume | sed -En 's/.*"chunk_size": ([0-9]+).*/\1/p' | numfmt --to=iec --format %.0f)
 dynafs-mkfs --help >help
 grep -q -- "--chunk-size .*(default $chunk_size)" help
-grep -qx "The default is $chunk_size." "$checkout/man/dynafs-mkfs.1"
+grep -q "^The default is ${chunk_size}[.,]" "$checkout/man/dynafs-mkfs.1"
 
 need_fuse
 mkdir mnt
