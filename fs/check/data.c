@@ -208,8 +208,9 @@ int dfs_pass_data(struct dfs_run *run)
         struct dfs_path path = dfs_segment_path(usage->id, DFS_DATA);
         pass.total += usage->live;
         if (usage->state != DFS_SEGMENT_FINISHED && usage->live)
-            dfs_run_report(run, (struct dfs_problem){.kind = DFS_NOTE_UNFINISHED, .file = path.text},
-                           "its mount did not finish it");
+            dfs_run_report(run, (struct dfs_problem){.kind = DFS_NOTE_UNFINISHED, .file = path.text}, "%s",
+                           usage->state == DFS_SEGMENT_OPEN ? "its mount did not finish it"
+                                                            : "it has no valid checksum");
     }
     if (!err)
         err = run_workers(&pass);

@@ -80,7 +80,7 @@ static int choose_victims(struct evacuation *evacuation, bool *any_dead, size_t 
     for (struct dfs_cell *cell = NULL; !err && (cell = dfs_table_next(&pages->twins.segments, cell));) {
         const struct dfs_meta_segment *segment = cell->item;
         small += segment->blocks < SMALL_BLOCKS;
-        *any_dead |= !is_open(pages, segment) && !segment->live;
+        *any_dead |= !is_open(pages, segment) && !segment->live && !segment->stuck;
         err = is_open(pages, segment) || !segment->live ? 0 : dfs_array_push(&closed, segment);
     }
     bool merge = small > MAX_SMALL && pages->options.segment_size > SMALL_BLOCKS * (uint64_t)DFS_PAGE_SIZE;
@@ -133,25 +133,31 @@ void dfs_pages_distrust(struct dfs_pages *pages, struct dfs_segment_id id)
     pthread_mutex_unlock(&pages->lock);
 }
 
-static const struct dfs_meta_segment *find_dead(struct dfs_pages *pages)
+static struct dfs_meta_segment *find_dead(struct dfs_pages *pages)
 {
     for (struct dfs_cell *cell = NULL; (cell = dfs_table_next(&pages->twins.segments, cell));) {
-        const struct dfs_meta_segment *segment = cell->item;
-        if (!segment->live && segment->id.seq < pages->head.spot.segment.seq)
+        struct dfs_meta_segment *segment = cell->item;
+        if (!segment->live && !segment->stuck && segment->id.seq < pages->head.spot.segment.seq)
             return segment;
     }
     return NULL;
 }
 
-/* The head's table still lists these as dead, so after a crash the next mount knows to finish the job. */
+/* The head's table still lists these as dead, so after a crash the next mount knows to finish the job. So it
+ * does for a file that will not go, which costs only room. */
 int dfs_pages_delete_dead(struct dfs_pages *pages)
 {
-    int err = 0;
     bool any = false;
     pthread_mutex_lock(&pages->lock);
-    for (const struct dfs_meta_segment *segment; !err && (segment = find_dead(pages)); any = true)
-        err = dfs_twins_delete(&pages->twins, segment->id);
+    for (struct dfs_meta_segment *segment; (segment = find_dead(pages)); any = true) {
+        int err = dfs_twins_delete(&pages->twins, segment->id);
+        if (!err)
+            continue;
+        segment->stuck = true;
+        dfs_log(LOG_WARNING, "cannot delete %s or its twin: %s; they are not needed, so remove them by hand",
+                dfs_segment_path(segment->id, DFS_TWIN_A).text, strerror(-err));
+    }
     dfs_pages_measure(pages);
     pthread_mutex_unlock(&pages->lock);
-    return err || !any ? err : pages->storage->ops->sync_dir(pages->storage, "meta");
+    return any ? pages->storage->ops->sync_dir(pages->storage, "meta") : 0;
 }

@@ -12,6 +12,7 @@ struct dfs_meta_segment {
     uint32_t live;   /* Blocks that the page map refers to. */
     bool finished;   /* Both twins were given their checksum and synced. */
     bool damaged;    /* A twin was found wanting since the volume was opened. */
+    bool stuck;      /* Deleting it has failed since then. */
 };
 
 enum { DFS_OPEN_TWINS = 64 };

@@ -164,10 +164,38 @@ static void after_a_failed_sync_what_changed_fails_and_the_rest_reads(void **sta
     }
 }
 
+static void refuse_to_unlink(void *name, struct sim *sim, enum sim_call call, const char *path)
+{
+    if (call == SIM_UNLINK && strncmp(path, name, strlen(name)) == 0)
+        sim_set_fault(sim, (struct sim_fault){SIM_UNLINK, .err = -EBUSY});
+}
+
+/* As when a scanner holds it open on a share. */
+static void a_dead_twin_that_cannot_be_deleted_costs_only_room(void **state)
+{
+    struct rig *rig = *state;
+    sim_set_hook(rig->sim, refuse_to_unlink, "meta/");
+    for (unsigned round = 0; round < 3; round++) {
+        rig_put(rig, (const char[]){(char)('a' + round), 0}, 100, round);
+        rig_kill(rig);
+        rig_open(rig);
+        rig_settle(rig, DFS_TIDY_IDLE);
+    }
+    assert_true(rig_logged("cannot delete meta/"));
+    rig_put(rig, "last", 100, 1);
+    rig_close(rig);
+    uint64_t stored = rig_stored(rig->sim, "meta/");
+    sim_set_hook(rig->sim, NULL, NULL);
+    rig_open(rig);
+    assert_true(rig_stored(rig->sim, "meta/") < stored);
+    assert_holds(rig, "last", 100, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(after_a_failed_sync_what_changed_fails_and_the_rest_reads),
+        rig_test(a_dead_twin_that_cannot_be_deleted_costs_only_room),
         cmocka_unit_test(one_eio_at_any_change_loses_nothing_durable),
         cmocka_unit_test(one_enospc_at_any_change_loses_nothing_durable),
         cmocka_unit_test(a_disk_that_stays_full_loses_nothing_durable),
