@@ -8,8 +8,8 @@
 #include <errno.h>
 #include <time.h>
 
-/* With this much data there is no lack of warps, so a tile is a whole chunk. */
-enum { CHUNK_SHIFT = 14, CONTROL_LEN = offsetof(struct dfs_gpu_control, tables) + DFS_GPU_TABLES_LEN };
+/* With this much data there is no lack of warps, so tiles can be larger than a piece's. */
+enum { MAX_TILE_SHIFT = 14, CONTROL_LEN = sizeof(struct dfs_gpu_control) };
 
 static const struct {
     const char *name;
@@ -101,18 +101,19 @@ static int time_in(struct trial *trial, double *seconds, uint8_t *memory, size_t
 }
 
 int dfs_resident_time(struct dfs_engine *engine, double *seconds, enum dfs_resident_work work, size_t len,
-                      unsigned repeats)
+                      uint32_t chunk_size, unsigned repeats)
 {
     struct dfs_gpu *gpu = dfs_engine_gpu(engine);
     if (!gpu)
         return -ENODEV;
     if (!len || !repeats)
         return -EINVAL;
+    unsigned chunk_shift = __builtin_ctz(chunk_size), tile_shift = dfs_min(chunk_shift, MAX_TILE_SHIFT);
     struct trial trial = {dfs_gpu_device(gpu), work,
-                          .piece.job = {.len = len, .chunk_shift = CHUNK_SHIFT, .tile_shift = CHUNK_SHIFT}};
+                          .piece.job = {.len = len, .chunk_shift = chunk_shift, .tile_shift = tile_shift}};
     dfs_gpu_choose_kernels(&trial.piece, works[work].layered ? &works[work].paper : NULL,
                            works[work].enveloped);
-    size_t tiles = dfs_gpu_tiles(&trial.piece.job), padded_len = tiles << CHUNK_SHIFT;
+    size_t tiles = dfs_gpu_tiles(&trial.piece.job), padded_len = tiles << tile_shift;
     size_t host_len = 2 * padded_len + CONTROL_LEN;
     trial.host = dfs_memory_map(host_len);
     if (!trial.host)

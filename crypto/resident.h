@@ -19,9 +19,9 @@ enum dfs_resident_work {
 /* "copy", "link", "meaa", ..., "plbc+gcm". */
 const char *dfs_resident_name(enum dfs_resident_work work);
 
-/* Gives the mean time of `repeats` runs on `len` bytes in 16 KiB chunks, after one run to warm up. It takes
- * twice `len` of device memory while it runs. The kernels are those that passed the engine's known-answer
- * test; the time leaves out the host's part, which is to join each chunk's sums into its tags. Returns
- * -ENODEV without an active GPU, -EINVAL for no work, -ENOMEM, or -EIO. */
+/* Gives the mean time of `repeats` runs on `len` bytes in chunks of a valid size, after one run to warm up.
+ * It takes twice `len` of device memory while it runs. The kernels are those that passed the engine's
+ * known-answer test; the time leaves out the host's part, which is to join each chunk's sums into its tags.
+ * Returns -ENODEV without an active GPU, -EINVAL for no work, -ENOMEM, or -EIO. */
 DFS_MUST_CHECK int dfs_resident_time(struct dfs_engine *engine, double *seconds, enum dfs_resident_work work,
-                                     size_t len, unsigned repeats);
+                                     size_t len, uint32_t chunk_size, unsigned repeats);

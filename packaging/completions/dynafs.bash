@@ -64,7 +64,7 @@ _dynafs_offer_options() {
     *:change) options="$key $kdf --new-passfile --new-keyfile --slot" ;;
     *:remove) options="$key --slot" ;;
     *:recovery) options=$key ;;
-    *:speed) options="--cipher --sizes --threads --engine --vector --rounds --json" ;;
+    *:speed) options="--cipher --sizes --threads --engine --chunk-size --vector --rounds --json" ;;
     *:stats) options="--cipher --keys --seed --json" ;;
     *:keystream) options="--cipher --key --nonce --bytes --engine" ;;
     esac

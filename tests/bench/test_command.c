@@ -77,6 +77,7 @@ static void each_mistake_gets_one_line(void **state)
     expect_line(2, "unknown engine", "dynafs-bench speed --engine tpu");
     expect_line(2, "unknown vector code", "dynafs-bench speed --vector mmx");
     expect_line(2, "--sizes takes", "dynafs-bench speed --sizes 16K,0");
+    expect_line(2, "--chunk-size takes", "dynafs-bench speed --chunk-size 12K");
     expect_line(2, "--threads takes", "dynafs-bench speed --threads 1,");
     expect_line(2, "at most 32", "dynafs-bench speed --threads $(seq -s, 33)");
     expect_line(2, "--keys takes", "dynafs-bench stats --keys 1");
@@ -98,6 +99,7 @@ static void a_volume_cipher_chooses_its_suites_and_the_reference_comes_too(void 
     expect_line(0, "openssl-gcm meaa meaa+gcm maa+gcm\n",
                 SPEED "--cipher meaa --json | sed -n 's/.*\"name\": \"\\([^\"]*\\).*/\\1/p' | xargs");
     expect(0, "MAA alone / OpenSSL", SPEED "--cipher maa --vector plain");
+    expect(0, "Chunks of 4 KiB", SPEED "--cipher meaa --chunk-size 4K");
 }
 
 static void stats_ends_with_the_findings(void **state)

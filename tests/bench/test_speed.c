@@ -182,7 +182,8 @@ static void a_target_takes_the_right_row_and_needs_both_directions(void **state)
         {DFS_RESIDENT, .name = "meaa", .len = 3 << 20, .seal.vs_ceiling = 0.99, .open.vs_ceiling = NAN},
         {DFS_RESIDENT, .name = "meaa", .len = 192 << 20, .seal.vs_ceiling = 0.95, .open.vs_ceiling = NAN},
     };
-    struct dfs_speed_results results = {.rows = rows, .count = sizeof rows / sizeof *rows};
+    struct dfs_speed_results results = {
+        .chunk_size = 16 << 10, .rows = rows, .count = sizeof rows / sizeof *rows};
     struct dfs_target target = find_target(&results, "MAA alone");
     assert_true(target.seal == 1.5 && !target.met);
     target = find_target(&results, "PLBC, GB/s (paper");
@@ -193,6 +194,8 @@ static void a_target_takes_the_right_row_and_needs_both_directions(void **state)
     assert_true(target.seal == 0.95 && target.met);
     target = find_target(&results, "ORSCA / copy");
     assert_true(isnan(target.seal) && !target.met);
+    results.chunk_size = 4 << 10;
+    assert_true(isnan(find_target(&results, "MAA alone").seal));
 }
 
 int main(void)

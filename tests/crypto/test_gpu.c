@@ -197,7 +197,8 @@ static void every_resident_work_runs(void **state)
 {
     for (unsigned work = 0; work < DFS_RESIDENT_COUNT; work++) {
         double seconds = -1;
-        assert_int_equal(dfs_resident_time(engine_or_skip(state), &seconds, work, 70001, 2), 0);
+        uint32_t chunk_size = work % 2 ? DFS_MAX_CHUNK_SIZE : DFS_MIN_CHUNK_SIZE;
+        assert_int_equal(dfs_resident_time(engine_or_skip(state), &seconds, work, 300001, chunk_size, 2), 0);
         assert_true(seconds >= 0);
     }
 }

@@ -4,6 +4,7 @@
 #include <getopt.h>
 #include <openssl/crypto.h>
 
+#include "fs/header/header.h"
 #include "kernels/bytes.h"
 #include "tools/bench/stats.h"
 #include "tools/bench/trial.h"
@@ -11,7 +12,7 @@
 
 static const char help[] =
     "Usage: dynafs-bench speed [--cipher LIST] [--sizes LIST] [--threads LIST] [--engine E]\n"
-    "                          [--vector V] [--rounds N] [--json]\n"
+    "                          [--chunk-size SIZE] [--vector V] [--rounds N] [--json]\n"
     "       dynafs-bench stats [--cipher LIST] [--keys N] [--seed N] [--json]\n"
     "       dynafs-bench keystream --cipher NAME --key HEX --nonce HEX [--bytes N] [--engine E]\n"
     "Time and examine the ciphers of dynafs. A LIST has commas between its items.\n\n"
@@ -21,6 +22,8 @@ static const char help[] =
     "  --sizes LIST    sizes of a request, or papers for 3M to 768M (default 16K,128K,1M)\n"
     "  --threads LIST  thread counts, beside 1 (default: 2 and all cores; 4 and 8 for a GPU)\n"
     "  --engine E      cpu, gpu, or auto for all that this machine has (default)\n"
+    "  --chunk-size SIZE\n"
+    "                  unit of encryption: a power of two from 4K to 1M (default 16K)\n"
     "  --vector V      plain, avx2 or avx512 code for the papers' ciphers (default: the best)\n"
     "  --rounds N      rounds to take medians of (default 11; 3 above 1M)\n\n"
     "stats redoes the papers' security tables, then attacks their ciphers:\n"
@@ -78,6 +81,15 @@ static int take_size(struct dfs_bench_options *options, const char *word, struct
         return dfs_fail(error, -EINVAL, "--sizes takes papers or sizes from 1 to %dG, not '%s'", MAX_SIZE_GIB,
                         word);
     return add_to(&options->plan.sizes, len, error);
+}
+
+static int take_chunk_size(struct dfs_bench_options *options, const char *word, struct dfs_error *error)
+{
+    uint64_t size;
+    if (dfs_parse_size(&size, word) || !dfs_chunk_size_is_valid(size))
+        return dfs_fail(error, -EINVAL, "--chunk-size takes a power of two from 4K to 1M, not '%s'", word);
+    options->plan.chunk_size = size;
+    return 0;
 }
 
 static int take_number(uint64_t *value, const char *option, const char *word, uint32_t min, uint32_t max,
@@ -176,6 +188,7 @@ static const struct rule {
     {"sizes", take_size, SPEED, SPEED, 0},
     {"threads", take_threads, SPEED, SPEED, 0},
     {"engine", take_engine, SPEED | KEYSTREAM, 0, 0},
+    {"chunk-size", take_chunk_size, SPEED, 0, 0},
     {"vector", take_vector, SPEED, 0, 0},
     {"rounds", take_rounds, SPEED, 0, 0},
     {"keys", take_keys, STATS, 0, 0},

@@ -166,7 +166,7 @@ static int measure_size(struct dfs_speed_results *results, const struct dfs_spee
 
     int err = 0;
     for (unsigned i = 0; !err && i < heat.callers; i++)
-        err = dfs_request_init(&heat.requests[i], engine, len);
+        err = dfs_request_init(&heat.requests[i], engine, len, results->chunk_size);
     if (err)
         dfs_error_set(error, "no memory for requests of %zu bytes; choose smaller --sizes", len);
     if (!err)
@@ -206,7 +206,9 @@ static int measure_resident(struct dfs_speed_results *results, const struct dfs_
     for (unsigned round = 0; round < rounds; round++) {
         for (enum dfs_resident_work work = 0; work < DFS_RESIDENT_COUNT; work++) {
             double seconds = NAN;
-            int err = resident_kind(plan, work) ? dfs_resident_time(engine, &seconds, work, len, runs) : 0;
+            int err = resident_kind(plan, work)
+                          ? dfs_resident_time(engine, &seconds, work, len, results->chunk_size, runs)
+                          : 0;
             if (err)
                 return dfs_fail(error, err, "resident %s at %zu bytes: %s", dfs_resident_name(work), len,
                                 strerror(-err));
@@ -250,7 +252,8 @@ static int check_memory(const struct dfs_speed_list *sizes, struct dfs_error *er
 int dfs_speed_measure(struct dfs_speed_results *results, const struct dfs_speed_plan *plan,
                       struct dfs_engine *engine, struct dfs_error *error)
 {
-    *results = (struct dfs_speed_results){0};
+    *results =
+        (struct dfs_speed_results){.chunk_size = plan->chunk_size ? plan->chunk_size : DFS_BENCH_CHUNK_SIZE};
     double link_rate = NAN;
     int err = check_memory(&plan->sizes, error);
     for (size_t i = 0; !err && i < plan->resident_sizes.count; i++)

@@ -25,6 +25,7 @@ struct dfs_speed_plan {
     struct dfs_speed_list sizes, resident_sizes;
     struct dfs_speed_list cpu_threads, gpu_threads; /* Each starts with 1, or is empty to skip that engine. */
     unsigned rounds;                                /* 0: enough for each size. */
+    uint32_t chunk_size;                            /* 0: that of the targets. */
     uint64_t slice_ns;
 };
 
@@ -54,6 +55,7 @@ struct dfs_speed_row {
 struct dfs_speed_results {
     struct dfs_speed_row *rows; /* For the caller to free, whatever the result. */
     size_t count;
+    uint32_t chunk_size;
     struct dfs_engine_status engine;
 };
 

@@ -103,7 +103,9 @@ void dfs_speed_print(FILE *out, const struct dfs_speed_results *results)
     const struct dfs_engine_status *engine = &results->engine;
     fprintf(out, "CPU: %s, %s code, %s\nGPU: %s%s\n", processor, engine->vector,
             OpenSSL_version(OPENSSL_VERSION), engine->gpu_active ? "" : "none: ", engine->gpu);
-    fputs("Medians of interleaved rounds. \"/ OpenSSL\" is against its AES-256-GCM on one core.\n", out);
+    fputs("Chunks of ", out);
+    print_size(out, results->chunk_size);
+    fputs(". Medians of interleaved rounds. \"/ OpenSSL\" is against its AES-256-GCM on one core.\n", out);
     for (enum dfs_speed_place place = 0; place < DFS_PLACE_COUNT; place++) {
         size_t len = 0;
         for (size_t i = 0; i < results->count; i++) {
@@ -170,6 +172,7 @@ void dfs_speed_print_json(FILE *out, const struct dfs_speed_results *results)
     dfs_json_text(&json, "openssl", OpenSSL_version(OPENSSL_VERSION));
     dfs_json_text(&json, "gpu", engine->gpu_active ? engine->gpu : NULL);
     dfs_json_text(&json, "why_no_gpu", engine->gpu_active ? NULL : engine->gpu);
+    dfs_json_integer(&json, "chunk_bytes", results->chunk_size);
     dfs_json_open(&json, "results", '[');
     for (size_t i = 0; i < results->count; i++)
         put_row(&json, &results->rows[i]);

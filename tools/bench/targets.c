@@ -50,6 +50,8 @@ static double best_cpu_rate(const struct dfs_speed_results *results, bool open)
 
 static double reached(const struct goal *goal, const struct dfs_speed_results *results, bool open)
 {
+    if (goal->len == CHUNK && results->chunk_size != CHUNK)
+        return NAN;
     double best = NAN;
     size_t len = 0;
     for (size_t i = 0; i < results->count; i++) {

@@ -10,7 +10,7 @@
 
 static size_t chunks_of(const struct dfs_request *request)
 {
-    return dfs_div_up(request->len, DFS_BENCH_CHUNK_SIZE);
+    return dfs_div_up(request->len, request->chunk_size);
 }
 
 /* The plaintext is a function of the position, so a check needs no third copy of a large message. */
@@ -39,9 +39,10 @@ static bool holds_plain(const struct dfs_request *request)
     return !wrong;
 }
 
-int dfs_request_init(struct dfs_request *request, struct dfs_engine *engine, size_t len)
+int dfs_request_init(struct dfs_request *request, struct dfs_engine *engine, size_t len, uint32_t chunk_size)
 {
-    *request = (struct dfs_request){dfs_engine_alloc(engine, len), dfs_engine_alloc(engine, len), .len = len};
+    *request = (struct dfs_request){dfs_engine_alloc(engine, len), dfs_engine_alloc(engine, len), .len = len,
+                                    .chunk_size = chunk_size};
     /* Whole cache lines, so that two callers never write to the same one. */
     request->tags = aligned_alloc(128, dfs_div_up(chunks_of(request) * DFS_MAX_TAGS_LEN, 128) * 128);
     if (!request->plain || !request->sealed || !request->tags)
@@ -109,11 +110,11 @@ static int run_chunks(struct dfs_baseline *baseline, const struct dfs_request *r
 {
     int err = 0;
     for (size_t index = first; !err && index < end; index++) {
-        size_t off = index * DFS_BENCH_CHUNK_SIZE;
+        size_t off = index * request->chunk_size;
         struct dfs_baseline_chunk chunk = {
             .out = (open ? request->plain : request->sealed) + off,
             .in = (open ? request->sealed : request->plain) + off,
-            .len = dfs_min(DFS_BENCH_CHUNK_SIZE, request->len - off),
+            .len = dfs_min(request->chunk_size, request->len - off),
             .tag = request->tags + index * DFS_TAG_LEN,
             .open = open,
         };
@@ -161,7 +162,7 @@ static struct dfs_batch batch_of(const struct dfs_trial *trial, const struct dfs
         .out = open ? request->plain : request->sealed,
         .in = open ? request->sealed : request->plain,
         .len = request->len,
-        .chunk_size = DFS_BENCH_CHUNK_SIZE,
+        .chunk_size = request->chunk_size,
         .suite = trial->subject.id,
         .nonce = request->nonce,
         .tags = request->tags,

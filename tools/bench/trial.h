@@ -6,18 +6,21 @@
 #include "tools/bench/baseline.h"
 #include "tools/bench/subject.h"
 
+/* The chunk size is that of the targets, and the default. */
 enum { DFS_BENCH_CHUNK_SIZE = 16 << 10, DFS_BENCH_MAX_THREADS = 256 };
 
 /* One caller's request. Sealing fills `sealed` and the tags, and opening writes `plain` again. */
 struct dfs_request {
     uint8_t *plain, *sealed, *tags;
     size_t len;
+    uint32_t chunk_size;
     struct dfs_nonce nonce;
     uint8_t gap[128]; /* Keeps the next caller's request out of the cache line that sealing writes. */
 };
 
 /* The memory is the engine's. Free it whatever the result. */
-DFS_MUST_CHECK int dfs_request_init(struct dfs_request *request, struct dfs_engine *engine, size_t len);
+DFS_MUST_CHECK int dfs_request_init(struct dfs_request *request, struct dfs_engine *engine, size_t len,
+                                    uint32_t chunk_size);
 void dfs_request_free(struct dfs_request *request, struct dfs_engine *engine);
 
 struct dfs_trial {
