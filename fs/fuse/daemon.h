@@ -55,7 +55,7 @@ int dfs_handshake_prepare(struct fuse_session *session);
 /* loop.c */
 struct dfs_loop;
 
-int dfs_loop_start(struct dfs_loop **loop, struct dfs_daemon *daemon);
+int dfs_loop_start(struct dfs_loop **out, struct dfs_daemon *daemon);
 /* Becomes readable when the kernel has ended the connection. */
 int dfs_loop_ended_fd(const struct dfs_loop *loop);
 /* Lets the requests under way finish, and frees the loop. */

@@ -72,7 +72,7 @@ static int look_for_line(bool *diverges, struct census *census, struct dfs_segme
 static int judge(struct census *census, const struct dfs_segment_file *file)
 {
     struct dfs_fs *fs = &census->volume->fs;
-    struct dfs_mount_record record;
+    struct dfs_mount_record record = {0};
     int err = dfs_fs_enter(fs, DFS_TO_READ);
     err = dfs_fs_leave(fs, err ? err : dfs_mount_record_get(&record, fs->store, file->id.mount));
     if (err && err != -ENOENT)
