@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <errno.h>
 
 #include "fs/file/state.h"
@@ -59,6 +60,7 @@ ssize_t dfs_file_read(void *out, size_t len, struct dfs_fs *fs, uint64_t ino, ui
         int err = dfs_file_view(&view, fs, ino, off + done, dfs_min(len - done, DFS_WINDOW));
         if (err)
             return err;
+        assert(view.count <= (int)DFS_COUNT(view.parts));
         for (int part = 0; part < view.count; part++) {
             memcpy((uint8_t *)out + done, view.parts[part].iov_base, view.parts[part].iov_len);
             done += view.parts[part].iov_len;
