@@ -1,6 +1,7 @@
 /* The stored files' names, and the header's copies. Neither needs a key. */
 #include <errno.h>
 #include <fnmatch.h>
+#include <stdlib.h>
 
 #include "fs/check/run.h"
 
@@ -61,11 +62,27 @@ static int check_access(struct dfs_run *run, const char *path)
                     path, strerror(-err));
 }
 
+/* Copying and sync programs keep a file's name within that of a draft, a placeholder or a conflict copy. */
+static int note_namesake(struct dfs_run *run, const char *path)
+{
+    for (const char *at = path; *at; at++) {
+        if (fnmatch(SEGMENT_NAME "*", at, 0) != 0)
+            continue;
+        char seq[17] = "", mount[17] = "";
+        memcpy(seq, at, 16);
+        memcpy(mount, at + 17, 16);
+        struct dfs_namesake namesake = {.id = {strtoull(seq, NULL, 16), strtoull(mount, NULL, 16)}};
+        snprintf(namesake.path, sizeof namesake.path, "%s", path);
+        return dfs_array_push(&run->namesakes, &namesake);
+    }
+    return 0;
+}
+
 static int judge_name(void *context, const char *name)
 {
     const struct folder *folder = context;
     struct dfs_run *run = folder->run;
-    char path[512];
+    char path[DFS_STORED_PATH_MAX];
     snprintf(path, sizeof path, "%s%s%s", folder->path ? folder->path : "", folder->path ? "/" : "", name);
     int err = -ENOTDIR;
     if (matches(path, folders, DFS_COUNT(folders)))
@@ -74,10 +91,11 @@ static int judge_name(void *context, const char *name)
         return err;
     if (matches(path, vital_files, DFS_COUNT(vital_files)))
         return check_access(run, path);
-    if (!matches(path, other_files, DFS_COUNT(other_files)))
-        dfs_run_report(run, (struct dfs_problem){.kind = DFS_NOTE_UNKNOWN_FILE, .file = path},
-                       "dynafs does not use it");
-    return 0;
+    if (matches(path, other_files, DFS_COUNT(other_files)))
+        return 0;
+    dfs_run_report(run, (struct dfs_problem){.kind = DFS_NOTE_UNKNOWN_FILE, .file = path},
+                   "dynafs does not use it");
+    return note_namesake(run, path);
 }
 
 int dfs_pass_names(struct dfs_run *run)

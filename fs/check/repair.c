@@ -160,6 +160,24 @@ static bool has_work(const struct dfs_run *run)
     return false;
 }
 
+/* Giving a segment up cannot be undone, so not while it may lie here under another name. */
+static int check_namesakes(struct dfs_run *run)
+{
+    const struct dfs_namesake *namesakes = run->namesakes.items;
+    const struct dfs_segment_file *missing = run->inventory.missing.items;
+    for (size_t i = 0; i < run->namesakes.count; i++) {
+        for (size_t k = 0; k < run->inventory.missing.count; k++) {
+            if (dfs_segment_same(namesakes[i].id, missing[k].id))
+                return dfs_fail(
+                    run->error, -EEXIST,
+                    "'%.200s' may be a missing segment, so nothing was changed; let the copy or sync finish, "
+                    "rename it to %s, or move it out of the volume",
+                    namesakes[i].path, dfs_segment_path(missing[k].id, missing[k].kind).text);
+        }
+    }
+    return 0;
+}
+
 int dfs_check_repair(struct dfs_check_result *result, struct dfs_storage *storage,
                      const struct dfs_identity *identity, const struct dfs_check_options *options,
                      struct dfs_error *error)
@@ -169,7 +187,9 @@ int dfs_check_repair(struct dfs_check_result *result, struct dfs_storage *storag
     if (!err)
         err = dfs_pass_data(&run);
     bool wanted = !err && has_work(&run);
-    if (wanted && options->approve)
+    if (wanted)
+        err = check_namesakes(&run);
+    if (wanted && !err && options->approve)
         err = options->approve(options->context, error);
     result->repaired = wanted && !err;
     if (result->repaired)

@@ -21,6 +21,7 @@ int dfs_run_end(struct dfs_run *run, int err)
     dfs_scratch_free(run->salvaged);
     dfs_inventory_free(&run->inventory);
     free(run->pages.segments.items);
+    free(run->namesakes.items);
     free(run->distrusted.items);
     free(run->retired.items);
     free(run->losses.items);

@@ -18,6 +18,14 @@ bool dfs_loss_is_certain(int err);
 /* In words, why a file did not pass its checksum. */
 const char *dfs_checksum_fault(int err);
 
+enum { DFS_STORED_PATH_MAX = 512 };
+
+/* A file that is no segment, but has a segment's name within its own. */
+struct dfs_namesake {
+    struct dfs_segment_id id;
+    char path[DFS_STORED_PATH_MAX];
+};
+
 struct dfs_run {
     struct dfs_check_result *result;
     struct dfs_storage *storage;
@@ -32,6 +40,7 @@ struct dfs_run {
     struct dfs_page_findings pages;
     struct dfs_inventory inventory;
 
+    struct dfs_array namesakes;  /* struct dfs_namesake */
     struct dfs_array distrusted; /* struct dfs_segment_id: meta segments with a bad twin. */
     struct dfs_array retired;    /* struct dfs_segment_id: data segments with a bad checksum. */
     struct dfs_array losses;     /* struct dfs_loss */

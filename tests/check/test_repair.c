@@ -276,6 +276,21 @@ static void commits_that_never_arrived_are_reported_as_lost(void **state)
     rig_free(&newer);
 }
 
+static void a_segment_that_may_be_here_under_another_name_is_not_given_up(void **state)
+{
+    struct rig *rig = *state;
+    struct dfs_path file = chunk_of(rig, "dir/big", 0).file;
+    char draft[SIM_PATH_LEN];
+    snprintf(draft, sizeof draft, "data/00/.%s.icloud", strrchr(file.text, '/') + 1);
+    sim_replace(rig->sim, draft, "", 0);
+    sim_delete(rig->sim, file.text);
+    assert_int_equal(run_repair(rig, 0), -EEXIST);
+    assert_false(found.result.repaired);
+    assert_says(&found.error, draft);
+    sim_delete(rig->sim, draft);
+    assert_repairs(rig, 0);
+}
+
 static void without_any_commit_nothing_is_changed(void **state)
 {
     struct rig *rig = *state, bare;
@@ -303,6 +318,7 @@ int main(void)
         sample_test(unknown_segments_are_set_aside_and_never_deleted),
         sample_test(a_fork_is_settled_only_by_choosing_a_line),
         sample_test(commits_that_never_arrived_are_reported_as_lost),
+        sample_test(a_segment_that_may_be_here_under_another_name_is_not_given_up),
         sample_test(without_any_commit_nothing_is_changed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
