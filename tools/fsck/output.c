@@ -206,7 +206,7 @@ void dfs_output_end(struct dfs_output *output, const struct dfs_check_result *re
                " bytes verified\n",
                result->generation, result->line, hash.text, result->inodes, result->verified_bytes);
     else
-        printf("Only checksums and the list of segments were verified. Tampering shows only with the key.\n");
+        printf("Without the key, no tags were verified, so tampering goes unseen.\n");
     dfs_text_print(stdout, output->volume);
     printf(": ");
     print_verdict(output, result);
