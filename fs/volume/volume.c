@@ -276,6 +276,19 @@ static int delete_dead(struct dfs_volume *volume)
     return err;
 }
 
+static int list_data_segments(struct dfs_volume *volume)
+{
+    struct dfs_array segments = {0};
+    int err = dfs_volume_segments(&segments, volume);
+    for (size_t i = 0; !err && i < segments.count; i++) {
+        const struct dfs_usage *usage = (struct dfs_usage *)segments.items + i;
+        struct dfs_manifest_row row = {usage->id, true, usage->state == DFS_SEGMENT_FINISHED};
+        err = usage->live ? dfs_pages_list(volume->fs.pages, &row) : 0;
+    }
+    free(segments.items);
+    return err;
+}
+
 /* The users' changes come first: the steps after that first commit are only tidiness. */
 static int end_writing(struct dfs_volume *volume)
 {
@@ -286,7 +299,9 @@ static int end_writing(struct dfs_volume *volume)
     dfs_inode_reap_orphans(&volume->fs);
     delete_dead(volume);
     dfs_pages_clean(volume->fs.pages);
-    err = record_mount(volume, DFS_MOUNT_CLOSED);
+    err = list_data_segments(volume);
+    if (!err)
+        err = record_mount(volume, DFS_MOUNT_CLOSED);
     return err ? err : dfs_volume_commit(volume, DFS_COMMIT_LAST);
 }
 

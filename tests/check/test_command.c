@@ -66,8 +66,18 @@ static void verdicts_claim_no_more_than_is_known(void **state)
     export_volume(*state);
     expect(4, "every file was copied", "rm vol/head; " FSCK "--extract out vol");
     export_volume(*state);
-    expect(0, "but 1 unfinished file could not be verified",
-           "truncate -s 1000 vol/data/*/0000000000000001-*; dynafs-fsck --no-key vol");
+    expect(4, "it is cut short", "truncate -s 1000 vol/data/*/0000000000000001-*; dynafs-fsck --no-key vol");
+    expect(4, "missing-segment: data/", "rm vol/data/*/0000000000000001-*; dynafs-fsck --no-key vol");
+    rig_open(*state);
+    rig_put(*state, "late", 10, 1);
+    rig_sync(*state);
+    rig_kill(*state);
+    export_volume(*state);
+    expect(0, "but a missing segment would go unseen", "dynafs-fsck --no-key vol");
+    rig_open(*state);
+    rig_close(*state);
+    export_volume(*state);
+    expect(0, "but 1 unfinished file could not be verified", "dynafs-fsck --no-key vol");
 }
 
 static void a_size_limit_on_the_copy_costs_only_the_large_files(void **state)

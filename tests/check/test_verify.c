@@ -125,8 +125,7 @@ static void rot_in_any_stored_file_is_found_without_the_key(void **state)
         rig_like(&copy, rig, sim_clone(rig->sim));
         do_harm(copy.sim, file, harm);
         assert_ok(run_without_key(&copy));
-        if (*file->path != 'd' || (harm != CUT && harm != DELETE))
-            assert_true(found.result.damage == 1 && is_reported(file->path));
+        assert_true(found.result.damage == 1 && is_reported(file->path));
         rig_free(&copy);
     }
     free(files);
