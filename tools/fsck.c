@@ -162,9 +162,7 @@ static const struct option options[] = {
     {"keep", required_argument, NULL, OPT_KEEP},
     {"engine", required_argument, NULL, OPT_ENGINE},
     {"json", no_argument, NULL, OPT_JSON},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},
-    {0},
+    DFS_LAST_OPTIONS,
 };
 
 static int set_mode(struct request *request, enum dfs_fsck_mode mode, struct dfs_error *error)
@@ -175,8 +173,9 @@ static int set_mode(struct request *request, enum dfs_fsck_mode mode, struct dfs
     return 0;
 }
 
-static int take_option(struct request *request, int option, const char *argument, struct dfs_error *error)
+static int take_option(void *context, int option, const char *argument, struct dfs_error *error)
 {
+    struct request *request = context;
     switch (option) {
     case OPT_REPAIR:
         return set_mode(request, DFS_FSCK_REPAIR, error);
@@ -221,20 +220,10 @@ int main(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN); /* One file that is too large must not cost the others. */
     struct request request = {0};
     struct dfs_error error;
-    for (int option; (option = getopt_long(argc, argv, ":hV", options, NULL)) != -1;) {
-        if (option == 'h')
-            fputs(help, stdout);
-        if (option == 'V')
-            dfs_cli_print_version();
-        if (option == 'h' || option == 'V')
-            return finish(DFS_FSCK_CLEAN);
-        if (option == '?' || option == ':') {
-            dfs_cli_bad_option(option, argv);
-            return DFS_FSCK_USAGE;
-        }
-        if (take_option(&request, option, optarg, &error))
-            return usage(error.text);
-    }
+    int status;
+    if (!dfs_cli_take_options(&status, &(struct dfs_cli_syntax){help, options, take_option}, &request, argc,
+                              argv))
+        return status == DFS_EXIT_OK ? finish(DFS_FSCK_CLEAN) : DFS_FSCK_USAGE;
     if (argc - optind != 1 || !*argv[optind])
         return usage("give exactly one volume");
     if (request.output.mode == DFS_FSCK_NO_KEY && (request.key.argument || request.keep))
@@ -244,8 +233,8 @@ int main(int argc, char **argv)
     struct dfs_check_result result = {0};
     dfs_output_begin(&request.output);
     int err = run(&result, &request, &error);
-    int status = (err ? DFS_FSCK_FAILED : 0) | (result.remaining ? DFS_FSCK_DAMAGED : 0) |
-                 (result.repaired && result.remaining < result.damage ? DFS_FSCK_REPAIRED : 0);
+    status = (err ? DFS_FSCK_FAILED : 0) | (result.remaining ? DFS_FSCK_DAMAGED : 0) |
+             (result.repaired && result.remaining < result.damage ? DFS_FSCK_REPAIRED : 0);
     dfs_output_end(&request.output, &result, status, err ? &error : NULL);
     if (err) {
         fflush(stdout);
