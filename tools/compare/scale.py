@@ -69,9 +69,10 @@ def restart(volume: Dynafs) -> str:
 
 
 def probe(volume: Dynafs, path_of: Callable[[int], str], count: int) -> str:
-    """Costs in microseconds, with the kernel's caches empty."""
+    """Costs in microseconds. The kernel has cached only the folders, so that each stat is one lookup."""
     chosen = [path_of(number) for number in random.Random(count).sample(range(count), PROBES)]
     fresh = [path_of(number) for number in range(count, count + PROBES)]
+    folders = {os.path.dirname(path) for path in chosen}
     steps: dict[str, Callable[[], object]] = {
         "stat": lambda: [os.stat(path) for path in chosen],
         "create": lambda: create(fresh),
@@ -80,6 +81,8 @@ def probe(volume: Dynafs, path_of: Callable[[int], str], count: int) -> str:
     costs = []
     for name, step in steps.items():
         volume.remount()
+        for folder in folders:
+            os.stat(folder)
         seconds = timed(step) + timed(lambda: sync(volume.root))
         costs.append(f"{name} {seconds / PROBES * 1e6:.1f} us")
     volume.remount()
