@@ -114,12 +114,14 @@ bool dfs_datalog_pinned(struct dfs_datalog *log, struct dfs_segment_id id)
     return pinned;
 }
 
-static int handle_of(struct dfs_handle **handle, struct dfs_datalog *log, struct dfs_segment_id id)
+/* Follow it with end_read() either way. */
+static int begin_read(struct dfs_handle **handle, struct dfs_datalog *log, struct dfs_segment_id id)
 {
     struct dfs_storage *storage = log->storage;
     pthread_mutex_lock(&log->lock);
     struct dfs_data_segment *segment = dfs_table_item(&log->segments, id.seq);
     assert(segment && segment->pins);
+    segment->readers++;
     *handle = segment->handle;
     pthread_mutex_unlock(&log->lock);
     if (*handle)
@@ -139,6 +141,18 @@ static int handle_of(struct dfs_handle **handle, struct dfs_datalog *log, struct
     return 0;
 }
 
+/* Reads of scattered files can pin more segments than may be open. Only this mount's own must stay so. */
+static void end_read(struct dfs_datalog *log, struct dfs_segment_id id)
+{
+    pthread_mutex_lock(&log->lock);
+    struct dfs_data_segment *segment = dfs_table_item(&log->segments, id.seq);
+    if (!--segment->readers && log->segments.count > MAX_KEPT_OPEN && segment->handle && !segment->checksum) {
+        log->storage->ops->close(log->storage, segment->handle);
+        segment->handle = NULL;
+    }
+    pthread_mutex_unlock(&log->lock);
+}
+
 int dfs_datalog_read(struct dfs_datalog *log, void *out, size_t len, struct dfs_place place)
 {
     uint64_t end = place.off + len, tail_off = log->tail_place.off;
@@ -152,10 +166,9 @@ int dfs_datalog_read(struct dfs_datalog *log, void *out, size_t len, struct dfs_
             return 0;
     }
     struct dfs_handle *handle;
-    int err = handle_of(&handle, log, place.segment);
-    if (err)
-        return err;
-    ssize_t got = log->storage->ops->read(log->storage, handle, out, len, place.off);
+    int err = begin_read(&handle, log, place.segment);
+    ssize_t got = err ? err : log->storage->ops->read(log->storage, handle, out, len, place.off);
+    end_read(log, place.segment);
     return got < 0 ? (int)got : (size_t)got < len ? -ENODATA : 0;
 }
 

@@ -11,6 +11,7 @@ struct dfs_data_segment {
     struct dfs_segment_id id;
     unsigned pins;             /* The log's lock. Being open or on the closed list counts as one. */
     struct dfs_handle *handle; /* The log's lock. NULL until the first read. */
+    unsigned readers;          /* The log's lock. Reads that are using the handle. */
 
     /* Only for this mount's segments: under the lane's lock while open, and the committer's once closed. */
     struct dfs_checksum *checksum;
