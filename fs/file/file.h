@@ -38,6 +38,8 @@ ssize_t dfs_file_read(void *out, size_t len, struct dfs_fs *fs, uint64_t ino, ui
  * starts on a chunk is atomic; after an error, whole windows before it may have been written. */
 int dfs_file_write(struct dfs_fs *fs, uint64_t ino, const void *data, size_t len, uint64_t off);
 
+/* Cutting off more than 1,024 rows of extents (64 MiB that was written in order, or 4 MiB at worst) takes
+ * several steps. A crash or an error may then leave the file's own start, at a size between the two. */
 int dfs_file_truncate(struct dfs_fs *fs, uint64_t ino, uint64_t size);
 
 /* fallocate(2), with its modes. A log cannot set blocks aside, so allocating only checks that there is room

@@ -4,6 +4,9 @@
 
 #include "fs/file/replace.h"
 
+/* A step holds the filesystem's lock for a few milliseconds, and changes about this many pages at most. */
+enum { ROWS_PER_STEP = 1024 };
+
 /* Field by field, since other threads change the link of a range that is locked. */
 static struct dfs_replacement copy_of(const struct dfs_replacement *change)
 {
@@ -13,16 +16,38 @@ static struct dfs_replacement copy_of(const struct dfs_replacement *change)
                                     .size = change->size};
 }
 
+/* Empties a long range from its end until one step is left. Each step is a truncation or a hole in its own
+ * right, so a commit may come between any two. */
+static int shorten(struct dfs_fs *fs, const struct dfs_replacement *change)
+{
+    struct dfs_replacement step = copy_of(change);
+    for (;;) {
+        int err = dfs_fs_enter(fs, DFS_TO_READ);
+        if (!err)
+            err = dfs_extent_last_rows(&step.range.first, fs->store, change->inode.ino, change->range.first,
+                                       change->range.last, ROWS_PER_STEP);
+        if ((err = dfs_fs_leave(fs, err)))
+            return err == -ENOENT ? 0 : err;
+        if (change->size != DFS_NO_SIZE)
+            step.size = step.range.first * change->inode.chunk_size;
+        if ((err = dfs_replace(fs, &step)))
+            return err;
+    }
+}
+
 /* Replaces the change's chunks with the first of them, whose bytes `from` up to `to` become zeros. Zeros at
  * its end are cut off, not stored. */
 static int apply_zeroed(struct dfs_fs *fs, struct dfs_replacement *change, size_t from, size_t to)
 {
     uint32_t chunk_size = change->inode.chunk_size;
     struct dfs_load load = {.ino = change->inode.ino, .off = change->range.first * chunk_size, .len = 1};
+    int err = shorten(fs, change);
+    if (err)
+        return err;
     if (!from && (to == chunk_size || load.off + to >= change->inode.size))
         return dfs_replace(fs, change);
     struct dfs_buffer *staging = dfs_buffer_take(fs);
-    int err = staging ? dfs_load(staging, fs, &load) : -ENOMEM;
+    err = staging ? dfs_load(staging, fs, &load) : -ENOMEM;
     if (!err) {
         struct dfs_replacement rest = copy_of(change);
         rest.data = staging->bytes;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "fs/base/clock.h"
 #include "fs/node/node.h"
@@ -11,6 +12,8 @@ enum {
     SOFT_DIRTY_PAGES = DFS_MAX_DIRTY_PAGES / 2, /* A commit is asked for. */
     /* The page store's own limit, less what deleting could still need. */
     MAX_STORE_PAGES = DFS_MAX_PAGES - 65536,
+    LONG_OPERATION_WRITES = 256,
+    GIVE_WAY_US = 50,
 };
 
 void dfs_fs_init(struct dfs_fs *fs)
@@ -81,6 +84,7 @@ void dfs_fs_fail(struct dfs_fs *fs, const char *why)
 int dfs_fs_leave(struct dfs_fs *fs, int result)
 {
     int err = result < 0 ? result : dfs_node_trim_cache(fs);
+    bool took_long = dfs_store_operation_writes(fs->store) >= LONG_OPERATION_WRITES;
     if (!dfs_store_end_operation(fs->store, err)) {
         dfs_fs_fail(fs, "the store could not finish a change");
         result = err && result >= 0 ? err : result;
@@ -88,7 +92,19 @@ int dfs_fs_leave(struct dfs_fs *fs, int result)
     if (dfs_store_dirty_pages(fs->store) > SOFT_DIRTY_PAGES && !fs->failed)
         wake_janitor(fs);
     pthread_mutex_unlock(&fs->lock);
+    /* Those who waited have fallen asleep, and the caller's next step would have the lock before they woke.
+     */
+    if (took_long)
+        usleep(GIVE_WAY_US);
     return result;
+}
+
+bool dfs_fs_commit_due(struct dfs_fs *fs)
+{
+    pthread_mutex_lock(&fs->lock);
+    bool due = dfs_store_dirty_pages(fs->store) > SOFT_DIRTY_PAGES;
+    pthread_mutex_unlock(&fs->lock);
+    return due;
 }
 
 /* Returns whether another round might free more. */

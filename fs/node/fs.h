@@ -66,6 +66,10 @@ DFS_MUST_CHECK int dfs_fs_enter(struct dfs_fs *fs, enum dfs_intent intent);
  * has written to the store makes the filesystem fail, so check everything first. */
 int dfs_fs_leave(struct dfs_fs *fs, int result);
 
+/* Outside the lock: is so much dirty that a commit is due? The janitor's own work has to look, since it
+ * cannot wait for the janitor. */
+bool dfs_fs_commit_due(struct dfs_fs *fs);
+
 /* Under the lock: ends all commits, and logs why. */
 void dfs_fs_fail(struct dfs_fs *fs, const char *why);
 

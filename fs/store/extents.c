@@ -198,6 +198,15 @@ int dfs_extent_cut(struct dfs_store *store, struct dfs_inode *inode, uint64_t fi
     return 0;
 }
 
+int dfs_extent_last_rows(uint64_t *begin, struct dfs_store *store, uint64_t ino, uint64_t first,
+                         uint64_t last, size_t rows)
+{
+    return dfs_sql_numbers(begin, store,
+                           "SELECT last + 1 FROM extent WHERE ino = ? AND last BETWEEN ? AND ? ORDER BY last "
+                           "DESC LIMIT 1 OFFSET ?",
+                           DFS_ARGS(DFS_INT(ino), DFS_INT(first), DFS_INT(last), DFS_INT(rows)));
+}
+
 #define STILL_THERE " WHERE ino = ?1 AND last BETWEEN ?2 AND ?3 AND +segment = ?4 AND off >= ?5 AND off < ?6"
 
 int dfs_extent_move(struct dfs_store *store, const struct dfs_extent *extent, struct dfs_place to)

@@ -44,5 +44,10 @@ int dfs_extent_add(struct dfs_store *store, struct dfs_inode *inode, const struc
 int dfs_extent_cut(struct dfs_store *store, struct dfs_inode *inode, uint64_t first, uint64_t last,
                    size_t max_rows);
 
+/* Finds the chunk at which the last `rows` rows that end within chunks `first` to `last` begin. Returns
+ * -ENOENT if no more than that many end there. */
+int dfs_extent_last_rows(uint64_t *begin, struct dfs_store *store, uint64_t ino, uint64_t first,
+                         uint64_t last, size_t rows);
+
 /* An extent's bytes have been copied to `to`. Repoints what has not been overwritten since. */
 int dfs_extent_move(struct dfs_store *store, const struct dfs_extent *extent, struct dfs_place to);

@@ -98,7 +98,8 @@ int dfs_sql_run(struct dfs_store *store, const char *sql, struct dfs_args args)
     int err = store->in_transaction ? 0 : dfs_sql_each(store, "BEGIN", DFS_NO_ARGS, NULL, NULL);
     if (err)
         return err;
-    store->in_transaction = store->wrote = true;
+    store->in_transaction = true;
+    store->writes++;
     store->writes_since_spill++;
     for (int i = 0; i < args.count; i++)
         store->writes_since_spill += args.items[i].bytes ? args.items[i].number / 1024 : 0;

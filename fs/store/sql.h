@@ -10,8 +10,8 @@ struct dfs_store {
     struct dfs_pages *pages;
     struct dfs_table statements;
     bool in_transaction;
-    bool wrote;  /* In this operation. */
-    bool broken; /* The transaction is lost, or holds half a statement. */
+    unsigned writes; /* In this operation. */
+    bool broken;     /* The transaction is lost, or holds half a statement. */
     unsigned writes_since_spill, errors_logged;
     size_t dirty_pages;
     struct dfs_table usage; /* segments.c: changes that its table does not show yet. */

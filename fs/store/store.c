@@ -87,8 +87,8 @@ static void spill(struct dfs_store *store)
 
 bool dfs_store_end_operation(struct dfs_store *store, int err)
 {
-    store->broken |= err < 0 && store->wrote;
-    store->wrote = false;
+    store->broken |= err < 0 && store->writes;
+    store->writes = 0;
     if (!store->broken && store->writes_since_spill >= WRITES_PER_SPILL)
         spill(store);
     if (store->broken && store->in_transaction) {
@@ -97,6 +97,11 @@ bool dfs_store_end_operation(struct dfs_store *store, int err)
         connect_to_pages(store, false);
     }
     return !store->broken;
+}
+
+unsigned dfs_store_operation_writes(const struct dfs_store *store)
+{
+    return store->writes;
 }
 
 bool dfs_store_has_erred(const struct dfs_store *store)

@@ -19,6 +19,9 @@ int dfs_store_commit(struct dfs_store *store);
  * has then gone back to its last commit, and takes no more changes. */
 bool dfs_store_end_operation(struct dfs_store *store, int err);
 
+/* How many statements of the operation under way have written. */
+unsigned dfs_store_operation_writes(const struct dfs_store *store);
+
 /* Has any statement failed since it was opened? */
 bool dfs_store_has_erred(const struct dfs_store *store);
 

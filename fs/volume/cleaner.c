@@ -128,6 +128,9 @@ int dfs_cleaner_find_dead(struct dfs_array *dead, struct dfs_volume *volume)
             err = dfs_array_push(dead, &usage->id);
     }
     free(segments.items);
+    /* Those that would not go are tried again only along with others. */
+    if (dead->count <= volume->undeletable.count)
+        dead->count = 0;
     return dfs_fs_leave(fs, err);
 }
 
@@ -149,9 +152,30 @@ int dfs_cleaner_run(struct dfs_survey *survey, struct dfs_volume *volume, enum d
     survey->allowance = ceiling(&choice) - dfs_min(ceiling(&choice), choice.dead);
 
     /* If moving fails, what is dead already can still go. */
-    if (choice.victim_count && dfs_move_out(volume, choice.victims, choice.victim_count) == 0)
-        survey->worked = true;
+    if (choice.victim_count && !volume->cannot_move) {
+        volume->cannot_move = dfs_move_out(volume, choice.victims, choice.victim_count, true) != 0;
+        survey->worked |= !volume->cannot_move;
+    }
     return err ? err : dfs_cleaner_find_dead(&survey->dead, volume);
+}
+
+/* A file that will not go costs only its own room. */
+static int delete_files(struct dfs_volume *volume, const struct dfs_segment_id *ids, size_t count)
+{
+    struct dfs_table known = volume->undeletable;
+    volume->undeletable = (struct dfs_table){0};
+    bool all_gone = dfs_datalog_delete(volume->fs.log, ids, count) == 0;
+    int err = 0;
+    for (size_t i = 0; !all_gone && !err && i < count; i++) {
+        int refusal = dfs_datalog_delete(volume->fs.log, &ids[i], 1);
+        if (refusal && !dfs_table_find(&known, ids[i].seq))
+            dfs_log(LOG_WARNING, "cannot delete %s: %s; it is not needed, so remove it by hand",
+                    dfs_segment_path(ids[i], DFS_DATA).text, strerror(-refusal));
+        if (refusal && !dfs_table_put(&volume->undeletable, ids[i].seq))
+            err = -ENOMEM;
+    }
+    dfs_table_clear(&known, NULL);
+    return err;
 }
 
 /* The rows outlast the files, so a crash in between leaves no file that the store does not know. */
@@ -159,11 +183,11 @@ int dfs_cleaner_delete(struct dfs_volume *volume, const struct dfs_array *dead)
 {
     struct dfs_fs *fs = &volume->fs;
     const struct dfs_segment_id *ids = dead->items;
-    int err = dfs_datalog_delete(fs->log, ids, dead->count);
+    int err = dead->count ? delete_files(volume, ids, dead->count) : 0;
     if (err)
         return err;
     err = dfs_fs_enter(fs, DFS_TO_TIDY);
     for (size_t i = 0; !err && i < dead->count; i++)
-        err = dfs_usage_forget(fs->store, ids[i].seq);
+        err = dfs_table_find(&volume->undeletable, ids[i].seq) ? 0 : dfs_usage_forget(fs->store, ids[i].seq);
     return dfs_fs_leave(fs, err);
 }

@@ -6,14 +6,16 @@
 #include "fs/store/extents.h"
 
 struct dfs_defrag {
-    struct dfs_table suspects; /* For each file, how many small pieces of it the cleaner has met. */
+    struct dfs_table met;      /* For each file, how many small pieces of it the cleaner has met. */
+    struct dfs_table suspects; /* The files for which those were enough. */
     uint64_t ino, off;         /* Where the work stands; no file for 0. */
 };
 
 /* Takes note of extents that the cleaner is about to move, given in file order. */
-void dfs_defrag_notice(struct dfs_defrag *defrag, const struct dfs_extent *extents, size_t count);
+void dfs_defrag_notice(struct dfs_defrag *defrag, struct dfs_fs *fs, const struct dfs_extent *extents,
+                       size_t count);
 
-/* Rewrites up to `budget` bytes. Returns whether there was anything to look at. */
+/* Rewrites up to `budget` bytes, or until a commit is due. Returns whether there was anything to look at. */
 bool dfs_defrag_run(struct dfs_defrag *defrag, struct dfs_fs *fs, uint64_t budget);
 
 void dfs_defrag_clear(struct dfs_defrag *defrag);

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "fs/base/clock.h"
+#include "fs/store/inodes.h"
+#include "fs/tree/tree.h"
 #include "fs/volume/state.h"
 
 #define TICK_NS (800 * DFS_MS)
@@ -27,6 +29,8 @@ static int clean_data(struct dfs_survey *survey, uint64_t *release_limit, struct
     if (!volume->survey_stale && released == volume->surveyed_released && effort <= volume->surveyed_effort &&
         effort != DFS_TIDY_URGENT)
         return 0;
+    /* Each failed move leaves a segment to delete, which would pass for progress without end. */
+    volume->cannot_move &= released == volume->surveyed_released && effort != DFS_TIDY_URGENT;
     volume->survey_stale = false;
     volume->surveyed_released = released;
     volume->surveyed_effort = effort == DFS_TIDY_IDLE ? DFS_TIDY_IDLE : DFS_TIDY_BUSY;
@@ -123,18 +127,44 @@ static void *run_janitor(void *context)
     return NULL;
 }
 
+/* Deleting a large file takes seconds and many commits. So the mount does not wait for it, and it cannot be
+ * the janitor's own work. What fails here stays an orphan. */
+static void *run_reaper(void *context)
+{
+    struct dfs_volume *volume = context;
+    const uint64_t *inos = volume->orphans.items;
+    for (size_t i = 0; i < volume->orphans.count; i++)
+        dfs_inode_forget(&volume->fs, inos[i], 0);
+    return NULL;
+}
+
+static void forget_orphans(struct dfs_volume *volume)
+{
+    free(volume->orphans.items);
+    volume->orphans = (struct dfs_array){0};
+}
+
 int dfs_janitor_start(struct dfs_volume *volume)
 {
-    volume->fs.pace.running = true;
-    int err = pthread_create(&volume->janitor, NULL, run_janitor, volume);
+    struct dfs_fs *fs = &volume->fs;
+    int err = dfs_fs_enter(fs, DFS_TO_READ);
+    err = dfs_fs_leave(fs, err ? err : dfs_inode_row_orphans(&volume->orphans, fs->store));
+    fs->pace.running = !err;
+    if (!err && (err = -pthread_create(&volume->janitor, NULL, run_janitor, volume)))
+        fs->pace.running = false;
+    if (!err && volume->orphans.count)
+        err = -pthread_create(&volume->reaper, NULL, run_reaper, volume);
     if (err)
-        volume->fs.pace.running = false;
-    return -err;
+        forget_orphans(volume);
+    return err;
 }
 
 void dfs_janitor_stop(struct dfs_volume *volume)
 {
     struct dfs_fs *fs = &volume->fs;
+    if (volume->orphans.count)
+        pthread_join(volume->reaper, NULL);
+    forget_orphans(volume);
     pthread_mutex_lock(&fs->lock);
     bool running = fs->pace.running;
     fs->pace.running = false;

@@ -53,7 +53,8 @@ static int relocate(struct dfs_fs *fs, const struct dfs_buffer *buffer, size_t l
 }
 
 /* Only the caller's thread deletes segments, so those of the extents stay. */
-static int move_all(struct dfs_volume *volume, struct dfs_buffer *buffer, const struct dfs_array *extents)
+static int move_all(struct dfs_volume *volume, struct dfs_buffer *buffer, const struct dfs_array *extents,
+                    bool may_commit)
 {
     const struct dfs_extent *extent = extents->items;
     int err = 0;
@@ -70,11 +71,14 @@ static int move_all(struct dfs_volume *volume, struct dfs_buffer *buffer, const 
             }
         }
         err = relocate(&volume->fs, buffer, len);
+        /* Each piece of a scattered file may dirty a page, and room is kept for only so large a commit. */
+        if (!err && left && may_commit && dfs_fs_commit_due(&volume->fs))
+            err = dfs_volume_commit(volume, DFS_COMMIT_QUICK);
     }
     return err;
 }
 
-int dfs_move_out(struct dfs_volume *volume, const struct dfs_place *places, size_t count)
+int dfs_move_out(struct dfs_volume *volume, const struct dfs_place *places, size_t count, bool may_commit)
 {
     struct dfs_fs *fs = &volume->fs;
     struct gathering gathering = {0};
@@ -89,9 +93,9 @@ int dfs_move_out(struct dfs_volume *volume, const struct dfs_place *places, size
             dfs_table_put(&volume->stuck, places[i].segment.seq);
     }
     dfs_array_sort(&gathering.extents, sizeof(struct dfs_extent), file_order);
-    dfs_defrag_notice(&volume->defrag, gathering.extents.items, gathering.extents.count);
+    dfs_defrag_notice(&volume->defrag, fs, gathering.extents.items, gathering.extents.count);
     if (!err)
-        err = move_all(volume, buffer, &gathering.extents);
+        err = move_all(volume, buffer, &gathering.extents, may_commit);
     dfs_buffer_give(fs, buffer);
     free(gathering.extents.items);
     return err;

@@ -18,10 +18,15 @@ struct dfs_volume {
     int failure;                 /* What the disk answered to the commit that ended all commits, or 0. */
     uint8_t *note;
 
+    struct dfs_array orphans; /* The numbers of the inodes that the last mount left without a name. */
+    pthread_t reaper;         /* Runs if there are any. */
+
     /* The janitor's. */
     pthread_t janitor;
-    struct dfs_table stuck;     /* Segments that could not be read, by sequence number. */
-    uint64_t surveyed_released; /* dfs_usage_released() when a survey last found nothing to do. */
+    struct dfs_table stuck;       /* Segments that could not be read, by sequence number. */
+    struct dfs_table undeletable; /* Dead segments that would not go, likewise. */
+    bool cannot_move;             /* The last move failed, and nothing has died since. */
+    uint64_t surveyed_released;   /* dfs_usage_released() when a survey last found nothing to do. */
     enum dfs_effort surveyed_effort;
     bool survey_stale;
     struct dfs_defrag defrag;
@@ -56,10 +61,11 @@ int dfs_cleaner_find_dead(struct dfs_array *dead, struct dfs_volume *volume);
 int dfs_cleaner_delete(struct dfs_volume *volume, const struct dfs_array *dead);
 
 /* move.c. Moves the live extents that lie at or after each place in its segment, in file order. One that
- * cannot be read stays, and its segment is noted as stuck. */
-int dfs_move_out(struct dfs_volume *volume, const struct dfs_place *places, size_t count);
+ * cannot be read stays, and its segment is noted as stuck. With `may_commit`, it commits on the way whenever
+ * that is due. */
+int dfs_move_out(struct dfs_volume *volume, const struct dfs_place *places, size_t count, bool may_commit);
 
-/* janitor.c */
+/* janitor.c. Starting also sets about deleting the orphans, and stopping waits for that. */
 int dfs_janitor_start(struct dfs_volume *volume);
 void dfs_janitor_stop(struct dfs_volume *volume);
 

@@ -146,7 +146,7 @@ static int save_tail(struct dfs_volume *volume, struct dfs_place tail)
     if (!tail.segment.seq)
         return 0;
     dfs_room_make(volume->fs.room, volume->options.sizes.data_segment / 8);
-    int err = dfs_move_out(volume, &tail, 1);
+    int err = dfs_move_out(volume, &tail, 1, false);
     return err ? err : volume->stuck.count ? -EIO : 0;
 }
 
@@ -166,7 +166,7 @@ static int begin_writing(struct dfs_volume *volume, const struct dfs_inventory *
         const struct dfs_segment_file *file = (struct dfs_segment_file *)inventory->leftovers.items + i;
         dfs_storage_remove(volume->storage, dfs_segment_path(file->id, file->kind).text);
     }
-    if (!err)
+    if (!err && volume->options.manual)
         err = dfs_inode_reap_orphans(&volume->fs);
     if (!err)
         dfs_room_refill(volume->fs.room);
@@ -326,6 +326,7 @@ void dfs_volume_abandon(struct dfs_volume *volume)
     dfs_room_free(fs->room);
     dfs_fs_destroy(fs);
     dfs_table_clear(&volume->stuck, NULL);
+    dfs_table_clear(&volume->undeletable, NULL);
     dfs_defrag_clear(&volume->defrag);
     pthread_mutex_destroy(&volume->commit_lock);
     free(volume->note);

@@ -286,6 +286,61 @@ static void changes_that_find_no_room_are_committed_when_there_is_some(void **st
     rig_free(&rig);
 }
 
+struct refusal {
+    enum sim_call call;
+    const char *prefix;
+    int err;
+};
+
+static void refuse(void *context, struct sim *sim, enum sim_call call, const char *path)
+{
+    const struct refusal *refusal = context;
+    bool fails = call == refusal->call && strncmp(path, refusal->prefix, strlen(refusal->prefix)) == 0;
+    sim_set_fault(sim, (struct sim_fault){fails ? call : 0, .err = refusal->err});
+}
+
+/* As under a quota, which statfs does not show. */
+static void a_cleaner_that_cannot_write_rests_until_something_is_deleted(void **state)
+{
+    struct rig *rig = *state;
+    char name[64];
+    for (unsigned file = 0; file < 64; file++)
+        rig_put(rig, numbered(name, "file", file), 32 * KIB, file);
+    for (unsigned file = 0; file < 64; file += 2)
+        assert_ok(rig_unlink(rig, numbered(name, "file", file)));
+    rig_put(rig, "large", 2 * DFS_MIB, 1);
+    assert_ok(rig_unlink(rig, "large"));
+    sim_set_hook(rig->sim, refuse, &(struct refusal){SIM_APPEND, "data/", -ENOSPC});
+    rig_settle(rig, DFS_TIDY_IDLE);
+    uint64_t changes = sim_count(rig->sim, SIM_CHANGES);
+    assert_ok(dfs_volume_tidy(rig->volume, DFS_TIDY_IDLE));
+    assert_int_equal(sim_count(rig->sim, SIM_CHANGES), changes);
+
+    sim_set_hook(rig->sim, NULL, NULL);
+    assert_ok(rig_unlink(rig, numbered(name, "file", 1)));
+    rig_settle(rig, DFS_TIDY_IDLE);
+    assert_in_range(rig_stored(rig->sim, "data/"), 1, DFS_MIB * 13 / 10);
+}
+
+static void a_segment_that_cannot_be_deleted_holds_back_no_other(void **state)
+{
+    struct rig *rig = *state;
+    rig_put(rig, "file", 4 * DFS_MIB, 1);
+    assert_ok(rig_unlink(rig, "file"));
+    sim_set_hook(rig->sim, refuse, &(struct refusal){SIM_UNLINK, "data/00/0000000000000001-", -EPERM});
+    rig_settle(rig, DFS_TIDY_IDLE);
+    assert_true(rig_logged("cannot delete data/00/0000000000000001-"));
+    assert_int_equal(rig_stored(rig->sim, "data/"), DFS_MIB + DFS_TRAILER_LEN);
+
+    sim_set_hook(rig->sim, NULL, NULL);
+    rig_put(rig, "file", DFS_MIB, 2);
+    assert_ok(rig_unlink(rig, "file"));
+    rig_settle(rig, DFS_TIDY_IDLE);
+    assert_int_equal(rig_stored(rig->sim, "data/"), 0);
+    rig_close(rig);
+    assert_clean(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -298,6 +353,8 @@ int main(void)
         cmocka_unit_test(a_disk_that_another_program_keeps_filling_still_allows_opening_and_removal),
         cmocka_unit_test(room_that_is_reserved_for_root_serves_commits_but_not_users),
         cmocka_unit_test(changes_that_find_no_room_are_committed_when_there_is_some),
+        rig_test(a_cleaner_that_cannot_write_rests_until_something_is_deleted),
+        rig_test(a_segment_that_cannot_be_deleted_holds_back_no_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
