@@ -36,6 +36,7 @@ struct dfs_loop {
     bool may_spin;
     struct worker workers[MAX_THREADS];
     unsigned worker_count;
+    uint32_t last_syncer; /* The listener's: the thread that sent the last fsync. */
 
     pthread_mutex_t lock; /* Guards the rest. */
     pthread_cond_t deputy_wake, reserve_wake;
@@ -148,6 +149,17 @@ static bool takes_long(const struct fuse_in_header *request)
     }
 }
 
+/* Threads that sync side by side can share a commit only if the next is heard while one waits for the disk.
+ * For one that syncs alone, the call would only add to its wait. */
+static bool syncs_among_others(struct dfs_loop *loop, const struct fuse_in_header *request)
+{
+    if (request->opcode != FUSE_FSYNC && request->opcode != FUSE_FSYNCDIR)
+        return false;
+    bool other = request->pid != loop->last_syncer;
+    loop->last_syncer = request->pid;
+    return other;
+}
+
 /* Monitors ask for these by themselves, and the kernel forgets whenever it likes. */
 static bool shows_use(const struct fuse_in_header *request)
 {
@@ -171,7 +183,7 @@ static void *run_worker(void *context)
         /* INIT is answered before anyone else may listen, since libfuse sets itself up then. */
         bool first = request->opcode == FUSE_INIT;
         if (!first)
-            leave_place(loop, !worker->spin);
+            leave_place(loop, syncs_among_others(loop, request) || !worker->spin);
         fuse_session_process_buf(loop->daemon->session, &buffer);
         if (first)
             leave_place(loop, false);
