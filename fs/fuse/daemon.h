@@ -31,7 +31,6 @@ static inline struct dfs_fs *dfs_fs_of(fuse_req_t req)
 /* reply.c */
 /* Passes on a change's result, after committing it under -o sync: the kernel asks only after writes. */
 int dfs_settle(fuse_req_t req, int err);
-void dfs_stat_from_inode(struct stat *st, const struct dfs_inode *inode);
 void dfs_entry_from_inode(struct fuse_entry_param *entry, const struct dfs_inode *inode);
 /* Answers with the inode, which is held, or with `err`. With `file`, as for CREATE. */
 void dfs_reply_entry(fuse_req_t req, int err, const struct dfs_inode *inode, struct fuse_file_info *file);

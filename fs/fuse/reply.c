@@ -17,7 +17,7 @@ int dfs_settle(fuse_req_t req, int err)
     return !err && request->options.sync ? dfs_volume_sync(request->volume) : err;
 }
 
-void dfs_stat_from_inode(struct stat *st, const struct dfs_inode *inode)
+static void stat_from_inode(struct stat *st, const struct dfs_inode *inode)
 {
     *st = (struct stat){
         .st_ino = inode->ino,
@@ -40,7 +40,7 @@ void dfs_entry_from_inode(struct fuse_entry_param *entry, const struct dfs_inode
 {
     *entry = (struct fuse_entry_param){
         .ino = inode->ino, .attr_timeout = DFS_TIMEOUT_S, .entry_timeout = DFS_TIMEOUT_S};
-    dfs_stat_from_inode(&entry->attr, inode);
+    stat_from_inode(&entry->attr, inode);
 }
 
 void dfs_reply_entry(fuse_req_t req, int err, const struct dfs_inode *inode, struct fuse_file_info *file)
@@ -66,7 +66,7 @@ void dfs_reply_attr(fuse_req_t req, int err, const struct dfs_inode *inode)
         return;
     }
     struct stat st;
-    dfs_stat_from_inode(&st, inode);
+    stat_from_inode(&st, inode);
     fuse_reply_attr(req, &st, DFS_TIMEOUT_S);
 }
 

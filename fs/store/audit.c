@@ -156,18 +156,10 @@ struct extent_scan {
 static int visit_extent(void *context, sqlite3_stmt *row)
 {
     const struct extent_scan *scan = context;
-    struct dfs_extent extent = {
-        .ino = sqlite3_column_int64(row, 1),
-        .first = sqlite3_column_int64(row, 2),
-        .last = sqlite3_column_int64(row, 3),
-        .len = sqlite3_column_int64(row, 4),
-        .place = {{sqlite3_column_int64(row, 5), sqlite3_column_int64(row, 6)}, sqlite3_column_int64(row, 7)},
-        .suite = sqlite3_column_int(row, 8),
-        .tags = sqlite3_column_blob(row, 10),
-    };
+    struct dfs_extent extent;
+    int err = dfs_extent_decode(&extent, row, 0);
     struct dfs_inode inode = {.ino = extent.ino, .chunk_size = sqlite3_column_int64(row, 11)};
-    if (!extent.tags || !dfs_sql_fixed(&extent.nonce, sizeof extent.nonce, row, 9) ||
-        !dfs_sql_fixed(&inode.nonce, sizeof inode.nonce, row, 12))
+    if (err || !dfs_sql_fixed(&inode.nonce, sizeof inode.nonce, row, 12))
         return -ENOMEM;
     int result = scan->visit(scan->context, &inode, &extent);
     if (!result)

@@ -47,8 +47,7 @@ bool dfs_extent_continues(const struct dfs_extent *before, const struct dfs_exte
            memcmp(&expected, &after->nonce, sizeof expected) == 0;
 }
 
-/* `chunk_size` is 0 if the caller does not know it. */
-static int decode(struct dfs_extent *extent, sqlite3_stmt *row, uint32_t chunk_size)
+int dfs_extent_decode(struct dfs_extent *extent, sqlite3_stmt *row, uint32_t chunk_size)
 {
     *extent = (struct dfs_extent){
         .ino = sqlite3_column_int64(row, 1),
@@ -79,7 +78,7 @@ static int visit_part(void *context, sqlite3_stmt *row)
 {
     const struct query *query = context;
     struct dfs_extent extent;
-    int result = decode(&extent, row, query->chunk_size);
+    int result = dfs_extent_decode(&extent, row, query->chunk_size);
     if (!result && extent.first <= query->last) {
         struct dfs_extent part = dfs_extent_slice(&extent, query->first, query->last, query->chunk_size);
         result = query->visit(query->context, &part);
@@ -101,7 +100,7 @@ static int visit_whole(void *context, sqlite3_stmt *row)
 {
     const struct query *query = context;
     struct dfs_extent extent;
-    int err = decode(&extent, row, 0);
+    int err = dfs_extent_decode(&extent, row, 0);
     return err ? err : query->visit(query->context, &extent);
 }
 
@@ -143,7 +142,7 @@ static int copy_row(void *context, sqlite3_stmt *found)
 {
     const struct fetch *fetch = context;
     struct row *row = fetch->row;
-    int err = decode(&row->extent, found, fetch->chunk_size);
+    int err = dfs_extent_decode(&row->extent, found, fetch->chunk_size);
     if (err)
         return err;
     row->id = sqlite3_column_int64(found, 0);

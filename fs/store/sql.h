@@ -77,6 +77,10 @@ extern const char dfs_schema[];
 /* A query uses the index of SELinux labels only if it repeats the index's condition. */
 #define DFS_IS_LABEL "name = CAST('security.selinux' AS BLOB)"
 
+/* extents.c. Takes a row that begins with the table's columns. `chunk_size` is 0 if it is not known. */
+struct dfs_extent;
+int dfs_extent_decode(struct dfs_extent *extent, sqlite3_stmt *row, uint32_t chunk_size);
+
 /* segments.c */
 int dfs_usage_add(struct dfs_store *store, struct dfs_segment_id id, int64_t live_change, uint64_t end);
 int dfs_usage_flush(struct dfs_store *store);
