@@ -39,7 +39,8 @@ class Filesystem(ABC):
 
     def remount(self, warm: bool = True) -> None:
         """Empties the mount's own caches, and leaves the backing store's clean, and warm or else empty."""
-        self.unmount()
+        if self.root.is_mount():
+            self.unmount()
         os.sync()
         for path in filter(Path.is_file, self.volume.rglob("*")):
             with open(path, "rb", buffering=0) as file:

@@ -73,7 +73,9 @@ def measure(filesystem: Filesystem, workload: Workload, tree: Tree) -> tuple[flo
         filesystem.start_afresh()
     cpu, start = filesystem.cpu_seconds(), time.perf_counter()
     units = workload.work(filesystem.root, tree)
-    return units / (time.perf_counter() - start), filesystem.cpu_seconds() - cpu
+    result = units / (time.perf_counter() - start), filesystem.cpu_seconds() - cpu
+    filesystem.unmount()  # Or an idle dynafs would clean while the next contender is timed.
+    return result
 
 
 def sample(filesystems: list[Filesystem], workloads: list[Workload], tree: Tree, runs: int) -> Samples:

@@ -5,6 +5,7 @@ import argparse
 import os
 import random
 import signal
+import statistics
 import subprocess
 import tempfile
 import time
@@ -12,9 +13,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from filesystems import Dynafs
-from workloads import fio, read_streams, sync, write_streams
+from workloads import dd, fio, read_streams, sync, write_streams
 
 PROBES = 20_000
+RUNS = 3
 FILES_PER_FOLDER = 100
 
 
@@ -53,41 +55,41 @@ def check(volume: Dynafs) -> str:
 
 def restart(volume: Dynafs) -> str:
     """Times a mount after a kill in the middle of changes, and a clean one."""
-    peak = volume.peak_mib()
-    with open(volume.root / "journal", "ab", buffering=0) as journal:
-        for _ in range(100):
-            journal.write(bytes(4096))
-            os.fsync(journal)
-    os.kill(volume.pid(), signal.SIGKILL)
+    daemon = volume.pid()
+    writer = dd("if=/dev/zero", f"of={volume.root}/journal", "bs=4k", "oflag=sync")
+    with subprocess.Popen(writer, stderr=subprocess.DEVNULL):
+        time.sleep(1)
+        os.kill(daemon, signal.SIGKILL)
     volume.unmount()
     crashed = timed(volume.mount)
     volume.unmount()
     checked = check(volume)
-    return (
-        f"daemon {peak:.0f} MiB; mount {timed(volume.mount):.2f} s, after a kill {crashed:.2f} s; {checked}"
-    )
+    return f"mount {timed(volume.mount):.2f} s, after a kill {crashed:.2f} s; {checked}"
 
 
 def probe(volume: Dynafs, path_of: Callable[[int], str], count: int) -> str:
-    """Costs in microseconds. The kernel has cached only the folders, so that each stat is one lookup."""
+    """Median costs in microseconds, for names spread over all the files. The kernel has cached only the
+    folders, so that each stat is one lookup."""
     chosen = [path_of(number) for number in random.Random(count).sample(range(count), PROBES)]
-    fresh = [path_of(number) for number in range(count, count + PROBES)]
+    fresh = [f"{path}-new" for path in chosen]
     folders = {os.path.dirname(path) for path in chosen}
-    steps: dict[str, Callable[[], object]] = {
-        "stat": lambda: [os.stat(path) for path in chosen],
-        "create": lambda: create(fresh),
-        "unlink": lambda: list(map(os.unlink, fresh)),
+    steps: dict[str, tuple[Callable[[], object], int]] = {
+        "stat": (lambda: [os.stat(path) for path in chosen], PROBES),
+        "create": (lambda: create(fresh), PROBES),
+        "unlink": (lambda: list(map(os.unlink, fresh)), PROBES),
+        "list": (lambda: sum(len(names) for _, _, names in os.walk(volume.root)), count),
     }
-    costs = []
-    for name, step in steps.items():
-        volume.remount()
-        for folder in folders:
-            os.stat(folder)
-        seconds = timed(step) + timed(lambda: sync(volume.root))
-        costs.append(f"{name} {seconds / PROBES * 1e6:.1f} us")
-    volume.remount()
-    seconds = timed(lambda: sum(len(names) for _, _, names in os.walk(volume.root)))
-    return ", ".join([*costs, f"list {seconds / count * 1e6:.1f} us"])
+    costs: dict[str, list[float]] = {name: [] for name in steps}
+    peak = volume.peak_mib()
+    for _ in range(RUNS):
+        for name, (step, operations) in steps.items():
+            volume.remount()
+            for folder in folders if name != "list" else ():
+                os.stat(folder)
+            costs[name].append((timed(step) + timed(lambda: sync(volume.root))) / operations * 1e6)
+            peak = max(peak, volume.peak_mib())
+    medians = [f"{name} {statistics.median(samples):.1f} us" for name, samples in costs.items()]
+    return f"{', '.join(medians)}; daemon {peak:.0f} MiB"
 
 
 def many_files(volume: Dynafs, title: str, path_of: Callable[[int], str]) -> None:
@@ -96,7 +98,7 @@ def many_files(volume: Dynafs, title: str, path_of: Callable[[int], str]) -> Non
     for count in (100_000, 1_000_000):
         create(map(path_of, range(made, count)))
         made = count
-        print(f"{count:,} files {title}: {restart(volume)}\n    {probe(volume, path_of, count)}", flush=True)
+        print(f"{count:,} files {title}: {probe(volume, path_of, count)}\n    {restart(volume)}", flush=True)
 
 
 def read_rate(volume: Dynafs, warm: bool) -> float:
@@ -108,9 +110,12 @@ def large_file(volume: Dynafs, gib: int) -> None:
     """Reads are from the disk, since the larger file does not fit the backing store's cache."""
     volume.start_afresh()
     written = rate(lambda: write_streams(volume.root, 1, gib * 1024))
-    restarted = restart(volume)
+    peak = volume.peak_mib()
     read = read_rate(volume, warm=False)
-    print(f"{gib} GiB: write {written:.0f} MiB/s, read {read:.0f} MiB/s\n    {restarted}", flush=True)
+    figures = (
+        f"write {written:.0f} MiB/s, read {read:.0f} MiB/s; daemon {max(peak, volume.peak_mib()):.0f} MiB"
+    )
+    print(f"{gib} GiB: {figures}\n    {restart(volume)}", flush=True)
 
 
 def await_quiet(volume: Dynafs) -> None:
