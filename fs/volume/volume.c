@@ -84,7 +84,8 @@ static int open_layers(struct dfs_volume *volume, enum dfs_pages_start start, st
     if (open_store(volume))
         return refuse_store(error);
     long cores = sysconf(_SC_NPROCESSORS_ONLN);
-    return dfs_files_start(fs, volume->options.manual ? 0 : dfs_max(1, cores / 2));
+    /* Opening takes more than half of a stream's work, so on two cores one thread would leave time unused. */
+    return dfs_files_start(fs, volume->options.manual ? 0 : dfs_max(2, cores / 2));
 }
 
 static int check_inventory(const struct dfs_volume *volume, const struct dfs_inventory *inventory,
