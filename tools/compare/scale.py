@@ -128,7 +128,9 @@ def await_quiet(volume: Dynafs) -> None:
 def overwrites(volume: Dynafs) -> None:
     def report(when: str) -> None:
         stored = sum(path.stat().st_size for path in volume.volume.rglob("*") if path.is_file()) / 2**20
-        cached, cold = read_rate(volume, warm=True), read_rate(volume, warm=False)
+        cached, cold = (
+            statistics.median(read_rate(volume, warm) for _ in range(RUNS)) for warm in (True, False)
+        )
         rates = f"{cached:.0f} MiB/s cached, {cold:.0f} from the disk"
         print(f"1 GiB {when}: {stored:.0f} MiB stored, read {rates}", flush=True)
 
