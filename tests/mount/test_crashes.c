@@ -2,6 +2,7 @@
  * DYNAFS_CRASH_ROUNDS sets how often each happens to one volume. */
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 
 #include "tests/mount/files.h"
@@ -9,8 +10,11 @@
 enum { DEFAULT_ROUNDS = 3, MIN_STEPS = 4, SLOTS = 8 };
 enum { RECORD_LEN = 5003, MAX_FILE_LEN = 200 * KIB, MAX_DELAY_US = 150000 };
 
-/* How many steps have been fsynced. The writer shares it with the test. */
-static atomic_uint *synced;
+/* The writer shares this with the test. */
+static struct {
+    atomic_uint synced; /* Steps. */
+    atomic_bool power_off;
+} * progress;
 
 static uint8_t bytes[MIB];
 
@@ -44,8 +48,8 @@ static bool take_step(int root, unsigned step)
 static void write_and_sync(void)
 {
     int root = open("mnt", O_RDONLY | O_CLOEXEC);
-    while (take_step(root, *synced))
-        ++*synced;
+    while (take_step(root, progress->synced) && !progress->power_off)
+        progress->synced++;
 }
 
 /* Keeps unsynced data in flight, and the cleaner at work. */
@@ -79,7 +83,7 @@ static bool file_is_of_step(unsigned step)
 /* The step that was under way may have replaced the oldest record and the oldest file. */
 static void assert_synced_steps_survive(void)
 {
-    unsigned done = *synced;
+    unsigned done = progress->synced;
     int journal = open_file("mnt/journal", O_RDONLY), slots = open_file("mnt/slots", O_RDONLY);
     for (unsigned step = 0; step < done; step++) {
         fill(bytes, RECORD_LEN, step);
@@ -98,15 +102,16 @@ static void run_rounds(void (*crash)(void), const char *restart)
     const char *asked = getenv("DYNAFS_CRASH_ROUNDS");
     unsigned rounds = asked ? strtoul(asked, NULL, 10) : DEFAULT_ROUNDS;
     assert_true(rounds > 0);
-    synced = mmap(NULL, sizeof *synced, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    assert_true(synced != MAP_FAILED);
+    progress = mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    assert_true(progress != MAP_FAILED);
     mount_volume("");
     for (unsigned round = 0; round < rounds; round++) {
-        unsigned before = *synced;
+        unsigned before = progress->synced;
+        progress->power_off = false;
         pid_t writer = start(write_and_sync), noise = start(write_without_syncing);
-        for (unsigned waited_ms = 0; *synced < before + MIN_STEPS && waited_ms < 30000; waited_ms++)
+        for (unsigned waited_ms = 0; progress->synced < before + MIN_STEPS && waited_ms < 30000; waited_ms++)
             usleep(1000);
-        assert_true(*synced > before);
+        assert_true(progress->synced > before);
         usleep(round * 37813 % MAX_DELAY_US);
         crash();
         assert_int_equal(await_process(writer), 0);
@@ -116,8 +121,8 @@ static void run_rounds(void (*crash)(void), const char *restart)
         assert_synced_steps_survive();
     }
     unmount_volume();
-    print_message("%u crashes, %u fsynced steps\n", rounds, *synced);
-    munmap(synced, sizeof *synced);
+    print_message("%u crashes, %u fsynced steps\n", rounds, progress->synced);
+    munmap(progress, sizeof *progress);
 }
 
 static void a_killed_daemon_loses_nothing_that_was_fsynced(void **state)
@@ -126,16 +131,21 @@ static void a_killed_daemon_loses_nothing_that_was_fsynced(void **state)
     run_rounds(kill_daemon, "true");
 }
 
-/* The daemon lives on for a while, and must not call anything synced that is not. */
+/* What xfs_io's shutdown does, without the wait for a program to start. ext4 may report success for the sync
+ * that it cuts off, which nobody would hear after a real power cut. So a step that ends later does not count.
+ */
 static void stop_disk(void)
 {
-    shell("xfs_io -x -c shutdown disk");
+    const uint32_t without_log_flush = 2;
+    int disk = open_file("disk", O_RDONLY);
+    progress->power_off = true;
+    succeeds(ioctl(disk, _IOR('X', 125, uint32_t), &without_log_flush));
+    close(disk);
     kill_daemon();
 }
 
 static void run_rounds_on(const char *type)
 {
-    need_program("xfs_io");
     use_loop_disk(type, 600);
     run_rounds(stop_disk, "umount disk && mount -o loop image disk");
 }
