@@ -38,7 +38,7 @@ struct request {
     struct dfs_key_source key;
     struct dfs_kdf_request kdf;
     const struct dfs_cipher *cipher; /* NULL after `--cipher help`. */
-    uint64_t chunk_size;
+    uint32_t chunk_size;
     bool allow_weak;
 };
 
@@ -282,10 +282,7 @@ static int take_option(void *context, int option, const char *argument, struct d
             return dfs_fail(error, -EINVAL, "unknown cipher '%s' ('--cipher help' lists them)", argument);
         return 0;
     case OPT_CHUNK_SIZE:
-        if (dfs_parse_size(&request->chunk_size, argument) || !dfs_chunk_size_is_valid(request->chunk_size))
-            return dfs_fail(error, -EINVAL, "--chunk-size takes a power of two from 4K to 1M, not '%s'",
-                            argument);
-        return 0;
+        return dfs_parse_chunk_size(&request->chunk_size, argument, error);
     case OPT_ALLOW_WEAK:
         request->allow_weak = true;
         return 0;

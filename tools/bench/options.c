@@ -4,7 +4,6 @@
 #include <getopt.h>
 #include <openssl/crypto.h>
 
-#include "fs/header/header.h"
 #include "kernels/bytes.h"
 #include "tools/bench/stats.h"
 #include "tools/bench/trial.h"
@@ -85,11 +84,7 @@ static int take_size(struct dfs_bench_options *options, const char *word, struct
 
 static int take_chunk_size(struct dfs_bench_options *options, const char *word, struct dfs_error *error)
 {
-    uint64_t size;
-    if (dfs_parse_size(&size, word) || !dfs_chunk_size_is_valid(size))
-        return dfs_fail(error, -EINVAL, "--chunk-size takes a power of two from 4K to 1M, not '%s'", word);
-    options->plan.chunk_size = size;
-    return 0;
+    return dfs_parse_chunk_size(&options->plan.chunk_size, word, error);
 }
 
 static int take_number(uint64_t *value, const char *option, const char *word, uint32_t min, uint32_t max,

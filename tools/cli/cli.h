@@ -54,5 +54,8 @@ int dfs_parse_number(uint64_t *value, const char *text, uint64_t min, uint64_t m
 /* "4096", "16k", "16K", "16KB" or "16KiB"; also M, G and T. All are powers of 1024. */
 int dfs_parse_size(uint64_t *bytes, const char *text);
 
+/* The value of --chunk-size. Returns only -EINVAL, and says what the option takes. */
+int dfs_parse_chunk_size(uint32_t *bytes, const char *text, struct dfs_error *error);
+
 /* "90" in seconds, or with units: "500ms", "90s", "10m" or "10min", "1h30m", "2d". */
 int dfs_parse_duration(uint64_t *ms, const char *text);

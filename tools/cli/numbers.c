@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "fs/header/header.h"
 #include "kernels/bytes.h"
 
 /* Reads the digits at `*text` and moves past them. */
@@ -45,6 +46,15 @@ int dfs_parse_size(uint64_t *bytes, const char *text)
     if (number > UINT64_MAX >> shift)
         return -ERANGE;
     *bytes = number << shift;
+    return 0;
+}
+
+int dfs_parse_chunk_size(uint32_t *bytes, const char *text, struct dfs_error *error)
+{
+    uint64_t size;
+    if (dfs_parse_size(&size, text) || !dfs_chunk_size_is_valid(size))
+        return dfs_fail(error, -EINVAL, "--chunk-size takes a power of two from 4K to 1M, not '%s'", text);
+    *bytes = size;
     return 0;
 }
 
