@@ -159,7 +159,7 @@ int dfs_header_verify(const uint8_t in[static DFS_HEADER_LEN], const struct dfs_
     int err = compute_mac(mac, in, master);
     if (err)
         return err;
-    return CRYPTO_memcmp(mac, in + MAC_OFF, MAC_LEN) == 0 ? 0 : -EBADMSG;
+    return dfs_secrets_equal(mac, in + MAC_OFF, MAC_LEN) ? 0 : -EBADMSG;
 }
 
 int dfs_header_check_writable(const struct dfs_header *header, struct dfs_error *error)

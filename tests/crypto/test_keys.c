@@ -45,7 +45,7 @@ static void *draw_nonce(void *nonce)
     return dfs_random(nonce, sizeof(struct dfs_nonce)) ? NULL : nonce;
 }
 
-/* The first draw leaves the generator holding bytes that a child must not inherit. */
+/* A generator that kept bytes from the first draw would hand them on to a child. */
 static void a_child_and_other_threads_draw_nonces_of_their_own(void **state)
 {
     (void)state;

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <openssl/crypto.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -180,7 +179,7 @@ int dfs_key_source_read_new(struct dfs_secret *secret, const struct dfs_key_sour
         return err;
     struct dfs_secret again;
     err = read_secret(&again, source, "Repeat it: ", error);
-    if (!err && (again.len != secret->len || CRYPTO_memcmp(again.bytes, secret->bytes, again.len) != 0))
+    if (!err && (again.len != secret->len || !dfs_secrets_equal(again.bytes, secret->bytes, again.len)))
         err = dfs_fail(error, -EINVAL, "the two passwords differ, so nothing was changed; try again");
     dfs_secret_free(&again);
     if (err)
