@@ -232,6 +232,29 @@ int dfs_engine_open(struct dfs_engine *engine, const struct dfs_batch *batch)
     return err;
 }
 
+void dfs_engine_submit(struct dfs_engine *engine, struct dfs_job *job)
+{
+    (void)engine;
+    for (size_t i = 0; i < job->count; i++)
+        job->batches[i].err = -EINPROGRESS;
+}
+
+int dfs_engine_complete(struct dfs_engine *engine, struct dfs_job *job)
+{
+    int first = 0;
+    for (struct dfs_batch *batch = job->batches; batch < job->batches + job->count; batch++) {
+        batch->err =
+            job->cipher ? dfs_engine_seal(engine, batch, job->cipher) : dfs_engine_open(engine, batch);
+        first = first ? first : batch->err;
+    }
+    return first;
+}
+
+size_t dfs_engine_job_len(struct dfs_engine *engine)
+{
+    return dfs_engine_gpu(engine) ? 4 << 20 : DFS_CPU_JOB_LEN;
+}
+
 int dfs_paper_run(struct dfs_engine *engine, uint8_t *mac, const struct dfs_tables *tables,
                   const struct dfs_span *message)
 {

@@ -27,6 +27,15 @@ struct dfs_batch {
     enum dfs_suite_id suite;
     struct dfs_nonce nonce; /* Chunk `first_chunk + k` uses `nonce + k`. */
     uint8_t *tags;          /* dfs_suite_tags_len() for each chunk, packed. Sealing needs DFS_MAX_TAGS_LEN. */
+
+    int err; /* Its own result, once its job is complete. */
+};
+
+/* Batches, of any files and sizes, that are sealed or opened together. */
+struct dfs_job {
+    struct dfs_batch *batches;
+    size_t count;
+    const struct dfs_cipher *cipher; /* Seals under this cipher. NULL: opens. */
 };
 
 enum dfs_engine_mode { DFS_ENGINE_AUTO, DFS_ENGINE_GPU, DFS_ENGINE_CPU };
@@ -71,3 +80,16 @@ DFS_MUST_CHECK int dfs_engine_seal(struct dfs_engine *engine, struct dfs_batch *
  * costs the CPU a copy, which keeps the input whole for a redo; between two of the engine's buffers it does
  * not. */
 DFS_MUST_CHECK int dfs_engine_open(struct dfs_engine *engine, const struct dfs_batch *batch);
+
+/* Starts a job without waiting for it. Any number may be in flight. The job, its batches and their buffers
+ * belong to the engine until dfs_engine_complete(), which must follow, from any thread and in any order. */
+void dfs_engine_submit(struct dfs_engine *engine, struct dfs_job *job);
+
+/* Ends a job, doing on the CPU whatever no GPU has done. Each batch is then as dfs_engine_seal() or
+ * dfs_engine_open() would have left it, with its result in `err`. Returns the first of those that is not 0.
+ */
+DFS_MUST_CHECK int dfs_engine_complete(struct dfs_engine *engine, struct dfs_job *job);
+
+/* How many bytes a job should hold, if its caller has the choice. It changes as a GPU comes and goes. */
+enum { DFS_CPU_JOB_LEN = 1 << 20, DFS_MAX_JOB_LEN = 16 << 20 };
+size_t dfs_engine_job_len(struct dfs_engine *engine);
