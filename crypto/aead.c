@@ -1,110 +1,170 @@
+/* Chooses whose AES-256-GCM runs, and gives each thread a state of that library. */
 #include "crypto/aead.h"
+
+#include "crypto/gcm.h"
+#include "kernels/bytes.h"
 
 #include <errno.h>
 #include <limits.h>
-#include <openssl/crypto.h>
-#include <openssl/evp.h>
 #include <pthread.h>
-#include <stdbool.h>
-#include <stdlib.h>
-#include <string.h>
+#include <stdatomic.h>
+#include <time.h>
 
-/* One for each thread. It remembers its key, since setting a nonce alone costs less than half as much. */
-struct context {
-    EVP_CIPHER_CTX *evp;
-    struct dfs_key key;
-    bool keyed;
+static const struct {
+    const char *name;
+    const struct dfs_gcm *(*load)(void);
+} codes[DFS_AEAD_COUNT] = {
+    [DFS_AEAD_OPENSSL] = {"openssl", dfs_gcm_openssl},
+    [DFS_AEAD_IPSEC_AVX2] = {"ipsec-mb-avx2", dfs_gcm_ipsec_avx2},
+    [DFS_AEAD_IPSEC_AVX512] = {"ipsec-mb-avx512", dfs_gcm_ipsec_avx512},
 };
 
-static pthread_once_t once = PTHREAD_ONCE_INIT;
-static pthread_key_t context_key;
-static EVP_CIPHER *gcm;
+struct context {
+    enum dfs_aead_code code;
+    const struct dfs_gcm *gcm;
+    void *state; /* NULL until the context is begun. */
+};
 
-static void context_free(void *pointer)
+static bool context_begin(struct context *context, enum dfs_aead_code code)
+{
+    context->code = code;
+    context->gcm = codes[code].load();
+    context->state = context->gcm->state_new();
+    return context->state;
+}
+
+static void context_end(void *pointer)
 {
     struct context *context = pointer;
-    EVP_CIPHER_CTX_free(context->evp);
-    OPENSSL_cleanse(context, sizeof *context);
-    free(context);
+    if (context->state)
+        context->gcm->state_free(context->state);
+    context->state = NULL;
 }
 
-static void set_up(void)
+const char *dfs_aead_name(enum dfs_aead_code code)
 {
-    if (pthread_key_create(&context_key, context_free) == 0)
-        gcm = EVP_CIPHER_fetch(NULL, "AES-256-GCM", NULL);
+    return codes[code].name;
 }
 
-static struct context *context_get(void)
+bool dfs_aead_available(enum dfs_aead_code code)
 {
-    pthread_once(&once, set_up);
-    if (!gcm)
-        return NULL;
-    struct context *context = pthread_getspecific(context_key);
-    if (context)
-        return context;
-    context = calloc(1, sizeof *context);
-    if (!context)
-        return NULL;
-    context->evp = EVP_CIPHER_CTX_new();
-    if (!context->evp || !EVP_CipherInit_ex2(context->evp, gcm, NULL, NULL, 1, NULL) ||
-        pthread_setspecific(context_key, context)) {
-        context_free(context);
-        return NULL;
+    return codes[code].load();
+}
+
+/* The race runs on messages as long as a chunk or a page. Each side's best lap counts, since the first laps
+ * wake the vector units and any lap can be interrupted. */
+enum { RACE_LEN = 4096, RACE_LAPS = 16, LAP_MESSAGES = 4 };
+
+static uint64_t time_lap(const struct context *context)
+{
+    _Alignas(64) uint8_t message[RACE_LEN] = {0};
+    uint8_t tag[DFS_TAG_LEN];
+    const struct dfs_aead_params params = {.key = &(struct dfs_key){{0}}};
+    struct timespec start, end;
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    for (unsigned i = 0; i < LAP_MESSAGES; i++)
+        if (context->gcm->seal(context->state, message, tag, message, sizeof message, &params))
+            return UINT64_MAX;
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    return (end.tv_sec - start.tv_sec) * 1000000000 + (end.tv_nsec - start.tv_nsec);
+}
+
+/* Which library is the faster depends on the versions of both as well as on the processor: OpenSSL has VAES
+ * from 3.1 on. So we time them, rather than keep a table. */
+static bool beats_openssl(enum dfs_aead_code code)
+{
+    struct context openssl = {0}, rival = {0};
+    uint64_t openssl_ns = UINT64_MAX, rival_ns = UINT64_MAX;
+    if (context_begin(&openssl, DFS_AEAD_OPENSSL) && context_begin(&rival, code)) {
+        for (unsigned lap = 0; lap < RACE_LAPS; lap++) {
+            openssl_ns = dfs_min(openssl_ns, time_lap(&openssl));
+            rival_ns = dfs_min(rival_ns, time_lap(&rival));
+        }
     }
-    return context;
+    context_end(&openssl);
+    context_end(&rival);
+    return rival_ns < openssl_ns;
 }
+
+static enum dfs_aead_code best = DFS_AEAD_OPENSSL;
+static _Atomic enum dfs_aead_code forced = DFS_AEAD_COUNT;
+
+static void find_best(void)
+{
+    enum dfs_aead_code widest =
+        dfs_aead_available(DFS_AEAD_IPSEC_AVX512) ? DFS_AEAD_IPSEC_AVX512 : DFS_AEAD_IPSEC_AVX2;
+    if (dfs_aead_available(widest) && beats_openssl(widest))
+        best = widest;
+}
+
+enum dfs_aead_code dfs_aead_best(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_best);
+    return best;
+}
+
+enum dfs_aead_code dfs_aead_current(void)
+{
+    enum dfs_aead_code code = forced;
+    return code == DFS_AEAD_COUNT ? dfs_aead_best() : code;
+}
+
+bool dfs_aead_force(enum dfs_aead_code code)
+{
+    if (!dfs_aead_available(code))
+        return false;
+    forced = code;
+    return true;
+}
+
+static _Thread_local struct context thread_context;
+static pthread_key_t at_thread_exit;
+static bool hooked;
 
 void dfs_aead_forget(void)
 {
-    pthread_once(&once, set_up);
-    struct context *context = gcm ? pthread_getspecific(context_key) : NULL;
-    if (context) {
-        pthread_setspecific(context_key, NULL);
-        context_free(context);
-    }
+    context_end(&thread_context);
 }
 
-/* Runs all of the message but its tag. Returns NULL if OpenSSL fails. */
-static EVP_CIPHER_CTX *transform(void *out, const void *in, size_t len, const struct dfs_aead_params *params,
-                                 bool seal)
+/* A child does not inherit the memory that a state may lie in, so a thread gives its own up before it forks.
+ */
+static void set_hooks(void)
 {
-    struct context *context = context_get();
-    if (!context || len > INT_MAX || params->ad_len > INT_MAX)
+    hooked = pthread_key_create(&at_thread_exit, context_end) == 0 &&
+             pthread_atfork(dfs_aead_forget, NULL, NULL) == 0;
+}
+
+/* Returns the calling thread's context, or NULL if the message is too long or the library fails. */
+static struct context *context_for(size_t len, const struct dfs_aead_params *params)
+{
+    if (len > INT_MAX || params->ad_len > INT_MAX)
         return NULL;
-    bool same_key = context->keyed && dfs_secrets_equal(&context->key, params->key, DFS_KEY_LEN);
-    context->key = *params->key;
-    context->keyed = EVP_CipherInit_ex2(context->evp, NULL, same_key ? NULL : params->key->bytes,
-                                        params->nonce.bytes, seal, NULL);
-    int written;
-    if (!context->keyed ||
-        (params->ad_len &&
-         !EVP_CipherUpdate(context->evp, NULL, &written, params->ad, (int)params->ad_len)) ||
-        (len && !EVP_CipherUpdate(context->evp, out, &written, in, (int)len)))
+    struct context *context = &thread_context;
+    enum dfs_aead_code code = dfs_aead_current();
+    if (context->state && context->code == code)
+        return context;
+    context_end(context);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, set_hooks);
+    if (!hooked || pthread_setspecific(at_thread_exit, context) || !context_begin(context, code))
         return NULL;
-    return context->evp;
+    return context;
 }
 
 int dfs_aead_seal(void *out, uint8_t tag[DFS_TAG_LEN], const void *in, size_t len,
                   const struct dfs_aead_params *params)
 {
-    OSSL_PARAM wanted[] = {OSSL_PARAM_octet_string("tag", tag, DFS_TAG_LEN), OSSL_PARAM_END};
-    EVP_CIPHER_CTX *evp = transform(out, in, len, params, true);
-    int written;
-    return evp && EVP_EncryptFinal_ex(evp, tag, &written) && EVP_CIPHER_CTX_get_params(evp, wanted) ? 0
-                                                                                                    : -EIO;
+    struct context *context = context_for(len, params);
+    return context ? context->gcm->seal(context->state, out, tag, in, len, params) : -EIO;
 }
 
 int dfs_aead_open(void *out, const void *in, size_t len, const uint8_t tag[DFS_TAG_LEN],
                   const struct dfs_aead_params *params)
 {
-    uint8_t expected[DFS_TAG_LEN];
-    memcpy(expected, tag, sizeof expected);
-    OSSL_PARAM given[] = {OSSL_PARAM_octet_string("tag", expected, sizeof expected), OSSL_PARAM_END};
-    EVP_CIPHER_CTX *evp = transform(out, in, len, params, false);
-    int written, err = -EIO;
-    if (evp && EVP_CIPHER_CTX_set_params(evp, given))
-        err = EVP_DecryptFinal_ex(evp, expected, &written) > 0 ? 0 : -EBADMSG;
+    struct context *context = context_for(len, params);
+    int err = context ? context->gcm->open(context->state, out, in, len, tag, params) : -EIO;
     if (err && len)
-        OPENSSL_cleanse(out, len);
+        explicit_bzero(out, len);
     return err;
 }

@@ -12,6 +12,7 @@ set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
     OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION utils)
+# This names each library that the programs link, so libipsec-mb is a dependency just when the build has it.
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # Users other than root mount through its fusermount3, which no library depends on. The versions are those
 # that the build asks for: symbols alone allow older ones, and XXH3 gave other values before 0.8.

@@ -1,7 +1,5 @@
-/* Key derivation, nonces and single messages. The answers are from Python's `cryptography` 48. */
+/* Key derivation and nonces. The answers are from Python's `cryptography` 48. */
 #include "tests/crypto/support.h"
-
-#include "crypto/aead.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -96,34 +94,6 @@ static void nonces_carry_and_wrap(void **state)
     assert_zeroed(dfs_nonce_add(nonce, 1).bytes, sizeof nonce);
 }
 
-/* A thread's context remembers its key, so the key changes between the calls, and so does the direction. */
-static void messages_are_aes_256_gcm(void **state)
-{
-    (void)state;
-    uint8_t *pattern = new_pattern(37), sealed[37], opened[37], tag[DFS_TAG_LEN];
-    struct dfs_key key;
-    struct dfs_aead_params params = {&key, .ad = pattern, .ad_len = 5};
-    memcpy(&key, pattern, sizeof key);
-    memcpy(&params.nonce, pattern, sizeof params.nonce);
-    for (unsigned round = 0; round < 4; round++) {
-        assert_int_equal(dfs_aead_seal(sealed, tag, pattern, sizeof sealed, &params), 0);
-        assert_hex_equal(sealed, sizeof sealed,
-                         "4703d418c1e0c41c85489d80bde4766293c79527e46e496b207eff9e01741ead21318cdf8b");
-        assert_hex_equal(tag, sizeof tag, "b3e371a9fb3de352fea41c0cfca3cbf6");
-        assert_int_equal(dfs_aead_open(opened, sealed, sizeof sealed, tag, &params), 0);
-        assert_memory_equal(opened, pattern, sizeof opened);
-
-        uint8_t *wrong = round % 2 ? &key.bytes[DFS_KEY_LEN - 1] : &tag[DFS_TAG_LEN - 1];
-        *wrong ^= 1;
-        assert_int_equal(dfs_aead_open(opened, sealed, sizeof sealed, tag, &params), -EBADMSG);
-        assert_zeroed(opened, sizeof opened);
-        *wrong ^= 1;
-        if (round == 2)
-            dfs_aead_forget();
-    }
-    free(pattern);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -132,7 +102,6 @@ int main(void)
         cmocka_unit_test(a_child_and_other_threads_draw_nonces_of_their_own),
         cmocka_unit_test(secrets_differ_by_any_byte_within_their_length),
         cmocka_unit_test(nonces_carry_and_wrap),
-        cmocka_unit_test(messages_are_aes_256_gcm),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

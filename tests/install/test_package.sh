@@ -11,5 +11,8 @@ done
 
 dpkg-deb --extract cpack/dynafs_*.deb root
 expect_installed root/usr root/usr/sbin vendor-completions
+if [[ $(ldd root/usr/bin/dynafs) == *libIPSec_MB* ]]; then
+    [[ $depends == *libipsec-mb* ]] || fail "libipsec-mb is linked, but is not among: $depends"
+fi
 need_fuse
 expect_round_trip root/usr/bin

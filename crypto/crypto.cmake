@@ -1,0 +1,20 @@
+dfs_layer(dfs_crypto crypto dfs_kernels OpenSSL::Crypto Threads::Threads)
+
+if(DYNAFS_IPSEC_MB AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+    find_library(IPSEC_MB_LIBRARY IPSec_MB)
+    find_path(IPSEC_MB_INCLUDE_DIR intel-ipsec-mb.h)
+    if(IPSEC_MB_LIBRARY AND IPSEC_MB_INCLUDE_DIR)
+        file(STRINGS ${IPSEC_MB_INCLUDE_DIR}/intel-ipsec-mb.h version_line REGEX "^#define IMB_VERSION_STR")
+        string(REGEX MATCH "[0-9]+\\.[0-9.]+" ipsec_mb_version "${version_line}")
+    endif()
+endif()
+if(NOT ipsec_mb_version VERSION_GREATER_EQUAL 1.3)
+    message(STATUS "dynafs: building without libipsec-mb (1.3 or later, x86-64); AES-GCM comes from OpenSSL alone")
+    return()
+endif()
+message(STATUS "dynafs: building with libipsec-mb ${ipsec_mb_version}")
+
+target_include_directories(dfs_crypto SYSTEM PRIVATE ${IPSEC_MB_INCLUDE_DIR})
+target_link_libraries(dfs_crypto PRIVATE ${IPSEC_MB_LIBRARY})
+# The library's header aligns its key schedules only if LINUX is defined.
+set_source_files_properties(crypto/gcm_ipsec.c PROPERTIES COMPILE_DEFINITIONS "DYNAFS_HAVE_IPSEC_MB;LINUX")
