@@ -51,7 +51,7 @@ static int open_chunk(struct dfs_reader *reader, const struct dfs_extent *chunk,
         int err = fetch(reader, chunk, chunk_size);
         if (!err || err == -ENOMEM)
             return err ? err : reader->good(reader->context, reader->buffer, loss.len, loss.off);
-        if (!loss.err || !dfs_loss_is_certain(err))
+        if (!loss.err || !dfs_is_loss(err))
             loss.err = err;
     }
     return reader->lost(reader->context, &loss);

@@ -58,7 +58,7 @@ static int mend_rows(struct dfs_run *run, struct dfs_pages *pages)
         return err;
     const struct dfs_loss *losses = run->losses.items;
     for (size_t i = 0; !err && i < run->losses.count; i++)
-        err = dfs_loss_is_certain(losses[i].err) ? make_hole(store, &losses[i]) : 0;
+        err = dfs_is_loss(losses[i].err) ? make_hole(store, &losses[i]) : 0;
     const struct dfs_segment_id *retired = run->retired.items;
     for (size_t i = 0; !err && i < run->retired.count; i++)
         err = dfs_usage_close(store, &(struct dfs_closed_segment){.id = retired[i], .finished = false});

@@ -62,11 +62,6 @@ void dfs_run_progress(struct dfs_run *run, const char *pass, uint64_t done, uint
         run->options->progress(run->options->context, pass, done, total);
 }
 
-bool dfs_loss_is_certain(int err)
-{
-    return err == -EBADMSG || err == -ENOENT || err == -ENODATA;
-}
-
 const char *dfs_checksum_fault(int err)
 {
     return err == -EBADMSG   ? "it fails its checksum"
@@ -88,7 +83,7 @@ void dfs_run_report_loss(struct dfs_run *run, const struct dfs_loss *loss, const
     struct dfs_path file = dfs_segment_path(loss->segment, DFS_DATA);
     struct dfs_problem problem = {
         .kind = DFS_LOST_BYTES, .file = file.text, .path = path, .off = loss->off, .len = loss->len};
-    if (dfs_loss_is_certain(loss->err)) {
+    if (dfs_is_loss(loss->err)) {
         dfs_run_report(run, problem, "%s",
                        loss->err == -EBADMSG  ? "they fail their tags"
                        : loss->err == -ENOENT ? "their segment is missing"

@@ -12,9 +12,6 @@ struct dfs_loss {
     int err;
 };
 
-/* Do the stored bytes themselves say so? Any other error may pass, and is no reason to give up data. */
-bool dfs_loss_is_certain(int err);
-
 /* In words, why a file did not pass its checksum. */
 const char *dfs_checksum_fault(int err);
 

@@ -4,12 +4,21 @@
  * thread. Appends to one file never overlap each other, but reads and syncs of it may overlap them. */
 #pragma once
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
 
 #include "fs/base/report.h"
+
+/* An error of the backing store is of one of three kinds. The bytes are absent (-ENOENT or -ENODATA), they
+ * failed verification (-EBADMSG), or the disk would not say. Only the first two prove a loss. Any other error
+ * may pass, so it is a reason to try again, and never one to give up data or to report damage. */
+static inline bool dfs_is_loss(int err)
+{
+    return err == -ENOENT || err == -ENODATA || err == -EBADMSG;
+}
 
 struct dfs_storage;
 struct dfs_handle; /* An open file; each kind of storage casts it to a type of its own. */

@@ -24,6 +24,7 @@ void dfs_fs_init(struct dfs_fs *fs)
     pthread_mutexattr_settype(&attr, PTHREAD_MUTEX_ADAPTIVE_NP);
     pthread_mutex_init(&fs->lock, &attr);
     pthread_mutexattr_destroy(&attr);
+    dfs_health_init(&fs->health);
     dfs_cond_init(&fs->pace.wake);
     dfs_cond_init(&fs->pace.progress);
 }
@@ -36,6 +37,7 @@ void dfs_fs_destroy(struct dfs_fs *fs)
     dfs_table_clear(&fs->changed[1], NULL);
     pthread_cond_destroy(&fs->pace.wake);
     pthread_cond_destroy(&fs->pace.progress);
+    dfs_health_destroy(&fs->health);
     pthread_mutex_destroy(&fs->lock);
 }
 

@@ -8,6 +8,7 @@
 #include <pthread.h>
 
 #include "crypto/engine.h"
+#include "fs/base/health.h"
 #include "fs/log/datalog.h"
 #include "fs/store/store.h"
 
@@ -34,6 +35,7 @@ struct dfs_fs {
     struct dfs_room *room;
     struct dfs_files *files;
     bool read_only;
+    struct dfs_health health;
 
     pthread_mutex_t lock; /* Guards the rest. */
     struct dfs_store *store;
