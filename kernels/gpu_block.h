@@ -1,6 +1,6 @@
 /* All that a block of GPU threads does. nvcc compiles this into the kernels and a C compiler into the
- * emulator, which differ only in the few definitions under __CUDACC__ here and in gpu_gcm.h. Threads share
- * nothing but shared memory, and that only across a step. */
+ * emulator, which differ only in the few definitions under __CUDACC__ here, in gpu_gcm.h and in field.h.
+ * Threads share nothing but shared memory, and that only across a step. */
 #pragma once
 
 #include "kernels/gpu_gcm.h"
@@ -77,6 +77,29 @@ DFS_INLINE void dfs_gpu_store_group(uint8_t *to, const uint64_t words[DFS_GROUP_
     ((struct dfs_gpu_pair *)to)[1] = second;
 }
 
+/* dfs_gpu_store_group() for a whole warp, all of whose threads must call this on consecutive groups.
+ *
+ * A store moves 16 bytes a thread, and the cache takes writes in sectors of 32. If each thread stored its own
+ * group, every sector would be written twice, half at a time. So two neighbours trade halves, and together
+ * store first the even one's group and then the odd one's. */
+DFS_INLINE void dfs_gpu_store_sectors(uint8_t *to, const uint64_t words[DFS_GROUP_WORDS], unsigned lane)
+{
+#ifdef __CUDACC__
+    const unsigned odd = lane % 2;
+    const uint64_t low = __shfl_xor_sync(0xffffffff, odd ? words[0] : words[2], 1);
+    const uint64_t high = __shfl_xor_sync(0xffffffff, odd ? words[1] : words[3], 1);
+    /* The even thread stores both first halves, and the odd thread both second halves. */
+    const struct dfs_gpu_pair of_even = {odd ? low : words[0], odd ? high : words[1]};
+    const struct dfs_gpu_pair of_odd = {odd ? words[2] : low, odd ? words[3] : high};
+    struct dfs_gpu_pair *half = (struct dfs_gpu_pair *)to - odd;
+    half[0] = of_even;
+    half[2] = of_odd;
+#else
+    (void)lane;
+    dfs_gpu_store_group(to, words);
+#endif
+}
+
 /* The mask of word `k`'s bytes among the first `len` of a group. */
 DFS_INLINE uint64_t dfs_gpu_word_mask(unsigned k, unsigned len)
 {
@@ -135,13 +158,18 @@ DFS_INLINE void dfs_gpu_run_group(struct dfs_gpu_tile *tile, enum dfs_gpu_kernel
         sealed[k] = open ? in[k] : out[k];
         inner[k] = sealed[k] ^ envelope[k];
     }
-    dfs_gpu_store_group(tile->out + off, out);
+    /* With AES a kernel waits for its lookups, and not for memory. */
+    if (!dfs_gpu_has_gcm(kernel) && (off | (DFS_GPU_WARP * DFS_GROUP_LEN - 1)) < tile->len)
+        dfs_gpu_store_sectors(tile->out + off, out, lane);
+    else
+        dfs_gpu_store_group(tile->out + off, out);
     if (dfs_gpu_has_meaa(kernel))
         dfs_meaa_absorb(tile->sums.words, inner, tile->tables, index);
     if (dfs_gpu_has_gcm(kernel)) {
-        dfs_gpu_hash_step(&tile->hashes[0], gcm, sealed);
+        const bool first = off < DFS_GPU_WARP * DFS_GROUP_LEN;
+        dfs_gpu_hash_step(&tile->hashes[0], gcm, sealed, first);
         if (left > 16)
-            dfs_gpu_hash_step(&tile->hashes[1], gcm, sealed + 2);
+            dfs_gpu_hash_step(&tile->hashes[1], gcm, sealed + 2, first);
     }
 }
 

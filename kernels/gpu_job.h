@@ -74,11 +74,3 @@ static inline unsigned dfs_gpu_blocks(const struct dfs_gpu_job *job, enum dfs_gp
     return (unsigned)((threads + DFS_GPU_THREADS - 1) / DFS_GPU_THREADS);
 }
 #endif
-
-/* Divides by x in POLYVAL's field. */
-DFS_INLINE struct dfs_gpu_pair dfs_gpu_halve(struct dfs_gpu_pair value)
-{
-    struct dfs_gpu_pair half = {value.low >> 1 | value.high << 63,
-                                value.high >> 1 ^ (-(value.low & 1) & UINT64_C(0xe1) << 56)};
-    return half;
-}

@@ -66,6 +66,13 @@ static struct dfs_field load_reversed(const uint8_t block[DFS_BLOCK_LEN])
     return (struct dfs_field){__builtin_bswap64(dfs_load64(block + 8)), __builtin_bswap64(dfs_load64(block))};
 }
 
+/* Divides by x in POLYVAL's field. */
+static struct dfs_gpu_pair halve(struct dfs_gpu_pair value)
+{
+    return (struct dfs_gpu_pair){value.low >> 1 | value.high << 63,
+                                 value.high >> 1 ^ (-(value.low & 1) & UINT64_C(0xe1) << 56)};
+}
+
 void dfs_gpu_keys_fill(struct dfs_gpu_keys *keys, const uint8_t key[DFS_GPU_KEY_LEN],
                        const uint8_t hash_key[DFS_BLOCK_LEN])
 {
@@ -90,7 +97,7 @@ void dfs_gpu_keys_fill(struct dfs_gpu_keys *keys, const uint8_t key[DFS_GPU_KEY_
         power = multiplier->dot(power, power);
     keys->leap = (struct dfs_gpu_pair){power.low, power.high};
     for (size_t bit = DFS_GPU_FIELD_BITS; bit-- > 0;)
-        keys->basis[bit] = term = dfs_gpu_halve(term);
+        keys->basis[bit] = term = halve(term);
 }
 
 /* Moves a sum on by some blocks. */

@@ -2,15 +2,9 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "kernels/field.h"
 
 enum { DFS_BLOCK_LEN = 16, DFS_POLYVAL_POWERS = 8 };
-
-struct dfs_field {
-    uint64_t low, high;
-};
 
 struct dfs_polyval {
     struct dfs_field sum;
