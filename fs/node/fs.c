@@ -126,7 +126,7 @@ int dfs_fs_admit(struct dfs_fs *fs, uint64_t len)
 {
     enum { MAX_ROUNDS = 16 };
     pthread_mutex_lock(&fs->lock);
-    while (can_wait(fs) && dfs_usage_released(fs->store) > fs->pace.release_limit)
+    while (can_wait(fs) && dfs_usage_totals(fs->store).released > fs->pace.release_limit)
         await_progress(fs);
     int err = refusal(fs);
     pthread_mutex_unlock(&fs->lock);

@@ -109,7 +109,9 @@ int dfs_audit_mend(struct dfs_store *store, const struct dfs_auditor *auditor)
         if (!err && application.found && dfs_rules[i].mend && !(err = run_script(store, dfs_rules[i].mend)))
             err = run_script(store, dfs_rules_index);
     }
-    return err;
+    /* The rules have changed the table of segments behind the back of its copy in memory. */
+    dfs_usage_unload(store);
+    return err ? err : dfs_usage_load(store);
 }
 
 struct step {

@@ -96,18 +96,47 @@ int dfs_extent_each(struct dfs_store *store, const struct dfs_inode *inode, uint
     return result == STOP ? 0 : result;
 }
 
-static int visit_whole(void *context, sqlite3_stmt *row)
+int dfs_extent_next(uint64_t *first, uint64_t *last, struct dfs_store *store, const struct dfs_inode *inode,
+                    uint64_t chunk)
 {
-    const struct query *query = context;
-    struct dfs_extent extent;
-    int err = dfs_extent_decode(&extent, row, 0);
-    return err ? err : query->visit(query->context, &extent);
+    if (!inode->stored)
+        return -ENOENT;
+    uint64_t row[2];
+    int err = dfs_sql_numbers(row, store,
+                              "SELECT first, last FROM extent WHERE ino = ? AND last >= ? ORDER BY last",
+                              DFS_ARGS(DFS_INT(inode->ino), DFS_INT(chunk)));
+    if (!err) {
+        *first = row[0];
+        *last = row[1];
+    }
+    return err;
 }
 
-int dfs_extent_each_in(struct dfs_store *store, uint64_t seq, dfs_extent_fn *visit, void *context)
+struct scan {
+    uint64_t *cursor;
+    dfs_extent_fn *visit;
+    void *context;
+};
+
+static int visit_whole(void *context, sqlite3_stmt *row)
 {
-    return dfs_sql_each(store, "SELECT * FROM extent WHERE segment = ?", DFS_ARGS(DFS_INT(seq)), visit_whole,
-                        &(struct query){.visit = visit, .context = context});
+    const struct scan *scan = context;
+    uint64_t id = sqlite3_column_int64(row, 0);
+    struct dfs_extent extent;
+    int result = dfs_extent_decode(&extent, row, 0);
+    if (!result)
+        result = scan->visit(scan->context, &extent);
+    if (!result)
+        *scan->cursor = id;
+    return result;
+}
+
+int dfs_extent_each_in(uint64_t *cursor, struct dfs_store *store, uint64_t seq, dfs_extent_fn *visit,
+                       void *context)
+{
+    return dfs_sql_each(
+        store, "SELECT * FROM extent INDEXED BY extent_by_segment WHERE segment = ? AND id > ? ORDER BY id",
+        DFS_ARGS(DFS_INT(seq), DFS_INT(*cursor)), visit_whole, &(struct scan){cursor, visit, context});
 }
 
 static int insert(struct dfs_store *store, const struct dfs_extent *extent)
@@ -206,23 +235,27 @@ int dfs_extent_last_rows(uint64_t *begin, struct dfs_store *store, uint64_t ino,
                            DFS_ARGS(DFS_INT(ino), DFS_INT(first), DFS_INT(last), DFS_INT(rows)));
 }
 
+#define REPOINT "UPDATE extent SET segment = ?7, mount = ?8, off = off - ?5 + ?9"
+#define UNTOUCHED                                                                                            \
+    " WHERE ino = ?1 AND last = ?3 AND first = ?2 AND +segment = ?4 AND off = ?5 AND off + len = ?6"
 #define STILL_THERE " WHERE ino = ?1 AND last BETWEEN ?2 AND ?3 AND +segment = ?4 AND off >= ?5 AND off < ?6"
 
 int dfs_extent_move(struct dfs_store *store, const struct dfs_extent *extent, struct dfs_place to)
 {
     const struct dfs_place from = extent->place;
-    const struct dfs_arg args[] = {
-        DFS_INT(extent->ino),      DFS_INT(extent->first),    DFS_INT(extent->last),
-        DFS_INT(from.segment.seq), DFS_INT(from.off),         DFS_INT(from.off + extent->len),
-        DFS_INT(to.segment.seq),   DFS_INT(to.segment.mount), DFS_INT(to.off),
-    };
-    uint64_t moved;
-    int err =
-        dfs_sql_numbers(&moved, store, "SELECT sum(len) FROM extent" STILL_THERE, (struct dfs_args){args, 6});
-    if (!err && moved)
-        err =
-            dfs_sql_run(store, "UPDATE extent SET segment = ?7, mount = ?8, off = off - ?5 + ?9" STILL_THERE,
-                        (struct dfs_args){args, DFS_COUNT(args)});
+    const struct dfs_args args =
+        DFS_ARGS(DFS_INT(extent->ino), DFS_INT(extent->first), DFS_INT(extent->last),
+                 DFS_INT(from.segment.seq), DFS_INT(from.off), DFS_INT(from.off + extent->len),
+                 DFS_INT(to.segment.seq), DFS_INT(to.segment.mount), DFS_INT(to.off));
+    /* Nearly always the extent is still one whole row, and then nothing needs counting. */
+    uint64_t moved = extent->len;
+    int err = dfs_sql_run(store, REPOINT UNTOUCHED, args);
+    if (!err && !sqlite3_changes(store->db)) {
+        err = dfs_sql_numbers(&moved, store, "SELECT sum(len) FROM extent" STILL_THERE,
+                              (struct dfs_args){args.items, 6});
+        if (!err && moved)
+            err = dfs_sql_run(store, REPOINT STILL_THERE, args);
+    }
     if (!err && moved)
         err = dfs_usage_add(store, from.segment, -(int64_t)moved, 0);
     return err ? err : dfs_usage_add(store, to.segment, (int64_t)moved, to.off + extent->len);

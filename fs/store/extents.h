@@ -34,8 +34,15 @@ typedef int dfs_extent_fn(void *context, const struct dfs_extent *extent);
 int dfs_extent_each(struct dfs_store *store, const struct dfs_inode *inode, uint64_t first, uint64_t last,
                     dfs_extent_fn *visit, void *context);
 
-/* Visits a segment's extents, in no order. */
-int dfs_extent_each_in(struct dfs_store *store, uint64_t seq, dfs_extent_fn *visit, void *context);
+/* Finds the chunks of the first row that ends at or after `chunk`. Returns -ENOENT if there is none. */
+int dfs_extent_next(uint64_t *first, uint64_t *last, struct dfs_store *store, const struct dfs_inode *inode,
+                    uint64_t chunk);
+
+/* Visits a segment's extents, in no order that means anything, from the row after `*cursor`. That starts at 0
+ * and follows each visit that answers 0. A row that is split between two calls may leave a part behind the
+ * cursor, so only the segment's count of live bytes tells whether all were seen. */
+int dfs_extent_each_in(uint64_t *cursor, struct dfs_store *store, uint64_t seq, dfs_extent_fn *visit,
+                       void *context);
 
 /* Its chunks must be holes. A long extent becomes several rows. */
 int dfs_extent_add(struct dfs_store *store, struct dfs_inode *inode, const struct dfs_extent *extent);

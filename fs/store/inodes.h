@@ -12,8 +12,9 @@ struct dfs_inode {
     uint32_t mode, nlink, uid, gid;
     uint64_t rdev;
     uint64_t size;
-    uint64_t stored; /* The bytes in its extents. */
-    uint64_t parent; /* A directory's parent. For anything else, where it was last given a name. */
+    uint64_t stored;   /* The bytes in its extents. */
+    uint64_t promised; /* Bytes accepted for it that are in no extent yet. No row stores it: it loads as 0. */
+    uint64_t parent;   /* A directory's parent. For anything else, where it was last given a name. */
     struct timespec atime, mtime, ctime;
     bool has_xattrs;     /* False only if it has none, which spares most lookups. */
     uint32_t chunk_size; /* This and the nonce are for regular files. */

@@ -5,74 +5,169 @@
 
 #include "fs/store/sql.h"
 
-/* Nearly every write changes the same one or two rows, so the changes gather here until a row is needed. */
-struct change {
-    struct dfs_segment_id id;
-    int64_t live;
-    uint64_t end;
+/* Nearly every write changes the same one or two rows, so rows are written only at a commit. */
+struct tracked {
+    struct dfs_usage usage;
+    bool dirty; /* Its number is in the census's list of rows to write. */
 };
 
-int dfs_usage_add(struct dfs_store *store, struct dfs_segment_id id, int64_t live_change, uint64_t end)
+/* The index of the first segment whose number is not below `seq`. */
+static size_t position(const struct dfs_census *census, uint64_t seq)
 {
-    struct dfs_cell *cell = dfs_table_put(&store->usage, id.seq);
-    if (!cell)
-        return -ENOMEM;
-    if (!cell->item && !(cell->item = calloc(1, sizeof(struct change)))) {
-        dfs_table_remove(&store->usage, cell);
-        return -ENOMEM;
+    const struct tracked *all = census->segments.items;
+    size_t low = 0, high = census->segments.count;
+    if (high && all[high - 1].usage.id.seq == seq)
+        return high - 1;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (all[middle].usage.id.seq < seq)
+            low = middle + 1;
+        else
+            high = middle;
     }
-    struct change *change = cell->item;
-    *change = (struct change){id, change->live + live_change, dfs_max(change->end, end)};
-    return 0;
+    return low;
 }
 
-static int merge(struct dfs_store *store, const struct change *change, enum dfs_segment_state state)
+static struct tracked *find(const struct dfs_census *census, uint64_t seq)
 {
-    return dfs_sql_run(store,
-                       "INSERT INTO segment VALUES(?1, ?2, ?3, ?4, ?5) ON CONFLICT(seq) DO UPDATE"
-                       " SET size = max(size, ?3), live = live + ?4, state = max(state, ?5)",
-                       DFS_ARGS(DFS_INT(change->id.seq), DFS_INT(change->id.mount), DFS_INT(change->end),
-                                DFS_INT(change->live), DFS_INT(state)));
+    struct tracked *all = census->segments.items;
+    size_t at = position(census, seq);
+    return at < census->segments.count && all[at].usage.id.seq == seq ? &all[at] : NULL;
 }
 
-int dfs_usage_flush(struct dfs_store *store)
+static struct tracked *insert(struct dfs_census *census, struct dfs_segment_id id)
 {
-    int err = 0;
-    for (struct dfs_cell *cell = NULL; !err && (cell = dfs_table_next(&store->usage, cell));)
-        err = merge(store, cell->item, DFS_SEGMENT_OPEN);
-    dfs_table_clear(&store->usage, free);
-    store->broken |= err != 0;
-    return err;
+    size_t at = position(census, id.seq);
+    struct tracked fresh = {.usage.id = id};
+    if (dfs_array_push(&census->segments, &fresh))
+        return NULL;
+    struct tracked *all = census->segments.items;
+    memmove(&all[at + 1], &all[at], (census->segments.count - 1 - at) * sizeof *all);
+    all[at] = fresh;
+    return &all[at];
 }
 
-int dfs_usage_close(struct dfs_store *store, const struct dfs_closed_segment *segment)
+static void assign(struct dfs_census *census, struct tracked *tracked, const struct dfs_usage *usage)
 {
-    return merge(store, &(struct change){segment->id, 0, segment->size},
-                 segment->finished ? DFS_SEGMENT_FINISHED : DFS_SEGMENT_ABANDONED);
+    census->live += usage->live - tracked->usage.live;
+    census->size += usage->size - tracked->usage.size;
+    tracked->usage = *usage;
 }
 
-static int add_usage(void *context, sqlite3_stmt *row)
+static int load_row(void *census, sqlite3_stmt *row)
 {
     struct dfs_usage usage = {{sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)},
                               sqlite3_column_int64(row, 2),
                               sqlite3_column_int64(row, 3),
                               sqlite3_column_int(row, 4)};
-    return dfs_array_push((struct dfs_array *)context, &usage);
+    struct tracked *tracked = insert(census, usage.id);
+    if (tracked)
+        assign(census, tracked, &usage);
+    return tracked ? 0 : -ENOMEM;
 }
 
-int dfs_usage_list(struct dfs_array *segments, struct dfs_store *store)
+void dfs_usage_unload(struct dfs_store *store)
 {
-    int err = dfs_usage_flush(store);
-    return err ? err
-               : dfs_sql_each(store, "SELECT * FROM segment ORDER BY seq", DFS_NO_ARGS, add_usage, segments);
+    free(store->census.segments.items);
+    free(store->census.dirty.items);
+    store->census = (struct dfs_census){0};
+}
+
+int dfs_usage_load(struct dfs_store *store)
+{
+    if (store->census.loaded)
+        return 0;
+    int err =
+        dfs_sql_each(store, "SELECT * FROM segment ORDER BY seq", DFS_NO_ARGS, load_row, &store->census);
+    if (err)
+        dfs_usage_unload(store);
+    store->census.loaded = !err;
+    return err;
+}
+
+static int merge(struct dfs_store *store, const struct dfs_usage *change)
+{
+    struct dfs_census *census = &store->census;
+    int err = dfs_usage_load(store);
+    if (err)
+        return err;
+    struct tracked *tracked = find(census, change->id.seq);
+    if (!tracked && !(tracked = insert(census, change->id)))
+        return -ENOMEM;
+    if (!tracked->dirty && dfs_array_push(&census->dirty, &change->id.seq))
+        return -ENOMEM;
+    tracked->dirty = true;
+    const struct dfs_usage *old = &tracked->usage;
+    assign(census, tracked,
+           &(struct dfs_usage){old->id, dfs_max(old->size, change->size), old->live + change->live,
+                               dfs_max(old->state, change->state)});
+    return 0;
+}
+
+int dfs_usage_add(struct dfs_store *store, struct dfs_segment_id id, int64_t live_change, uint64_t end)
+{
+    return merge(store, &(struct dfs_usage){id, end, (uint64_t)live_change, DFS_SEGMENT_OPEN});
+}
+
+int dfs_usage_close(struct dfs_store *store, const struct dfs_closed_segment *segment)
+{
+    return merge(store,
+                 &(struct dfs_usage){segment->id, segment->size, 0,
+                                     segment->finished ? DFS_SEGMENT_FINISHED : DFS_SEGMENT_ABANDONED});
 }
 
 int dfs_usage_forget(struct dfs_store *store, uint64_t seq)
 {
-    return dfs_sql_run(store, "DELETE FROM segment WHERE seq = ?", DFS_ARGS(DFS_INT(seq)));
+    struct dfs_census *census = &store->census;
+    int err = dfs_sql_run(store, "DELETE FROM segment WHERE seq = ?", DFS_ARGS(DFS_INT(seq)));
+    struct tracked *tracked = find(census, seq), *all = census->segments.items;
+    if (err || !tracked)
+        return err;
+    assign(census, tracked, &(struct dfs_usage){0});
+    memmove(tracked, tracked + 1, (--census->segments.count - (size_t)(tracked - all)) * sizeof *all);
+    return 0;
 }
 
-uint64_t dfs_usage_released(const struct dfs_store *store)
+int dfs_usage_flush(struct dfs_store *store)
 {
-    return store->released;
+    struct dfs_census *census = &store->census;
+    const uint64_t *seqs = census->dirty.items;
+    for (size_t i = 0; i < census->dirty.count; i++) {
+        struct tracked *tracked = find(census, seqs[i]);
+        if (!tracked)
+            continue;
+        const struct dfs_usage *usage = &tracked->usage;
+        int err = dfs_sql_run(store, "REPLACE INTO segment VALUES(?, ?, ?, ?, ?)",
+                              DFS_ARGS(DFS_INT(usage->id.seq), DFS_INT(usage->id.mount), DFS_INT(usage->size),
+                                       DFS_INT(usage->live), DFS_INT(usage->state)));
+        if (err)
+            return err;
+        tracked->dirty = false;
+    }
+    census->dirty.count = 0;
+    return 0;
+}
+
+int dfs_usage_list(struct dfs_array *segments, struct dfs_store *store)
+{
+    int err = dfs_usage_load(store);
+    const struct tracked *all = store->census.segments.items;
+    for (size_t i = 0; !err && i < store->census.segments.count; i++)
+        err = dfs_array_push(segments, &all[i].usage);
+    return err;
+}
+
+int dfs_usage_get(struct dfs_usage *usage, struct dfs_store *store, uint64_t seq)
+{
+    int err = dfs_usage_load(store);
+    const struct tracked *tracked = find(&store->census, seq);
+    if (tracked)
+        *usage = tracked->usage;
+    return err || tracked ? err : -ENOENT;
+}
+
+struct dfs_usage_totals dfs_usage_totals(const struct dfs_store *store)
+{
+    const struct dfs_census *census = &store->census;
+    return (struct dfs_usage_totals){census->live, census->size, store->released, census->segments.count};
 }

@@ -1,4 +1,5 @@
-/* The data segments that the store knows, and how much of each is live. */
+/* The data segments that the store knows, and how much of each is live. All of this is kept in memory, and
+ * rows are written at a commit. */
 #pragma once
 
 #include "fs/log/datalog.h"
@@ -18,9 +19,18 @@ struct dfs_usage {
 
 /* Adds a struct dfs_usage for each segment, in order. */
 int dfs_usage_list(struct dfs_array *segments, struct dfs_store *store);
+/* Returns -ENOENT for a segment that the store does not know. */
+int dfs_usage_get(struct dfs_usage *usage, struct dfs_store *store, uint64_t seq);
 int dfs_usage_close(struct dfs_store *store, const struct dfs_closed_segment *segment);
 /* For a segment whose file has been deleted. */
 int dfs_usage_forget(struct dfs_store *store, uint64_t seq);
 
-/* The bytes that overwrites and deletions have left dead since the store was opened. */
-uint64_t dfs_usage_released(const struct dfs_store *store);
+struct dfs_usage_totals {
+    uint64_t live, size; /* Summed over all segments. */
+    uint64_t
+        released; /* The bytes that overwrites and deletions have left dead since the store was opened. */
+    size_t segments;
+};
+
+/* Takes constant time. All is 0 in a read-only store whose table of segments could not be read. */
+struct dfs_usage_totals dfs_usage_totals(const struct dfs_store *store);

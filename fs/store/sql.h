@@ -5,6 +5,14 @@
 
 #include "fs/store/store.h"
 
+/* The table of segments in memory, which belongs to segments.c. */
+struct dfs_census {
+    bool loaded;
+    struct dfs_array segments; /* In order of their numbers. */
+    struct dfs_array dirty;    /* The numbers of those whose rows are out of date. */
+    uint64_t live, size;
+};
+
 struct dfs_store {
     sqlite3 *db;
     struct dfs_pages *pages;
@@ -14,7 +22,7 @@ struct dfs_store {
     bool broken;     /* The transaction is lost, or holds half a statement. */
     unsigned writes_since_spill, errors_logged;
     size_t dirty_pages;
-    struct dfs_table usage; /* segments.c: changes that its table does not show yet. */
+    struct dfs_census census;
     uint64_t released;
 };
 
@@ -83,4 +91,6 @@ int dfs_extent_decode(struct dfs_extent *extent, sqlite3_stmt *row, uint32_t chu
 
 /* segments.c */
 int dfs_usage_add(struct dfs_store *store, struct dfs_segment_id id, int64_t live_change, uint64_t end);
+int dfs_usage_load(struct dfs_store *store);
+void dfs_usage_unload(struct dfs_store *store);
 int dfs_usage_flush(struct dfs_store *store);

@@ -5,7 +5,7 @@
 #include "fs/pages/vfs.h"
 #include "fs/store/sql.h"
 
-enum { WRITES_PER_SPILL = 512, MIN_FREE_PAGES = 256 };
+enum { WRITES_PER_SPILL = 64, MIN_FREE_PAGES = 256 };
 
 /* No journal: nothing reaches the log before a commit is frozen, so going back is forgetting the pages. */
 static const char settings[] =
@@ -17,7 +17,7 @@ static void disconnect(struct dfs_store *store)
     for (struct dfs_cell *cell = NULL; (cell = dfs_table_next(&store->statements, cell));)
         sqlite3_finalize(cell->item);
     dfs_table_clear(&store->statements, NULL);
-    dfs_table_clear(&store->usage, free);
+    dfs_usage_unload(store);
     sqlite3_close(store->db);
     store->db = NULL;
     store->in_transaction = false;
@@ -48,8 +48,12 @@ int dfs_store_open(struct dfs_store **out, struct dfs_pages *pages, bool writabl
         return -ENOMEM;
     store->pages = pages;
     int err = connect_to_pages(store, writable);
+    /* Files can be read without the table of segments, so only a writer is refused for the lack of it. */
+    int load_err = err ? 0 : dfs_usage_load(store);
+    if (writable && !err)
+        err = load_err;
     if (err)
-        free(store);
+        dfs_store_close(store);
     else
         *out = store;
     return err;
@@ -111,7 +115,7 @@ bool dfs_store_has_erred(const struct dfs_store *store)
 
 size_t dfs_store_dirty_pages(const struct dfs_store *store)
 {
-    return store->dirty_pages;
+    return store->dirty_pages + store->writes_since_spill;
 }
 
 int dfs_store_shrink(struct dfs_store *store)

@@ -25,7 +25,8 @@ unsigned dfs_store_operation_writes(const struct dfs_store *store);
 /* Has any statement failed since it was opened? */
 bool dfs_store_has_erred(const struct dfs_store *store);
 
-/* Roughly how many pages the open transaction has changed. */
+/* Roughly how many pages the open transaction has changed. The count is exact but for the last 64 or so
+ * statements and the operation under way, which count as one page each. */
 size_t dfs_store_dirty_pages(const struct dfs_store *store);
 
 /* Gives some of SQLite's free pages back, if there are many. Returns 1 if it did, or else 0 or an error. */

@@ -16,7 +16,7 @@ enum { MAX_SHRINK_PAGES = 1536 };
 static uint64_t released_so_far(struct dfs_fs *fs)
 {
     pthread_mutex_lock(&fs->lock);
-    uint64_t released = dfs_usage_released(fs->store);
+    uint64_t released = dfs_usage_totals(fs->store).released;
     pthread_mutex_unlock(&fs->lock);
     return released;
 }

@@ -87,8 +87,9 @@ int dfs_move_out(struct dfs_volume *volume, const struct dfs_place *places, size
     for (size_t i = 0; !err && i < count; i++) {
         gathering.from = places[i].off;
         err = dfs_fs_enter(fs, DFS_TO_READ);
-        err = dfs_fs_leave(
-            fs, err ? err : dfs_extent_each_in(fs->store, places[i].segment.seq, gather, &gathering));
+        err = dfs_fs_leave(fs, err ? err
+                                   : dfs_extent_each_in(&(uint64_t){0}, fs->store, places[i].segment.seq,
+                                                        gather, &gathering));
         if (err == -EIO)
             dfs_table_put(&volume->stuck, places[i].segment.seq);
     }
