@@ -6,6 +6,10 @@
 
 #define DFS_MIB (UINT64_C(1) << 20)
 
+/* No segment of either log is longer, so a reader need not look further. A segment is closed by the first
+ * append or commit that takes it past its size, and the largest commit holds the whole store. */
+#define DFS_MAX_SEGMENT_LEN (UINT64_C(64) << 30)
+
 enum { DFS_BLOCK_SIZE = 4096, DFS_TRAILER_LEN = 16 };
 
 /* The mount's random id keeps two copies of a volume from ever writing the same file. */

@@ -4,6 +4,7 @@
  * overlap each other. */
 #pragma once
 
+#include "fs/log/handles.h"
 #include "fs/log/room.h"
 #include "fs/pages/head.h"
 #include "fs/pages/map.h"
@@ -26,6 +27,8 @@ struct dfs_pages_options {
     uint64_t mount;        /* This mount's id, or 0 to open read-only. */
     struct dfs_room *room; /* Unless read-only. */
     uint64_t segment_size;
+    struct dfs_handles
+        *handles; /* The volume's, which the data log shares. It must outlive the page store. */
 };
 
 /* Finds the newest commit. Changes nothing. `storage` and `identity` must outlive the result. Returns

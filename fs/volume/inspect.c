@@ -19,8 +19,13 @@ int dfs_inspect_pages(struct dfs_volume **out, struct dfs_storage *storage,
     volume->fs.identity = identity;
     volume->fs.engine = options->engine;
     volume->fs.read_only = true;
+    if (dfs_handles_new(&volume->handles, storage)) {
+        dfs_volume_abandon(volume);
+        return dfs_fail(error, -ENOMEM, "out of memory");
+    }
     struct dfs_pages_options start = {.start = options->rescue ? DFS_START_RESCUE : DFS_START_AT_HEAD,
-                                      .line = options->line};
+                                      .line = options->line,
+                                      .handles = volume->handles};
     int err = dfs_pages_open(&volume->fs.pages, storage, identity, &start, error);
     if (err)
         dfs_volume_abandon(volume);

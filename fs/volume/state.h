@@ -8,6 +8,7 @@
 struct dfs_volume {
     struct dfs_fs fs;
     struct dfs_storage *storage;
+    struct dfs_handles *handles;
     struct dfs_volume_options options; /* With every size chosen. */
     uint64_t mount;                    /* This mount's id; 0 if read-only. */
 

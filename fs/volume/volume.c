@@ -44,6 +44,8 @@ static int make_volume(struct dfs_volume **out, struct dfs_storage *storage,
     int err = volume->note ? choose_sizes(&volume->options.sizes, storage) : -ENOMEM;
     while (!err && !options->read_only && !volume->mount)
         err = dfs_random(&volume->mount, sizeof volume->mount);
+    if (!err)
+        err = dfs_handles_new(&volume->handles, storage);
     return err ? err : dfs_room_new(&volume->fs.room, storage, options->sizes.ballast_piece);
 }
 
@@ -74,8 +76,9 @@ static int refuse_store(struct dfs_error *error)
 static int open_layers(struct dfs_volume *volume, enum dfs_pages_start start, struct dfs_error *error)
 {
     struct dfs_fs *fs = &volume->fs;
-    struct dfs_pages_options options = {start, volume->options.line, volume->mount, fs->room,
-                                        volume->options.sizes.meta_segment};
+    struct dfs_pages_options options = {
+        start,          volume->options.line, volume->mount, fs->room, volume->options.sizes.meta_segment,
+        volume->handles};
     int err = dfs_pages_open(&fs->pages, volume->storage, fs->identity, &options, error);
     if (!err && volume->options.mend)
         err = volume->options.mend(volume->options.mend_context, fs->pages);
@@ -324,6 +327,7 @@ void dfs_volume_abandon(struct dfs_volume *volume)
     dfs_datalog_free(fs->log);
     dfs_store_close(fs->store);
     dfs_pages_free(fs->pages);
+    dfs_handles_free(volume->handles);
     dfs_room_free(fs->room);
     dfs_fs_destroy(fs);
     dfs_table_clear(&volume->stuck, NULL);

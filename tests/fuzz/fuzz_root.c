@@ -74,7 +74,10 @@ static void open_and_read(struct sim *sim)
 {
     struct dfs_pages *pages;
     struct dfs_error error = {""};
-    if (dfs_pages_open(&pages, sim_storage(sim), &identity, &(struct dfs_pages_options){0}, &error)) {
+    struct dfs_pages_options options = {0};
+    if (dfs_handles_new(&options.handles, sim_storage(sim)))
+        abort();
+    if (dfs_pages_open(&pages, sim_storage(sim), &identity, &options, &error)) {
         assert(*error.text);
     } else {
         uint8_t page[DFS_PAGE_SIZE];
@@ -82,6 +85,7 @@ static void open_and_read(struct sim *sim)
         assert(!err || err == -EBADMSG);
         dfs_pages_free(pages);
     }
+    dfs_handles_free(options.handles);
     sim_free(sim);
 }
 
