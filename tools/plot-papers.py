@@ -25,6 +25,7 @@ COLOURS = {
     "orsca": "#009e73",
     "plbc": "#cc79a7",
     "openssl-gcm": "#000000",
+    "fastest-gcm": "#882255",
     "aes-128-ctr": "#777777",
     "speck-128-ctr": "#e69f00",
     "simon-128-ctr": "#56b4e9",

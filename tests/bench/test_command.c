@@ -98,8 +98,9 @@ static void a_volume_cipher_chooses_its_suites_and_the_reference_comes_too(void 
     (void)state;
     expect_line(0, "openssl-gcm meaa meaa+gcm maa+gcm\n",
                 SPEED "--cipher meaa --json | sed -n 's/.*\"name\": \"\\([^\"]*\\).*/\\1/p' | xargs");
-    expect(0, "MAA alone / OpenSSL", SPEED "--cipher maa --vector plain");
-    expect(0, "Chunks of 4 KiB", SPEED "--cipher meaa --chunk-size 4K");
+    expect(0, "MAA alone / OpenSSL", SPEED "--cipher maa --vector plain --chunk-size 16K");
+    expect(0, "Chunks of 4 KiB", SPEED "--cipher meaa");
+    expect(0, "baseline fastest-gcm", SPEED "--cipher baseline");
 }
 
 static void stats_ends_with_the_findings(void **state)

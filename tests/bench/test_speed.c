@@ -95,30 +95,73 @@ static void assert_prints(void (*print)(FILE *, const struct dfs_speed_results *
     free(text);
 }
 
-static void a_run_with_a_gpu_answers_every_target(void **state)
+static void measure_on_the_emulator(struct dfs_speed_results *results, struct dfs_speed_plan *plan)
+{
+    struct dfs_engine *engine = new_engine(dfs_emulator_new());
+    plan->resident_sizes = (struct dfs_speed_list){1, {16 << 10}};
+    plan->rounds = 1;
+    plan->slice_ns = 1;
+    dfs_speed_plan_complete(plan, &(struct dfs_speed_list){2, {1, 2}}, DFS_ENGINE_AUTO, true);
+    assert_int_equal(dfs_speed_measure(results, plan, engine, NULL), 0);
+    dfs_engine_free(engine);
+}
+
+static void runs_with_a_gpu_answer_every_target(void **state)
 {
     (void)state;
-    struct dfs_engine *engine = new_engine(dfs_emulator_new());
-    struct dfs_speed_plan plan = {
+    struct dfs_speed_plan papers = {
         dfs_subjects_named("alone") | dfs_subjects_named("meaa+gcm") | dfs_subjects_named("maa+gcm"),
-        .sizes = {2, {DFS_BENCH_CHUNK_SIZE, DFS_SPEED_BATCH_LEN}},
-        .resident_sizes = {1, {DFS_BENCH_CHUNK_SIZE}},
-        .rounds = 1,
-        .slice_ns = 1,
+        .sizes = {2, {16 << 10, DFS_SPEED_BATCH_LEN}},
+        .chunk_size = 16 << 10,
     };
-    dfs_speed_plan_complete(&plan, &(struct dfs_speed_list){2, {1, 2}}, DFS_ENGINE_AUTO, true);
-    struct dfs_speed_results results;
-    assert_int_equal(dfs_speed_measure(&results, &plan, engine, NULL), 0);
+    struct dfs_speed_plan mounts = {
+        dfs_subjects_named("maa+gcm") | dfs_subjects_named("aes-256-gcm") | dfs_subjects_named("fastest-gcm"),
+        .sizes = {1, {128 << 10}},
+    };
+    struct dfs_speed_results results, of_mounts;
+    measure_on_the_emulator(&results, &papers);
+    measure_on_the_emulator(&of_mounts, &mounts);
     assert_int_equal(count_rows(&results, DFS_HOST_TO_HOST), 4 * 2 * 2); /* MAA has no kernel. */
     assert_int_equal(count_rows(&results, DFS_RESIDENT), 2 + 4);
-    struct dfs_target target;
-    for (size_t i = 0; dfs_target_at(&target, &results, i); i++)
-        assert_true(target.seal > 0);
+    of_mounts.vaes_beside_old_openssl = true;
+    struct dfs_target target, other;
+    for (size_t i = 0; dfs_target_at(&target, &results, i) && dfs_target_at(&other, &of_mounts, i); i++)
+        assert_true(target.seal > 0 || other.seal > 0);
     assert_prints(dfs_speed_print, &results, "\nGPU, resident, 16 KiB");
     assert_prints(dfs_speed_print, &results, "\nGPU, host to host, 1 MiB");
     assert_prints(dfs_speed_print_json, &results, "\"place\": \"resident\", \"kind\": \"ceiling\"");
     free(results.rows);
+    free(of_mounts.rows);
+}
+
+/* The check seals and opens the request, has the CPU open it too, and changes its last byte. */
+static void a_request_of_more_jobs_than_fly_at_once_passes_its_check(void **state)
+{
+    (void)state;
+    struct dfs_engine *engine = new_engine(NULL);
+    const size_t len = 5 * dfs_engine_job_len(engine) + 4097;
+    struct dfs_request request;
+    assert_int_equal(dfs_request_init(&request, engine, len, DFS_MIN_CHUNK_SIZE), 0);
+    /* Jobs are the same on any engine, and the CPU's are the shortest. */
+    struct dfs_trial trial = {{DFS_SUBJECT_SUITE, .id = DFS_SUITE_MEAA_GCM}, engine, 1, .requests = &request};
+    assert_int_equal(dfs_trial_begin(&trial), 0);
+    assert_int_equal(dfs_trial_check(&trial), 0);
+    struct dfs_engine_status status;
+    dfs_engine_status(&status, engine);
+    assert_int_equal(status.cpu_sealed, len);
+    dfs_trial_end(&trial);
+    dfs_request_free(&request, engine);
     dfs_engine_free(engine);
+}
+
+static void a_gpu_adds_a_size_of_several_jobs_that_is_not_the_resident_one(void **state)
+{
+    (void)state;
+    struct dfs_speed_plan plan = {0};
+    dfs_speed_plan_complete(&plan, &(struct dfs_speed_list){0}, DFS_ENGINE_AUTO, true);
+    assert_int_equal(plan.sizes.values[plan.sizes.count - 1], DFS_SPEED_JOBS_LEN);
+    assert_int_equal(plan.resident_sizes.count, 1);
+    assert_true(plan.resident_sizes.values[0] > DFS_SPEED_JOBS_LEN);
 }
 
 static void a_faulty_gpu_gets_no_figures(void **state)
@@ -204,7 +247,9 @@ int main(void)
         cmocka_unit_test(baselines_give_their_published_vectors),
         cmocka_unit_test(each_block_of_a_message_is_its_own_counter_encrypted),
         cmocka_unit_test(every_subject_is_timed_at_ragged_sizes_and_on_shared_requests),
-        cmocka_unit_test(a_run_with_a_gpu_answers_every_target),
+        cmocka_unit_test(runs_with_a_gpu_answer_every_target),
+        cmocka_unit_test(a_request_of_more_jobs_than_fly_at_once_passes_its_check),
+        cmocka_unit_test(a_gpu_adds_a_size_of_several_jobs_that_is_not_the_resident_one),
         cmocka_unit_test(a_faulty_gpu_gets_no_figures),
         cmocka_unit_test(a_size_beyond_memory_is_refused_before_any_run),
         cmocka_unit_test(a_target_takes_the_right_row_and_needs_both_directions),

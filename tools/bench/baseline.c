@@ -4,6 +4,7 @@
 #include <openssl/evp.h>
 #include <stdlib.h>
 
+#include "crypto/aead.h"
 #include "kernels/bytes.h"
 
 /* The baselines get vector code as the papers' ciphers do, or the comparison would flatter those. */
@@ -20,6 +21,7 @@ enum { SPECK_ROUNDS = 32, SIMON_ROUNDS = 68, LANES = 32, STRIDE_LEN = LANES * DF
 struct dfs_baseline {
     enum dfs_baseline_id id;
     EVP_CIPHER_CTX *evp;
+    struct dfs_key key;
     uint64_t round_keys[SIMON_ROUNDS];
 };
 
@@ -31,6 +33,8 @@ static const struct {
 } ciphers[DFS_BASELINE_COUNT] = {
     [DFS_BASELINE_GCM] = {"openssl-gcm", "00", "00", "cea7403d4d606b6e074ec5d3baf39d18",
                           "d0d1c8a799996bf0265b98b5d48ab919"},
+    [DFS_BASELINE_FASTEST_GCM] = {"fastest-gcm", "00", "00", "cea7403d4d606b6e074ec5d3baf39d18",
+                                  "d0d1c8a799996bf0265b98b5d48ab919"},
     [DFS_BASELINE_AES] = {"aes-128-ctr", "000102030405060708090a0b0c0d0e0f",
                           "00112233445566778899aabbccddeeff", "69c4e0d86a7b0430d8cdb78070b4c55a", "00"},
     [DFS_BASELINE_SPECK] = {"speck-128-ctr", "000102030405060708090a0b0c0d0e0f",
@@ -70,6 +74,9 @@ struct dfs_baseline *dfs_baseline_new(enum dfs_baseline_id id, const struct dfs_
     if (!baseline)
         return NULL;
     baseline->id = id;
+    baseline->key = *key;
+    if (id == DFS_BASELINE_FASTEST_GCM)
+        return baseline;
     if (id == DFS_BASELINE_SPECK || id == DFS_BASELINE_SIMON) {
         (id == DFS_BASELINE_SPECK ? expand_speck : expand_simon)(baseline->round_keys, dfs_load64(key->bytes),
                                                                  dfs_load64(key->bytes + 8));
@@ -93,8 +100,9 @@ void dfs_baseline_free(struct dfs_baseline *baseline)
 void dfs_baseline_counter(uint8_t counter[DFS_BLOCK_LEN], const struct dfs_baseline *baseline, uint64_t off)
 {
     uint64_t block = off / DFS_BLOCK_LEN;
-    dfs_store64(counter, baseline->evp ? 0 : block);
-    dfs_store64(counter + 8, baseline->evp ? __builtin_bswap64(block) : 0);
+    bool little_endian = baseline->id == DFS_BASELINE_SPECK || baseline->id == DFS_BASELINE_SIMON;
+    dfs_store64(counter, little_endian ? block : 0);
+    dfs_store64(counter + 8, little_endian ? 0 : __builtin_bswap64(block));
 }
 
 /* XORs LANES blocks of keystream into the bytes. The compiler turns each loop over lanes into vectors. */
@@ -147,8 +155,18 @@ static void run_strides(const struct dfs_baseline *baseline, const struct dfs_ba
     }
 }
 
+static int run_fastest_gcm(const struct dfs_baseline *baseline, const struct dfs_baseline_chunk *chunk)
+{
+    struct dfs_aead_params params = {.key = &baseline->key};
+    memcpy(params.nonce.bytes, chunk->counter + DFS_BLOCK_LEN - DFS_NONCE_LEN, DFS_NONCE_LEN);
+    return chunk->open ? dfs_aead_open(chunk->out, chunk->in, chunk->len, chunk->tag, &params)
+                       : dfs_aead_seal(chunk->out, chunk->tag, chunk->in, chunk->len, &params);
+}
+
 int dfs_baseline_run(struct dfs_baseline *baseline, const struct dfs_baseline_chunk *chunk)
 {
+    if (baseline->id == DFS_BASELINE_FASTEST_GCM)
+        return run_fastest_gcm(baseline, chunk);
     EVP_CIPHER_CTX *evp = baseline->evp;
     if (!evp) {
         run_strides(baseline, chunk);

@@ -1,5 +1,6 @@
-/* The ciphers that the papers compare with, and OpenSSL's AES-256-GCM with nothing of ours around it. They
- * are here to be timed: nonces are positions, and no volume can use them. */
+/* The ciphers that the papers compare with, and AES-256-GCM with no engine around it: OpenSSL's, and the
+ * fastest that this machine has. They are here to be timed: nonces are positions, and no volume can use them.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -8,6 +9,7 @@
 
 enum dfs_baseline_id {
     DFS_BASELINE_GCM,
+    DFS_BASELINE_FASTEST_GCM,
     DFS_BASELINE_AES,
     DFS_BASELINE_SPECK,
     DFS_BASELINE_SIMON,
@@ -19,8 +21,13 @@ enum { DFS_BLOCK_LEN = 16 };
 /* A keyed cipher. It belongs to one thread at a time. */
 struct dfs_baseline;
 
-/* "openssl-gcm", "aes-128-ctr", "speck-128-ctr" or "simon-128-ctr". */
+/* "openssl-gcm", "fastest-gcm", "aes-128-ctr", "speck-128-ctr" or "simon-128-ctr". */
 const char *dfs_baseline_name(enum dfs_baseline_id id);
+
+static inline bool dfs_baseline_is_gcm(enum dfs_baseline_id id)
+{
+    return id == DFS_BASELINE_GCM || id == DFS_BASELINE_FASTEST_GCM;
+}
 
 /* GCM takes all of the key, and the others its first half. Returns NULL without memory. */
 struct dfs_baseline *dfs_baseline_new(enum dfs_baseline_id id, const struct dfs_key *key);

@@ -33,6 +33,16 @@ static struct dfs_speed_list usual_cpu_threads(void)
     return threads;
 }
 
+static struct dfs_speed_list usual_resident_sizes(const struct dfs_speed_list *sizes)
+{
+    struct dfs_speed_list large = {0};
+    for (size_t i = 0; i < sizes->count; i++) {
+        if (sizes->values[i] > DFS_SPEED_BATCH_LEN)
+            dfs_speed_list_add(&large, sizes->values[i]);
+    }
+    return large.count ? large : (struct dfs_speed_list){1, {RESIDENT_LEN}};
+}
+
 void dfs_speed_plan_complete(struct dfs_speed_plan *plan, const struct dfs_speed_list *threads,
                              enum dfs_engine_mode mode, bool have_gpu)
 {
@@ -40,19 +50,16 @@ void dfs_speed_plan_complete(struct dfs_speed_plan *plan, const struct dfs_speed
         plan->subjects = UINT32_MAX;
     if (!plan->slice_ns)
         plan->slice_ns = 4 * DFS_MS;
-    if (!plan->sizes.count)
-        plan->sizes = (struct dfs_speed_list){3, {DFS_BENCH_CHUNK_SIZE, 128 << 10, DFS_SPEED_BATCH_LEN}};
+    const bool usual_sizes = !plan->sizes.count;
+    if (usual_sizes)
+        plan->sizes = (struct dfs_speed_list){3, {16 << 10, 128 << 10, DFS_SPEED_BATCH_LEN}};
     if (mode != DFS_ENGINE_GPU)
         plan->cpu_threads = threads->count ? *threads : usual_cpu_threads();
     if (!have_gpu)
         return;
     plan->gpu_threads = threads->count ? *threads : (struct dfs_speed_list){3, {1, 4, 8}};
-    if (plan->resident_sizes.count)
-        return;
-    for (size_t i = 0; i < plan->sizes.count; i++) {
-        if (plan->sizes.values[i] > DFS_SPEED_BATCH_LEN)
-            dfs_speed_list_add(&plan->resident_sizes, plan->sizes.values[i]);
-    }
     if (!plan->resident_sizes.count)
-        dfs_speed_list_add(&plan->resident_sizes, RESIDENT_LEN);
+        plan->resident_sizes = usual_resident_sizes(&plan->sizes);
+    if (usual_sizes)
+        dfs_speed_list_add(&plan->sizes, DFS_SPEED_JOBS_LEN);
 }

@@ -2,14 +2,20 @@
 
 #include <errno.h>
 #include <math.h>
+#include <openssl/crypto.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "crypto/aead.h"
 #include "crypto/resident.h"
+#include "fs/base/identity.h"
 #include "kernels/bytes.h"
 #include "tools/bench/trial.h"
 
 enum { SMALL_ROUNDS = 11, LARGE_ROUNDS = 3, MIN_RESIDENT_RUNS = 20, MAX_RESIDENT_RUNS = 500 };
+
+/* A pipeline of jobs needs a longer turn, or filling and emptying it would count for too much. */
+enum { PIPELINE_SLICES = 25 };
 
 /* A rate for each round. */
 struct series {
@@ -79,8 +85,8 @@ static void enter(struct heat *heat, const struct dfs_subject *subject, struct d
 /* Only counts them while there is no room for entries. */
 static void enter_all(struct heat *heat, const struct dfs_speed_plan *plan, struct dfs_engine *engine)
 {
-    /* One caller's large request already fills all the GPU's streams. */
-    size_t gpu_count = dfs_min(plan->gpu_threads.count, heat->len > DFS_SPEED_BATCH_LEN ? 1 : SIZE_MAX);
+    /* Each caller pins twice its request's size, so the largest requests get only one. */
+    size_t gpu_count = dfs_min(plan->gpu_threads.count, heat->len > DFS_SPEED_JOBS_LEN ? 1 : SIZE_MAX);
     struct dfs_subject subject;
     heat->count = 0;
     for (size_t i = 0; dfs_subject_at(&subject, i); i++) {
@@ -113,8 +119,10 @@ static int run_heat(struct heat *heat, uint64_t slice_ns, struct dfs_error *erro
     }
     for (unsigned round = 0; round < heat->rounds; round++) {
         for (struct entry *entry = heat->entries; entry < heat->entries + heat->count; entry++) {
+            uint64_t turn_ns =
+                slice_ns * (entry->trial.gpu && heat->len > DFS_SPEED_BATCH_LEN ? PIPELINE_SLICES : 1);
             for (int open = 0; open <= 1; open++) {
-                int err = dfs_trial_time(&entry->trial, &entry->series[open].rates[round], open, slice_ns);
+                int err = dfs_trial_time(&entry->trial, &entry->series[open].rates[round], open, turn_ns);
                 if (err)
                     return blame(&entry->trial, err, error);
             }
@@ -252,8 +260,10 @@ static int check_memory(const struct dfs_speed_list *sizes, struct dfs_error *er
 int dfs_speed_measure(struct dfs_speed_results *results, const struct dfs_speed_plan *plan,
                       struct dfs_engine *engine, struct dfs_error *error)
 {
-    *results =
-        (struct dfs_speed_results){.chunk_size = plan->chunk_size ? plan->chunk_size : DFS_BENCH_CHUNK_SIZE};
+    *results = (struct dfs_speed_results){.chunk_size =
+                                              plan->chunk_size ? plan->chunk_size : DFS_DEFAULT_CHUNK_SIZE};
+    results->vaes_beside_old_openssl = dfs_aead_available(DFS_AEAD_IPSEC_AVX512) &&
+                                       OPENSSL_version_major() == 3 && OPENSSL_version_minor() == 0;
     double link_rate = NAN;
     int err = check_memory(&plan->sizes, error);
     for (size_t i = 0; !err && i < plan->resident_sizes.count; i++)

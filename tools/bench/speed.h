@@ -10,6 +10,7 @@ enum {
     DFS_SPEED_MAX_ROUNDS = 99,
     DFS_SPEED_BATCH_LEN =
         1 << 20, /* The filesystem's largest size. From here on CPU threads share a request. */
+    DFS_SPEED_JOBS_LEN = 32 << 20, /* Enough for several jobs. A larger request has the GPU to itself. */
 };
 
 struct dfs_speed_list {
@@ -25,7 +26,7 @@ struct dfs_speed_plan {
     struct dfs_speed_list sizes, resident_sizes;
     struct dfs_speed_list cpu_threads, gpu_threads; /* Each starts with 1, or is empty to skip that engine. */
     unsigned rounds;                                /* 0: enough for each size. */
-    uint32_t chunk_size;                            /* 0: that of the targets. */
+    uint32_t chunk_size;                            /* 0: that of a new volume. */
     uint64_t slice_ns;
 };
 
@@ -56,6 +57,7 @@ struct dfs_speed_results {
     struct dfs_speed_row *rows; /* For the caller to free, whatever the result. */
     size_t count;
     uint32_t chunk_size;
+    bool vaes_beside_old_openssl; /* dynafs can use AVX-512 VAES here, and OpenSSL is 3.0, which cannot. */
     struct dfs_engine_status engine;
 };
 

@@ -5,6 +5,7 @@
 #include <openssl/crypto.h>
 #include <string.h>
 
+#include "crypto/aead.h"
 #include "tools/bench/json.h"
 #include "tools/bench/targets.h"
 
@@ -87,9 +88,9 @@ static void print_targets(FILE *out, const struct dfs_speed_results *results)
         if (isnan(target.seal))
             continue;
         if (!any)
-            fprintf(out, "\n%-46s %9s %6s %9s\n", "Targets", "seal", "open", "at least");
+            fprintf(out, "\n%-47s %9s %6s %9s\n", "Targets", "seal", "open", "at least");
         any = true;
-        fprintf(out, "%-46s", target.text);
+        fprintf(out, "%-47s", target.text);
         print_pair(out, target.seal, target.open);
         print_cell(out, 9, target.goal);
         fputs(isnan(target.goal) ? "\n" : target.met ? "  met\n" : "  missed\n", out);
@@ -103,6 +104,8 @@ void dfs_speed_print(FILE *out, const struct dfs_speed_results *results)
     const struct dfs_engine_status *engine = &results->engine;
     fprintf(out, "CPU: %s, %s code, %s\nGPU: %s%s\n", processor, engine->vector,
             OpenSSL_version(OPENSSL_VERSION), engine->gpu_active ? "" : "none: ", engine->gpu);
+    fprintf(out, "The fastest AES-GCM here, which the suites use too: %s\n",
+            dfs_aead_name(dfs_aead_current()));
     fputs("Chunks of ", out);
     print_size(out, results->chunk_size);
     fputs(". Medians of interleaved rounds. \"/ OpenSSL\" is against its AES-256-GCM on one core.\n", out);
@@ -170,6 +173,7 @@ void dfs_speed_print_json(FILE *out, const struct dfs_speed_results *results)
     dfs_json_text(&json, "cpu", processor);
     dfs_json_text(&json, "vector", engine->vector);
     dfs_json_text(&json, "openssl", OpenSSL_version(OPENSSL_VERSION));
+    dfs_json_text(&json, "fastest_gcm", dfs_aead_name(dfs_aead_current()));
     dfs_json_text(&json, "gpu", engine->gpu_active ? engine->gpu : NULL);
     dfs_json_text(&json, "why_no_gpu", engine->gpu_active ? NULL : engine->gpu);
     dfs_json_integer(&json, "chunk_bytes", results->chunk_size);

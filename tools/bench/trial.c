@@ -7,6 +7,7 @@
 #include "crypto/cpu.h"
 #include "kernels/bytes.h"
 #include "kernels/vector.h"
+#include "tools/bench/jobs.h"
 
 static size_t chunks_of(const struct dfs_request *request)
 {
@@ -45,7 +46,8 @@ int dfs_request_init(struct dfs_request *request, struct dfs_engine *engine, siz
                                     .chunk_size = chunk_size};
     /* Whole cache lines, so that two callers never write to the same one. */
     request->tags = aligned_alloc(128, dfs_div_up(chunks_of(request) * DFS_MAX_TAGS_LEN, 128) * 128);
-    if (!request->plain || !request->sealed || !request->tags)
+    request->batches = calloc(dfs_jobs_batch_count(len), sizeof *request->batches);
+    if (!request->plain || !request->sealed || !request->tags || !request->batches)
         return -ENOMEM;
     fill_plain(request);
     memset(request->sealed, 0, len);
@@ -57,6 +59,7 @@ void dfs_request_free(struct dfs_request *request, struct dfs_engine *engine)
     dfs_engine_release(engine, request->plain, request->len);
     dfs_engine_release(engine, request->sealed, request->len);
     free(request->tags);
+    free(request->batches);
 }
 
 static int begin_baselines(struct dfs_trial *trial, const struct dfs_key *key)
@@ -173,10 +176,14 @@ static int run_suite(const struct dfs_trial *trial, struct dfs_engine *engine, s
                      bool open)
 {
     struct dfs_batch batch = batch_of(trial, request, open);
-    if (open)
-        return dfs_engine_open(engine, &batch);
     /* A volume's cipher would seal with another suite on the CPU than on the GPU. */
     struct dfs_cipher cipher = {.cpu_suite = batch.suite, .gpu_suite = batch.suite};
+    if (trial->gpu) {
+        dfs_jobs_cut(request->batches, &batch);
+        return dfs_jobs_run(engine, request->batches, dfs_jobs_batch_count(batch.len), open ? NULL : &cipher);
+    }
+    if (open)
+        return dfs_engine_open(engine, &batch);
     int err = dfs_engine_seal(engine, &batch, &cipher);
     request->nonce = batch.nonce;
     return err;
@@ -202,6 +209,19 @@ int dfs_trial_run(const struct dfs_trial *trial, unsigned caller, bool open)
     return run_alone(trial, engine, &trial->requests[caller], open);
 }
 
+static int open_suite_on_one_core(const struct dfs_trial *trial)
+{
+    const struct dfs_request *request = trial->requests;
+    struct dfs_batch whole = batch_of(trial, request, true);
+    if (!trial->gpu)
+        return dfs_cpu_run_batch(NULL, &whole, true);
+    dfs_jobs_cut(request->batches, &whole);
+    int err = 0;
+    for (size_t i = 0; !err && i < dfs_jobs_batch_count(whole.len); i++)
+        err = dfs_cpu_run_batch(NULL, &request->batches[i], true);
+    return err;
+}
+
 static int open_plainly(const struct dfs_trial *trial)
 {
     const struct dfs_request *request = trial->requests;
@@ -210,9 +230,8 @@ static int open_plainly(const struct dfs_trial *trial)
                    ? run_chunks(trial->baselines[0], request, 0, chunks_of(request), true)
                    : -EBADMSG;
     enum dfs_vector_level level = dfs_vector_current();
-    struct dfs_batch batch = batch_of(trial, request, true);
     dfs_vector_force(DFS_VECTOR_PLAIN);
-    int err = trial->subject.kind == DFS_SUBJECT_SUITE ? dfs_cpu_run_batch(NULL, &batch, true)
+    int err = trial->subject.kind == DFS_SUBJECT_SUITE ? open_suite_on_one_core(trial)
                                                        : run_alone(trial, NULL, request, true);
     dfs_vector_force(level);
     return err;
@@ -221,7 +240,7 @@ static int open_plainly(const struct dfs_trial *trial)
 static bool authenticates(const struct dfs_subject *subject)
 {
     if (subject->kind == DFS_SUBJECT_BASELINE)
-        return subject->id == DFS_BASELINE_GCM;
+        return dfs_baseline_is_gcm(subject->id);
     return subject->kind == DFS_SUBJECT_SUITE || dfs_paper_has_mac(subject->id);
 }
 

@@ -6,15 +6,15 @@
 #include "tools/bench/baseline.h"
 #include "tools/bench/subject.h"
 
-/* The chunk size is that of the targets, and the default. */
-enum { DFS_BENCH_CHUNK_SIZE = 16 << 10, DFS_BENCH_MAX_THREADS = 256 };
+enum { DFS_BENCH_MAX_THREADS = 256 };
 
 /* One caller's request. Sealing fills `sealed` and the tags, and opening writes `plain` again. */
 struct dfs_request {
     uint8_t *plain, *sealed, *tags;
     size_t len;
     uint32_t chunk_size;
-    struct dfs_nonce nonce;
+    struct dfs_nonce nonce; /* That of the last sealing on the CPU, which takes the request as one batch. */
+    struct dfs_batch *batches; /* Those of the last sealing on the GPU. See jobs.h. */
     uint8_t gap[128]; /* Keeps the next caller's request out of the cache line that sealing writes. */
 };
 
