@@ -87,7 +87,7 @@ static bool beats_openssl(enum dfs_aead_code code)
 }
 
 static enum dfs_aead_code best = DFS_AEAD_OPENSSL;
-static _Atomic enum dfs_aead_code forced = DFS_AEAD_COUNT;
+static _Atomic enum dfs_aead_code current = DFS_AEAD_COUNT; /* Until the first use, or until it is forced. */
 
 static void find_best(void)
 {
@@ -106,15 +106,17 @@ enum dfs_aead_code dfs_aead_best(void)
 
 enum dfs_aead_code dfs_aead_current(void)
 {
-    enum dfs_aead_code code = forced;
-    return code == DFS_AEAD_COUNT ? dfs_aead_best() : code;
+    enum dfs_aead_code code = current;
+    if (code == DFS_AEAD_COUNT)
+        atomic_compare_exchange_strong(&current, &code, dfs_aead_best());
+    return current;
 }
 
 bool dfs_aead_force(enum dfs_aead_code code)
 {
     if (!dfs_aead_available(code))
         return false;
-    forced = code;
+    current = code;
     return true;
 }
 
@@ -135,21 +137,22 @@ static void set_hooks(void)
              pthread_atfork(dfs_aead_forget, NULL, NULL) == 0;
 }
 
+static bool renew_thread_context(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, set_hooks);
+    dfs_aead_forget();
+    return hooked && pthread_setspecific(at_thread_exit, &thread_context) == 0 &&
+           context_begin(&thread_context, dfs_aead_current());
+}
+
 /* Returns the calling thread's context, or NULL if the message is too long or the library fails. */
-static struct context *context_for(size_t len, const struct dfs_aead_params *params)
+static inline struct context *context_for(size_t len, const struct dfs_aead_params *params)
 {
     if (len > INT_MAX || params->ad_len > INT_MAX)
         return NULL;
-    struct context *context = &thread_context;
-    enum dfs_aead_code code = dfs_aead_current();
-    if (context->state && context->code == code)
-        return context;
-    context_end(context);
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, set_hooks);
-    if (!hooked || pthread_setspecific(at_thread_exit, context) || !context_begin(context, code))
-        return NULL;
-    return context;
+    bool ready = thread_context.state && thread_context.code == current;
+    return ready || renew_thread_context() ? &thread_context : NULL;
 }
 
 int dfs_aead_seal(void *out, uint8_t tag[DFS_TAG_LEN], const void *in, size_t len,

@@ -5,12 +5,12 @@
 #ifdef DYNAFS_HAVE_IPSEC_MB
 
 #include "crypto/memory.h"
+#include "kernels/bytes.h"
 
 #include <intel-ipsec-mb.h>
 
 #include <errno.h>
 #include <pthread.h>
-#include <string.h>
 #include <sys/mman.h>
 
 /* The library's functions for one set of instructions. They keep nothing between calls. */
@@ -27,6 +27,7 @@ struct state {
     struct gcm_context_data message;
     const struct functions *functions;
     struct dfs_key key;
+    uint8_t tag[DFS_TAG_LEN]; /* The right tag of a forged message is a secret too. */
     bool keyed;
 };
 
@@ -71,13 +72,9 @@ static int open_message(void *pointer, void *out, const void *in, size_t len, co
 {
     struct state *state = pointer;
     /* The library returns without a word when it dislikes an argument, so start from a tag that is wrong. */
-    uint8_t computed[DFS_TAG_LEN];
-    for (size_t i = 0; i < DFS_TAG_LEN; i++)
-        computed[i] = ~tag[i];
-    transform(state, state->functions->decrypt, out, computed, in, len, params);
-    bool authentic = dfs_secrets_equal(computed, tag, DFS_TAG_LEN);
-    explicit_bzero(computed, sizeof computed);
-    return authentic ? 0 : -EBADMSG;
+    dfs_store64(state->tag, ~dfs_load64(tag));
+    transform(state, state->functions->decrypt, out, state->tag, in, len, params);
+    return dfs_secrets_equal(state->tag, tag, DFS_TAG_LEN) ? 0 : -EBADMSG;
 }
 
 /* The library hands out its functions in a manager, after a self-test. A library that was built without

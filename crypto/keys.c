@@ -12,14 +12,6 @@
 
 enum { MAX_INFO_LEN = 128, MAX_BLOCKS = 255, INNER_PAD = 0x36, OUTER_PAD = 0x5c };
 
-struct dfs_nonce dfs_nonce_add(struct dfs_nonce nonce, uint64_t count)
-{
-    uint64_t low = dfs_load64(nonce.bytes) + count;
-    dfs_store64(nonce.bytes, low);
-    dfs_store32(nonce.bytes + 8, dfs_load32(nonce.bytes + 8) + (low < count));
-    return nonce;
-}
-
 /* CRYPTO_memcmp goes a byte at a time, unless it is given just 16. */
 bool dfs_secrets_equal(const void *a, const void *b, size_t len)
 {

@@ -1,6 +1,8 @@
 /* Keys and nonces, each a type of its own so that swapping two cannot compile, and where they come from. */
 #pragma once
 
+#include "kernels/bytes.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -27,7 +29,13 @@ struct dfs_nonce {
 };
 
 /* Returns `nonce + count`, modulo 2^96. */
-struct dfs_nonce dfs_nonce_add(struct dfs_nonce nonce, uint64_t count);
+static inline struct dfs_nonce dfs_nonce_add(struct dfs_nonce nonce, uint64_t count)
+{
+    uint64_t low = dfs_load64(nonce.bytes) + count;
+    dfs_store64(nonce.bytes, low);
+    dfs_store32(nonce.bytes + 8, dfs_load32(nonce.bytes + 8) + (low < count));
+    return nonce;
+}
 
 /* Compares in constant time. */
 DFS_MUST_CHECK bool dfs_secrets_equal(const void *a, const void *b, size_t len);

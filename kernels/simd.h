@@ -15,6 +15,7 @@
 #include <string.h>
 
 typedef uint8_t byte_vec __attribute__((vector_size(sizeof(vec))));
+typedef uint64_t group_vec __attribute__((vector_size(DFS_GROUP_LEN)));
 
 enum { VEC_WORDS = sizeof(vec) / DFS_WORD_LEN, WINDOW_SHIFT = 16 };
 
@@ -83,6 +84,16 @@ DFS_INLINE uint64_t xor_words(vec words)
     uint64_t sum = 0;
     for (unsigned k = 0; k < VEC_WORDS; k++)
         sum ^= words[k];
+    return sum;
+}
+
+DFS_INLINE group_vec xor_groups(vec words)
+{
+    group_vec groups[VEC_WORDS / DFS_GROUP_WORDS], sum = {0};
+    memcpy(groups, &words, sizeof groups);
+    DFS_UNROLL
+    for (size_t k = 0; k < DFS_COUNT(groups); k++)
+        sum ^= groups[k];
     return sum;
 }
 
@@ -182,8 +193,8 @@ DFS_INLINE void zip_slice(vec v[DFS_WORD_LEN], unsigned zips)
     }
 }
 
-static void maa_fill_slice(struct dfs_stream *stream, size_t first, const struct box *s1,
-                           const struct box *s2)
+DFS_INLINE void maa_fill_slice(struct dfs_stream *stream, size_t first, const struct box *s1,
+                               const struct box *s2)
 {
     struct dfs_maa_window *window = &stream->cache.window;
     vec v[DFS_WORD_LEN];
@@ -205,11 +216,29 @@ static void maa_fill_slice(struct dfs_stream *stream, size_t first, const struct
         store(window->words + first + k * VEC_WORDS, v[k] + DFS_SPLITMIX_STEP);
 }
 
+/* The bits of `filled` for the slices from word `first` to word `end` of a period. */
+DFS_INLINE uint32_t slice_bits(size_t first, size_t end)
+{
+    return (1U << end / SLICE_WORDS) - (1U << first / SLICE_WORDS);
+}
+
+/* Fills those of the `wanted` slices that the window lacks. A long span needs this once in 128 periods. */
+static __attribute__((noinline)) void maa_fill(struct dfs_stream *stream, uint32_t wanted)
+{
+    struct box s1, s2;
+    box_load(&s1, stream->tables->boxes);
+    box_load(&s2, stream->tables->boxes + DFS_BOX_LEN);
+    for (uint32_t missing = wanted & ~stream->filled; missing; missing &= missing - 1)
+        maa_fill_slice(stream, (size_t)__builtin_ctz(missing) * SLICE_WORDS, &s1, &s2);
+    stream->filled |= wanted;
+}
+
 /* From the zipped planes of bytes 1 and 6, those of vector `k` of four, in their places among zeros. */
 DFS_INLINE vec place_bytes(vec zipped, uint64_t k)
 {
     const uint64_t both = UINT64_C(1) << 8 | UINT64_C(1) << 48, first_word = 0x8001808080800080;
-    return pick_bytes(zipped, first_word + (4 * k + 2 * (count_from(0) & 1)) * both);
+    const uint64_t even = first_word + 4 * k * both, odd = even + 2 * both;
+    return pick_bytes(zipped, evens((vec){0} + even, (vec){0} + odd));
 }
 
 /* XORs each group's four words. */
@@ -220,8 +249,7 @@ DFS_INLINE vec fold_groups(const vec v[DFS_GROUP_WORDS])
 }
 
 /* Makes bytes 1 and 6 of the round for `count` words from `index`, within one period. */
-DFS_INLINE void maa_prepare(struct dfs_stream *stream, uint64_t index, size_t count, const struct box *s1,
-                            const struct box *s2)
+DFS_INLINE void maa_prepare(struct dfs_stream *stream, uint64_t index, size_t count)
 {
     struct dfs_maa_window *window = &stream->cache.window;
     const size_t first = index % DFS_MAA_PERIOD, end = first + count;
@@ -229,19 +257,19 @@ DFS_INLINE void maa_prepare(struct dfs_stream *stream, uint64_t index, size_t co
         stream->cached = index >> WINDOW_SHIFT;
         stream->filled = 0;
     }
-    for (size_t at = first; at < end; at += SLICE_WORDS) {
-        if (!(stream->filled >> at / SLICE_WORDS & 1))
-            maa_fill_slice(stream, at, s1, s2);
-        stream->filled |= 1U << at / SLICE_WORDS;
-    }
+    if (slice_bits(first, end) & ~stream->filled)
+        maa_fill(stream, slice_bits(first, end));
     const uint8_t period_bits = (index - first) >> 8;
+    struct box box;
+    box_load(&box, stream->tables->boxes);
     for (size_t at = first; at < end; at += SLICE_WORDS) {
         vec input1 = (vec)((byte_vec)load(window->input1 + at) ^ period_bits);
-        store(window->byte1 + at, add_bytes(box_apply(s1, input1), load(window->addend1 + at)));
+        store(window->byte1 + at, add_bytes(box_apply(&box, input1), load(window->addend1 + at)));
     }
+    box_load(&box, stream->tables->boxes + DFS_BOX_LEN);
     for (size_t at = first; at < end; at += SLICE_WORDS)
         store(window->byte6 + at,
-              add_bytes(box_apply(s2, load(window->byte1 + at)), load(window->addend6 + at)));
+              add_bytes(box_apply(&box, load(window->byte1 + at)), load(window->addend6 + at)));
 }
 
 /* Transforms a span within one prepared period, and folds its groups. Returns the XOR of its ciphertext. */
@@ -268,11 +296,13 @@ DFS_INLINE vec maa_transform(struct dfs_maa_window *window, const struct dfs_spa
 }
 
 /* The XOR of what the MAC's step makes of `count` folded groups. */
-DFS_INLINE vec maa_mix(uint64_t *folded, size_t count, const struct box *s1)
+DFS_INLINE vec maa_mix(uint64_t *folded, size_t count, const uint8_t *boxes)
 {
     enum { AT_ONCE = DFS_STRIDE_WORDS / DFS_GROUP_WORDS / VEC_WORDS };
+    struct box s1;
+    box_load(&s1, boxes);
     for (size_t at = 0; at < count; at += VEC_WORDS)
-        store(folded + at, box_apply(s1, load(folded + at)));
+        store(folded + at, box_apply(&s1, load(folded + at)));
     vec sum = {0};
     for (size_t at = 0; at < count; at += (size_t)AT_ONCE * VEC_WORDS) {
         vec v[AT_ONCE];
@@ -292,23 +322,20 @@ DFS_INLINE vec maa_mix(uint64_t *folded, size_t count, const struct box *s1)
 DFS_INLINE void maa(struct dfs_stream *stream, uint64_t *result, const struct dfs_span span)
 {
     struct dfs_maa_window *window = &stream->cache.window;
-    struct box s1, s2;
-    box_load(&s1, stream->tables->boxes);
-    box_load(&s2, stream->tables->boxes + DFS_BOX_LEN);
     vec cipher_sum = {0}, mixed_sum = {0};
     for (size_t off = 0; off < span.len;) {
         uint64_t index = span.first_word + off / DFS_WORD_LEN;
         size_t len = dfs_min((DFS_MAA_PERIOD - index % DFS_MAA_PERIOD) * DFS_WORD_LEN, span.len - off);
-        maa_prepare(stream, index, len / DFS_WORD_LEN, &s1, &s2);
+        maa_prepare(stream, index, len / DFS_WORD_LEN);
         cipher_sum ^=
             maa_transform(window, (struct dfs_span){span.out + off, span.in + off, len, index, span.decrypt});
-        mixed_sum ^= maa_mix(window->folded, len / DFS_GROUP_LEN, &s1);
+        mixed_sum ^= maa_mix(window->folded, len / DFS_GROUP_LEN, stream->tables->boxes);
         off += len;
     }
-    for (size_t k = 0; k < VEC_WORDS; k++)
-        result[k % DFS_GROUP_WORDS] ^= cipher_sum[k];
-    for (size_t k = 0; k < DFS_GROUP_WORDS; k++)
-        result[k] ^= xor_words(mixed_sum);
+    group_vec sums;
+    memcpy(&sums, result, sizeof sums);
+    sums ^= xor_groups(cipher_sum) ^ xor_words(mixed_sum);
+    memcpy(result, &sums, sizeof sums);
 }
 
 static void plbc(const struct dfs_tables *tables, const struct dfs_span span)
