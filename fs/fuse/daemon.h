@@ -16,6 +16,8 @@ struct dfs_daemon {
     struct fuse_session *session;
     bool greeted, skip_open, skip_opendir; /* Set at INIT, before any other request. */
     atomic_uint_fast64_t activity;         /* Counts the requests that show the mount to be in use. */
+    /* Count the WRITEs that bring stores through memory mappings, as they are received and answered. */
+    atomic_uint_fast64_t mapped_received, mapped_answered;
 };
 
 static inline struct dfs_daemon *dfs_daemon_of(fuse_req_t req)

@@ -168,6 +168,12 @@ static bool shows_use(const struct fuse_in_header *request)
            !(request->nodeid == DFS_ROOT_INO && (op == FUSE_GETATTR || op == FUSE_GETXATTR));
 }
 
+static bool writes_mapped_pages(const struct fuse_in_header *request)
+{
+    return request->opcode == FUSE_WRITE &&
+           (((const struct fuse_write_in *)(request + 1))->write_flags & FUSE_WRITE_CACHE);
+}
+
 static void *run_worker(void *context)
 {
     struct worker *worker = context;
@@ -179,12 +185,19 @@ static void *run_worker(void *context)
         const struct fuse_in_header *request = current_request = buffer.mem;
         if (shows_use(request))
             atomic_fetch_add_explicit(&loop->daemon->activity, 1, memory_order_relaxed);
+        /* This is counted before the next request can be read, since that may be one that asks for the count.
+         */
+        bool mapped = writes_mapped_pages(request);
+        if (mapped)
+            loop->daemon->mapped_received++;
         worker->spin = !takes_long(request);
         /* INIT is answered before anyone else may listen, since libfuse sets itself up then. */
         bool first = request->opcode == FUSE_INIT;
         if (!first)
             leave_place(loop, syncs_among_others(loop, request) || !worker->spin);
         fuse_session_process_buf(loop->daemon->session, &buffer);
+        if (mapped)
+            loop->daemon->mapped_answered++;
         if (first)
             leave_place(loop, false);
     }

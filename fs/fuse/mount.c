@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/signalfd.h>
 #include <sys/statfs.h>
+#include <sys/sysmacros.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -64,6 +65,20 @@ static int mount_session(struct dfs_daemon *daemon, struct dfs_error *error)
                         "and for allow_other, user_allow_other in /etc/fuse.conf");
     int err = dfs_handshake_prepare(daemon->session);
     return err ? dfs_fail(error, err, "out of memory") : 0;
+}
+
+/* The kernel reads ahead 128 KiB unless root says otherwise, and that cuts a stream into requests too small
+ * to be opened at full speed. INIT would lower the value again, so this must follow it. */
+static void raise_read_ahead(dev_t device)
+{
+    enum { READ_AHEAD_KIB = 4096 };
+    char path[64];
+    snprintf(path, sizeof path, "/sys/class/bdi/%u:%u/read_ahead_kb", major(device), minor(device));
+    int fd = open(path, O_WRONLY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    dprintf(fd, "%d\n", READ_AHEAD_KIB);
+    close(fd);
 }
 
 struct watch {
@@ -175,6 +190,7 @@ static int serve(bool *detached, struct dfs_daemon *daemon, int signal_fd, struc
     } else {
         struct watch watch = {
             .daemon = daemon, .device = dfs_control_device(request->mountpoint), .active_ns = dfs_now_ns()};
+        raise_read_ahead(watch.device);
         request->ready(request->context);
         watch_until_gone(&watch, dfs_loop_ended_fd(loop), signal_fd);
         *detached = dfs_control_device(request->mountpoint) != watch.device;

@@ -165,6 +165,16 @@ static void options_reach_the_kernel_and_nosuid_nodev_is_the_default(void **stat
     assert_int_equal(flags_with("'passfile=a\\,b',suid,dev"), geteuid() ? safe : 0);
 }
 
+static void a_mount_by_root_raises_its_read_ahead(void **state)
+{
+    (void)state;
+    need_root();
+    if (access("/sys/class/bdi", W_OK))
+        skip();
+    mount_volume("");
+    expect_line(0, "4096", "cat /sys/class/bdi/$(mountpoint -d mnt)/read_ahead_kb");
+}
+
 static void status_shows_what_the_mount_has_done(void **state)
 {
     (void)state;
@@ -219,6 +229,7 @@ int main(void)
         mount_test(paths_may_hold_anything),
         mount_test(the_mount_point_may_be_the_current_folder),
         mount_test(options_reach_the_kernel_and_nosuid_nodev_is_the_default),
+        mount_test(a_mount_by_root_raises_its_read_ahead),
         mount_test(status_shows_what_the_mount_has_done),
         mount_test(a_user_who_is_not_root_mounts_and_unmounts),
     };
