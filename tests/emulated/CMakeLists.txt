@@ -12,5 +12,6 @@ function(dfs_emulated name main)
 endfunction()
 
 dfs_emulated(dynafs dynafs.c dfs_mount)
+dfs_emulated(dynafs-mkfs mkfs.c dfs_volume)
 dfs_emulated(dynafs-fsck fsck.c dfs_fsck)
 dfs_emulated(dynafs-bench bench.c dfs_bench)
