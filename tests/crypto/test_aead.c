@@ -4,8 +4,9 @@
 #include "tests/crypto/support.h"
 
 #include <errno.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -181,6 +182,59 @@ static void works_on_both_sides_of_a_fork_and_after_forgetting(void **state)
     assert_true(seals_nothing_rightly());
 }
 
+/* A thread runs on a stack that we can search afterwards. */
+enum { STACK_LEN = 4 << 20, GAP_LEN = 32 << 10 };
+
+struct visit {
+    struct dfs_key key;
+    size_t len;
+    bool spill; /* It ends with a signal, for which the kernel writes all registers to the stack. */
+    int err;
+};
+
+static void ignore_signal(int number)
+{
+    (void)number;
+}
+
+static void *seal_and_open(void *arg)
+{
+    struct visit *visit = arg;
+    /* The calls run below this gap, where the thread's exit will not overwrite what they leave. */
+    uint8_t gap[GAP_LEN] = {0}, tag[DFS_TAG_LEN];
+    struct dfs_aead_params params = {.key = &visit->key};
+    visit->err = dfs_aead_seal(gap, tag, gap, visit->len, &params);
+    if (!visit->err)
+        visit->err = dfs_aead_open(gap, gap, visit->len, tag, &params);
+    if (visit->spill)
+        raise(SIGUSR1);
+    return NULL;
+}
+
+/* The key's halves are AES's first two round keys. What OpenSSL leaves is beyond our control. */
+static void leaves_no_key_in_registers_or_on_the_stack(void **state)
+{
+    use(state);
+    static const size_t lens[] = {1, 32, 300, 1000, 4096};
+    signal(SIGUSR1, ignore_signal);
+    for (size_t i = 0; i < 2 * DFS_COUNT(lens); i++) {
+        struct visit visit = {.len = lens[i / 2], .spill = i % 2};
+        assert_int_equal(dfs_random(&visit.key, sizeof visit.key), 0);
+        void *stack = mmap(NULL, STACK_LEN, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        pthread_attr_t attributes;
+        pthread_t thread;
+        pthread_attr_init(&attributes);
+        assert_int_equal(pthread_attr_setstack(&attributes, stack, STACK_LEN), 0);
+        assert_int_equal(pthread_create(&thread, &attributes, seal_and_open, &visit), 0);
+        pthread_join(thread, NULL);
+        pthread_attr_destroy(&attributes);
+        assert_int_equal(visit.err, 0);
+        for (size_t off = 0; off < DFS_KEY_LEN; off += DFS_KEY_LEN / 2)
+            assert_null(memmem(stack, STACK_LEN, visit.key.bytes + off, DFS_KEY_LEN / 2));
+        munmap(stack, STACK_LEN);
+    }
+}
+
 static void the_default_is_available_and_only_what_is_available_can_be_forced(void **state)
 {
     (void)state;
@@ -207,8 +261,13 @@ int main(void)
             cmocka_unit_test_prestate(refuses_a_change_to_any_byte_and_leaves_no_plaintext, &code),
             cmocka_unit_test_prestate(works_on_both_sides_of_a_fork_and_after_forgetting, &code),
         };
+        const struct CMUnitTest intel_only[] = {
+            cmocka_unit_test_prestate(leaves_no_key_in_registers_or_on_the_stack, &code),
+        };
         printf("%s\n", dfs_aead_name(code));
         failed += cmocka_run_group_tests_name(dfs_aead_name(code), tests, NULL, NULL);
+        if (code != DFS_AEAD_OPENSSL)
+            failed += cmocka_run_group_tests_name(dfs_aead_name(code), intel_only, NULL, NULL);
     }
     return failed;
 }
