@@ -16,15 +16,24 @@ def main() -> None:
     rows = json.loads(arguments.results.read_text())
     rows.sort(key=lambda row: row["results"]["meaa"]["ratio"])
 
-    figure, axes = plt.subplots(figsize=(7, 3.6), layout="constrained")
+    figure, axes = plt.subplots(figsize=(7, 4.2), layout="constrained")
     ratios = [row["results"]["meaa"]["ratio"] for row in rows]
-    bars = axes.barh([row["title"] for row in rows], ratios, color="#3572a5")
-    axes.bar_label(bars, fmt="%.1fx", padding=3, bbox={"facecolor": "white", "linewidth": 0, "pad": 1})
+    # The ratios span two powers of ten. A logarithmic axis has no zero, so the bars start from gocryptfs.
+    lengths = [ratio - 1 for ratio in ratios]
+    bars = axes.barh([row["title"] for row in rows], lengths, left=1, color="#3572a5", label="dynafs")
+    axes.bar_label(bars, [f"{ratio:.1f}x" for ratio in ratios], padding=3)
     axes.axvline(1, color="#444444", linewidth=1, linestyle="--", label="gocryptfs")
-    axes.set_xlim(0, max(ratios) * 1.1)
+    fscrypt = [row["results"]["fscrypt"]["ratio"] for row in rows if "fscrypt" in row["results"]]
+    if fscrypt:
+        lower_edges = [position - 0.35 for position in range(len(rows))]  # Clear of the bars' labels.
+        axes.plot(fscrypt, lower_edges, "^", color="#d9822b", markersize=5, label="fscrypt")
+    axes.set_xscale("log")
+    axes.set_xlim(min(1, *ratios, *fscrypt) / 2, max(1, *ratios, *fscrypt) * 1.6)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter("")
     axes.set_xlabel("speed as a multiple of gocryptfs (default cipher, CPU only)")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="lower right", frameon=False)
+    figure.legend(loc="outside upper right", ncols=3, frameon=False)
     figure.savefig(arguments.picture, dpi=100)
 
 

@@ -13,14 +13,19 @@ LARGE_MIB = 1024
 SMALL_MIB = 256
 APPENDS = 3000
 STREAMS = 8
+FIO_MS = 3000
 
 
 @dataclass(frozen=True)
-class Tree:
-    """An uncompressed archive of a source tree."""
+class Inputs:
+    """What the workloads are given."""
 
-    archive: Path
-    entries: int
+    shrink: int  # Divides every size, count and duration but the tree's.
+    archive: Path  # Of a source tree, uncompressed.
+    entries: int  # In the archive.
+
+    def part(self, whole: int) -> int:
+        return max(1, whole // self.shrink)
 
 
 @dataclass(frozen=True)
@@ -28,8 +33,10 @@ class Workload:
     name: str
     title: str
     unit: str
-    work: Callable[[Path, Tree], float]
+    work: Callable[[Path, Inputs], float]
     needs: str | None = None  # The workload whose files it uses, after a remount.
+    on_tmpfs: bool = False  # Its volume is in memory, so that no disk sets the pace.
+    again: bool = False  # It runs twice, and the second run is timed.
 
 
 def sync(path: Path) -> None:
@@ -60,9 +67,26 @@ def read_streams(root: Path, count: int) -> float:
     return count * (root / "large0").stat().st_size / 2**20
 
 
-def write_small(root: Path, _: Tree) -> float:
-    run(*dd("if=/dev/zero", f"of={root}/small", "bs=4k", f"count={SMALL_MIB * 256}", "conv=fsync"))
-    return SMALL_MIB
+def write_large(root: Path, inputs: Inputs) -> float:
+    return write_streams(root, 1, inputs.part(LARGE_MIB))
+
+
+def read_large(root: Path, _: Inputs) -> float:
+    return read_streams(root, 1)
+
+
+def write_many(root: Path, inputs: Inputs) -> float:
+    return write_streams(root, STREAMS, inputs.part(LARGE_MIB))
+
+
+def read_many(root: Path, _: Inputs) -> float:
+    return read_streams(root, STREAMS)
+
+
+def write_small(root: Path, inputs: Inputs) -> float:
+    mib = inputs.part(SMALL_MIB)
+    run(*dd("if=/dev/zero", f"of={root}/small", "bs=4k", f"count={mib * 256}", "conv=fsync"))
+    return mib
 
 
 def fio(root: Path, direction: str, *options: str) -> float:
@@ -80,51 +104,54 @@ def fio(root: Path, direction: str, *options: str) -> float:
     return float(json.loads(report)["jobs"][0][direction]["total_ios"])
 
 
-def append_and_sync(root: Path, _tree: Tree) -> float:
+def read_at_random(root: Path, inputs: Inputs) -> float:
+    return fio(root, "read", f"--runtime={inputs.part(FIO_MS)}ms")
+
+
+def write_at_random(root: Path, inputs: Inputs) -> float:
+    return fio(root, "write", f"--runtime={inputs.part(FIO_MS)}ms", "--end_fsync=1")
+
+
+def append_and_sync(root: Path, inputs: Inputs) -> float:
+    count = inputs.part(APPENDS)
     with open(root / "journal", "ab", buffering=0) as journal:
-        for _ in range(APPENDS):
+        for _ in range(count):
             journal.write(bytes(4096))
             os.fsync(journal)
-    return APPENDS
+    return count
 
 
-def unpack(root: Path, tree: Tree) -> float:
+def unpack(root: Path, inputs: Inputs) -> float:
     (root / "tree").mkdir()
-    run("tar", "-C", root / "tree", "-xf", tree.archive)
+    run("tar", "-C", root / "tree", "-xf", inputs.archive)
     sync(root)
-    return tree.entries
+    return inputs.entries
 
 
-def list_tree(root: Path, tree: Tree) -> float:
+def list_tree(root: Path, inputs: Inputs) -> float:
     subprocess.run(["ls", "-lR", root / "tree"], check=True, stdout=subprocess.DEVNULL)
-    return tree.entries
+    return inputs.entries
 
 
-def read_tree(root: Path, tree: Tree) -> float:
+def read_tree(root: Path, inputs: Inputs) -> float:
     # Into a pipe: given /dev/null, tar would not read the files.
     run("bash", "-o", "pipefail", "-c", 'tar -C "$0" -c tree | wc -c', root)
-    return tree.entries
+    return inputs.entries
 
 
-def remove_tree(root: Path, tree: Tree) -> float:
+def remove_tree(root: Path, inputs: Inputs) -> float:
     run("rm", "-r", root / "tree")
     sync(root)
-    return tree.entries
+    return inputs.entries
 
 
-TEN = [
-    Workload("write", "sequential write", "MiB/s", lambda root, _: write_streams(root, 1)),
-    Workload("read", "sequential read", "MiB/s", lambda root, _: read_streams(root, 1), "write"),
-    Workload(
-        "randread", "random 4 KiB reads", "/s", lambda root, _: fio(root, "read", "--runtime=3"), "write"
-    ),
-    Workload(
-        "randwrite",
-        "random 4 KiB writes",
-        "/s",
-        lambda root, _: fio(root, "write", "--runtime=3", "--end_fsync=1"),
-        "write",
-    ),
+USUAL = [
+    Workload("write-tmpfs", "sequential write, on tmpfs", "MiB/s", write_large, on_tmpfs=True),
+    Workload("reread", "read again, on tmpfs", "MiB/s", read_large, "write-tmpfs", on_tmpfs=True, again=True),
+    Workload("write", "sequential write", "MiB/s", write_large),
+    Workload("read", "sequential read", "MiB/s", read_large, "write"),
+    Workload("randread", "random 4 KiB reads", "/s", read_at_random, "write"),
+    Workload("randwrite", "random 4 KiB writes", "/s", write_at_random, "write"),
     Workload("write4k", "sequential 4 KiB writes", "MiB/s", write_small),
     Workload("fsync", "4 KiB append and fsync", "/s", append_and_sync),
     Workload("unpack", "unpack a source tree", "entries/s", unpack),
@@ -134,6 +161,6 @@ TEN = [
 ]
 
 PARALLEL = [
-    Workload("write8", "eight writers", "MiB/s", lambda root, _: write_streams(root, STREAMS)),
-    Workload("read8", "eight readers", "MiB/s", lambda root, _: read_streams(root, STREAMS), "write8"),
+    Workload("write8", "eight writers", "MiB/s", write_many),
+    Workload("read8", "eight readers", "MiB/s", read_many, "write8"),
 ]
