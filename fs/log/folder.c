@@ -24,6 +24,7 @@ struct folder {
 
 struct dfs_handle {
     int fd;
+    char path[64]; /* That it was created under. */
 };
 
 static struct folder *folder_of(struct dfs_storage *storage)
@@ -82,12 +83,15 @@ static bool hand_over(int fd, int parent)
 
 static int folder_create(struct dfs_storage *storage, struct dfs_handle **file, const char *path)
 {
-    int parent = open_parent(&path, storage, path);
+    const char *name;
+    int parent = open_parent(&name, storage, path);
     if (parent < 0)
         return parent;
-    int err = open_handle(file, parent, path, O_RDWR | O_CREAT | O_EXCL);
-    if (!err)
+    int err = open_handle(file, parent, name, O_RDWR | O_CREAT | O_EXCL);
+    if (!err) {
+        snprintf((*file)->path, sizeof(*file)->path, "%s", path);
         hand_over((*file)->fd, parent);
+    }
     close(parent);
     return err;
 }
@@ -144,8 +148,12 @@ static int folder_size(struct dfs_storage *storage, struct dfs_handle *file, uin
 
 static int folder_sync(struct dfs_storage *storage, struct dfs_handle *file)
 {
-    (void)storage;
-    return result_of(fdatasync(file->fd));
+    struct stat written, named;
+    if (fdatasync(file->fd) || fstat(file->fd, &written))
+        return -errno;
+    if (fstatat(folder_of(storage)->fd, file->path, &named, AT_SYMLINK_NOFOLLOW))
+        return errno == ENOENT ? -ESTALE : -errno;
+    return named.st_dev == written.st_dev && named.st_ino == written.st_ino ? 0 : -ESTALE;
 }
 
 static void folder_start_sync(struct dfs_storage *storage, struct dfs_handle *file, uint64_t off,

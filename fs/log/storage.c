@@ -49,6 +49,18 @@ int dfs_storage_remove(struct dfs_storage *storage, const char *path)
     return err == -ENOENT ? 0 : err;
 }
 
+int dfs_storage_check_len(struct dfs_storage *storage, const char *path, uint64_t len)
+{
+    struct dfs_handle *file;
+    int err = storage->ops->open(storage, &file, path);
+    if (err)
+        return err;
+    uint64_t size;
+    err = storage->ops->size(storage, file, &size);
+    storage->ops->close(storage, file);
+    return err ? err : size < len ? -ENODATA : 0;
+}
+
 bool dfs_storage_reaches(struct dfs_storage *storage, const char *path, uint64_t len)
 {
     struct dfs_handle *file;

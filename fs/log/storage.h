@@ -43,7 +43,8 @@ struct dfs_storage_ops {
     ssize_t (*read)(struct dfs_storage *storage, struct dfs_handle *file, void *out, size_t len,
                     uint64_t off);
     int (*size)(struct dfs_storage *storage, struct dfs_handle *file, uint64_t *size);
-    /* Makes the file's bytes and length durable, but not its name. */
+    /* Makes a created file's bytes and length durable, but not its name. Returns -ESTALE if the path that it
+     * was created under no longer leads to it: a sync client has deleted it, or put a copy in its place. */
     int (*sync)(struct dfs_storage *storage, struct dfs_handle *file);
     /* A hint that a sync will follow. It promises nothing. */
     void (*start_sync)(struct dfs_storage *storage, struct dfs_handle *file, uint64_t off, uint64_t len);
@@ -70,6 +71,9 @@ ssize_t dfs_storage_read_file(struct dfs_storage *storage, void *out, size_t cap
 
 /* Is the file there, and at least that long? */
 bool dfs_storage_reaches(struct dfs_storage *storage, const char *path, uint64_t len);
+
+/* Returns 0 if the file is at least that long, -ENODATA if it is shorter, and -ENOENT if it is not there. */
+int dfs_storage_check_len(struct dfs_storage *storage, const char *path, uint64_t len);
 
 /* Durably replaces a file in the volume's own folder, by way of PATH.new. A crash leaves the old or the new.
  */

@@ -93,7 +93,7 @@ static void choose(struct choice *choice, struct dfs_survey *survey, const struc
     if (is_open(volume, usage)) {
         if (worth_retiring || (usage->live && choice->effort != DFS_TIDY_BUSY && is_wanted(choice, usage))) {
             pthread_mutex_lock(&volume->commit_lock);
-            dfs_datalog_retire(volume->fs.log, usage->id.seq);
+            dfs_datalog_finish(volume->fs.log, usage->id.seq);
             pthread_mutex_unlock(&volume->commit_lock);
             survey->worked = true;
         }
@@ -159,15 +159,31 @@ int dfs_cleaner_run(struct dfs_survey *survey, struct dfs_volume *volume, enum d
     return err ? err : dfs_cleaner_find_dead(&survey->dead, volume);
 }
 
+static int unlink_segments(struct dfs_volume *volume, const struct dfs_segment_id *ids, size_t count)
+{
+    struct dfs_storage *storage = volume->storage;
+    for (size_t i = 0; i < count; i++) {
+        dfs_datalog_forget(volume->fs.log, ids[i]);
+        int err = dfs_storage_remove(storage, dfs_segment_path(ids[i], DFS_DATA).text);
+        struct dfs_path folder = dfs_segment_folder(ids[i], DFS_DATA);
+        if (!err &&
+            (i + 1 == count || strcmp(folder.text, dfs_segment_folder(ids[i + 1], DFS_DATA).text) != 0))
+            err = storage->ops->sync_dir(storage, folder.text);
+        if (err && err != -ENOENT)
+            return err;
+    }
+    return 0;
+}
+
 /* A file that will not go costs only its own room. */
 static int delete_files(struct dfs_volume *volume, const struct dfs_segment_id *ids, size_t count)
 {
     struct dfs_table known = volume->undeletable;
     volume->undeletable = (struct dfs_table){0};
-    bool all_gone = dfs_datalog_delete(volume->fs.log, ids, count) == 0;
+    bool all_gone = unlink_segments(volume, ids, count) == 0;
     int err = 0;
     for (size_t i = 0; !all_gone && !err && i < count; i++) {
-        int refusal = dfs_datalog_delete(volume->fs.log, &ids[i], 1);
+        int refusal = unlink_segments(volume, &ids[i], 1);
         if (refusal && !dfs_table_find(&known, ids[i].seq))
             dfs_log(LOG_WARNING, "cannot delete %s: %s; it is not needed, so remove it by hand",
                     dfs_segment_path(ids[i], DFS_DATA).text, strerror(-refusal));

@@ -37,6 +37,7 @@ int dfs_inspect_pages(struct dfs_volume **out, struct dfs_storage *storage,
 int dfs_inspect_log(struct dfs_volume *volume)
 {
     struct dfs_place tail;
-    int err = dfs_datalog_new(&volume->fs.log, volume->storage, &(struct dfs_datalog_options){0});
+    int err = dfs_datalog_new(&volume->fs.log, volume->storage,
+                              &(struct dfs_datalog_options){.handles = volume->handles});
     return err ? err : dfs_note_restore(&tail, &volume->fs);
 }

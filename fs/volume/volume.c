@@ -59,11 +59,14 @@ static int open_store(struct dfs_volume *volume)
     fs->stored_counters = fs->counters;
     if (!err)
         err = dfs_usage_list(&segments, fs->store);
-    struct dfs_datalog_options options = {{1, volume->mount}, volume->options.sizes.data_segment};
+    struct dfs_datalog_options options = {volume->handles, volume->options.sizes.data_segment};
+    struct dfs_segment_id next = {1, volume->mount};
     if (segments.count)
-        options.next.seq += ((struct dfs_usage *)segments.items)[segments.count - 1].id.seq;
+        next.seq += ((struct dfs_usage *)segments.items)[segments.count - 1].id.seq;
     free(segments.items);
-    return err ? err : dfs_datalog_new(&fs->log, volume->storage, &options);
+    if (!err && !(err = dfs_datalog_new(&fs->log, volume->storage, &options)) && !fs->read_only)
+        dfs_datalog_begin(fs->log, next);
+    return err;
 }
 
 static int refuse_store(struct dfs_error *error)
@@ -296,7 +299,7 @@ static int list_data_segments(struct dfs_volume *volume)
 /* The users' changes come first: the steps after that first commit are only tidiness. */
 static int end_writing(struct dfs_volume *volume)
 {
-    dfs_datalog_retire(volume->fs.log, 0);
+    dfs_datalog_finish(volume->fs.log, 0);
     int err = dfs_volume_commit(volume, DFS_COMMIT_QUICK);
     if (err)
         return err;

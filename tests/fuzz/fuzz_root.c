@@ -39,7 +39,9 @@ static void parse_notes(const uint8_t *data, size_t len)
     struct dfs_fs fs = {.pages = &pages};
     struct dfs_place tail;
     int err = dfs_array_append(&pages.notes, data, len, 1);
-    if (err || dfs_datalog_new(&fs.log, sim_storage(sim), &(struct dfs_datalog_options){0}))
+    struct dfs_datalog_options options = {0};
+    if (err || dfs_handles_new(&options.handles, sim_storage(sim)) ||
+        dfs_datalog_new(&fs.log, sim_storage(sim), &options))
         abort();
     err = dfs_note_restore(&tail, &fs);
     assert(!err || err == -EPROTO);
@@ -49,6 +51,7 @@ static void parse_notes(const uint8_t *data, size_t len)
         assert(err ? err == -ENODATA : len > sizeof out);
     }
     dfs_datalog_free(fs.log);
+    dfs_handles_free(options.handles);
     sim_free(sim);
 }
 

@@ -192,6 +192,8 @@ static int call_sync(struct dfs_storage *storage, struct dfs_handle *file)
         node->lost[node->lost_count++] = (struct sim_range){node->settled_len, node->len};
     }
     node->settled_len = node->len;
+    if (!err && sim_names_find(&sim->live, file_of(file)->path) != node)
+        err = -ESTALE;
     return leave(sim, err);
 }
 

@@ -109,6 +109,10 @@ void sim_cut(struct sim *sim, const char *path, size_t len);
 /* Reads that touch this range give -EIO, as bad sectors do. It replaces the file's last such range. */
 void sim_break(struct sim *sim, const char *path, size_t off, size_t len);
 
+/* Does as a sync client may: puts a new file with the first `len` bytes, or all if there are fewer, in place
+ * of this one. Handles that are open keep the old file, and syncing it gives -ESTALE. */
+void sim_supplant(struct sim *sim, const char *path, size_t len);
+
 void sim_delete(struct sim *sim, const char *path);
 void sim_swap(struct sim *sim, const char *a, const char *b);
 

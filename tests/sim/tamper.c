@@ -124,6 +124,17 @@ void sim_break(struct sim *sim, const char *path, size_t off, size_t len)
     pthread_mutex_unlock(&sim->lock);
 }
 
+void sim_supplant(struct sim *sim, const char *path, size_t len)
+{
+    pthread_mutex_lock(&sim->lock);
+    const struct sim_node *old = file_at(sim, path);
+    struct sim_node *copy = sim_node_share(old, dfs_min(len, old->len));
+    sim_change_name(sim, "", path, copy);
+    sim_node_put(copy);
+    sim_settle(sim, is_same, path);
+    pthread_mutex_unlock(&sim->lock);
+}
+
 void sim_delete(struct sim *sim, const char *path)
 {
     pthread_mutex_lock(&sim->lock);
