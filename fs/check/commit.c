@@ -61,7 +61,7 @@ static bool continues(struct dfs_run *run, uint64_t id)
     struct dfs_fs *fs = run->fs;
     struct dfs_mount_record record;
     struct dfs_inventory inventory = {0};
-    bool ours = dfs_store_open(&fs->store, fs->pages, false) == 0 &&
+    bool ours = dfs_store_open(&fs->store, fs->pages, false, NULL) == 0 &&
                 dfs_mount_record_get(&record, fs->store, id) == 0 &&
                 dfs_inventory_take(&inventory, run->volume) == 0;
     for (size_t i = 0; i < inventory.lines.count; i++)

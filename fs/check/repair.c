@@ -53,12 +53,14 @@ static int make_hole(struct dfs_store *store, const struct dfs_loss *loss)
 static int mend_rows(struct dfs_run *run, struct dfs_pages *pages)
 {
     struct dfs_store *store;
-    int err = dfs_store_open(&store, pages, true);
+    int err = dfs_store_open(&store, pages, true, NULL);
     if (err)
         return err;
     const struct dfs_loss *losses = run->losses.items;
-    for (size_t i = 0; !err && i < run->losses.count; i++)
+    for (size_t i = 0; !err && i < run->losses.count; i++) {
         err = dfs_is_loss(losses[i].err) ? make_hole(store, &losses[i]) : 0;
+        dfs_store_end_operation(store, err);
+    }
     const struct dfs_segment_id *retired = run->retired.items;
     for (size_t i = 0; !err && i < run->retired.count; i++)
         err = dfs_usage_close(store, &(struct dfs_closed_segment){.id = retired[i], .finished = false});

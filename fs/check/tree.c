@@ -47,8 +47,8 @@ static int open_checked(struct dfs_run *run, const struct dfs_auditor *auditor)
     struct dfs_fs *fs = run->fs;
     struct dfs_error why;
     dfs_run_progress(run, "store", 0, 1);
-    int err = dfs_store_open(&fs->store, fs->pages, false);
-    if (err == -EIO)
+    int err = dfs_store_open(&fs->store, fs->pages, false, NULL);
+    if (err == -EUCLEAN)
         err = dfs_fail(&why, -EUCLEAN, "it cannot be opened");
     else if (!err)
         err = dfs_audit_integrity(fs->store, &why);

@@ -87,7 +87,10 @@ int dfs_fs_leave(struct dfs_fs *fs, int result)
 {
     int err = result < 0 ? result : dfs_node_trim_cache(fs);
     bool took_long = dfs_store_operation_writes(fs->store) >= LONG_OPERATION_WRITES;
-    if (!dfs_store_end_operation(fs->store, err)) {
+    /* The store undoes a failed operation's rows, but the inodes in memory keep its changes. */
+    bool half_done = err < 0 && dfs_store_operation_writes(fs->store);
+    dfs_store_end_operation(fs->store, err);
+    if (half_done || dfs_health_has(&fs->health, DFS_FAILED)) {
         dfs_fs_fail(fs, "the store could not finish a change");
         result = err && result >= 0 ? err : result;
     }

@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <pthread.h>
 
-/* One of the two is set. */
 struct backing {
-    struct dfs_pages *pages;
+    struct dfs_pages *pages; /* Either this or the scratch is set. */
     struct dfs_scratch *scratch;
+    struct dfs_vfs_errors *errors;
 };
 
 struct file {
@@ -42,8 +42,11 @@ static int file_read(sqlite3_file *file, void *out, int len, sqlite3_int64 off)
         }
         uint8_t page[DFS_PAGE_SIZE];
         size_t skip = off % DFS_PAGE_SIZE, count = dfs_min(len, DFS_PAGE_SIZE - skip);
-        if (read_page(count == DFS_PAGE_SIZE ? at : page, in, off / DFS_PAGE_SIZE))
-            return DFS_SQLITE_LOST_PAGE;
+        int err = read_page(count == DFS_PAGE_SIZE ? at : page, in, off / DFS_PAGE_SIZE);
+        if (err) {
+            in.errors->read = err;
+            return SQLITE_IOERR_READ;
+        }
         if (count < DFS_PAGE_SIZE)
             memcpy(at, page + skip, count);
         at += count;
@@ -53,13 +56,18 @@ static int file_read(sqlite3_file *file, void *out, int len, sqlite3_int64 off)
     return SQLITE_OK;
 }
 
+static int write_page(struct backing in, uint32_t page_no, const uint8_t page[DFS_PAGE_SIZE])
+{
+    return in.pages ? dfs_pages_write(in.pages, page_no, page) : dfs_scratch_write(in.scratch, page_no, page);
+}
+
 static int file_write(sqlite3_file *file, const void *data, int len, sqlite3_int64 off)
 {
-    if (len != DFS_PAGE_SIZE || off % DFS_PAGE_SIZE)
-        return SQLITE_IOERR_WRITE;
     struct backing in = backing_of(file);
-    int err = in.pages ? dfs_pages_write(in.pages, off / DFS_PAGE_SIZE, data)
-                       : dfs_scratch_write(in.scratch, off / DFS_PAGE_SIZE, data);
+    int err =
+        len != DFS_PAGE_SIZE || off % DFS_PAGE_SIZE ? -EINVAL : write_page(in, off / DFS_PAGE_SIZE, data);
+    if (err)
+        in.errors->write = err;
     return err ? SQLITE_IOERR_WRITE : SQLITE_OK;
 }
 
@@ -191,12 +199,12 @@ static int connect_to(sqlite3 **db, struct backing backing, bool writable)
     return code;
 }
 
-int dfs_vfs_open(sqlite3 **db, struct dfs_pages *pages, bool writable)
+int dfs_vfs_open(sqlite3 **db, struct dfs_vfs_errors *errors, struct dfs_pages *pages, bool writable)
 {
-    return connect_to(db, (struct backing){.pages = pages}, writable);
+    return connect_to(db, (struct backing){.pages = pages, .errors = errors}, writable);
 }
 
-int dfs_vfs_open_scratch(sqlite3 **db, struct dfs_scratch *scratch)
+int dfs_vfs_open_scratch(sqlite3 **db, struct dfs_vfs_errors *errors, struct dfs_scratch *scratch)
 {
-    return connect_to(db, (struct backing){.scratch = scratch}, true);
+    return connect_to(db, (struct backing){.scratch = scratch, .errors = errors}, true);
 }

@@ -6,10 +6,13 @@
 
 #include "fs/pages/pages.h"
 
-/* What a read answers for a page that is lost. SQLITE_IOERR would make even a SELECT drop the open
- * transaction, and with it changes that have nothing to do with that page. */
-#define DFS_SQLITE_LOST_PAGE SQLITE_PROTOCOL
+/* SQLite's codes cannot say why a page could not be read or written, so the last negative errno of each kind
+ * is left here, for the connection's owner to read and clear. */
+struct dfs_vfs_errors {
+    int read, write;
+};
 
-/* Opens a connection without a mutex of its own. Close it before `pages` is freed. Returns SQLite's code. */
-int dfs_vfs_open(sqlite3 **db, struct dfs_pages *pages, bool writable);
-int dfs_vfs_open_scratch(sqlite3 **db, struct dfs_scratch *scratch);
+/* Opens a connection without a mutex of its own. Close it before `pages` or `errors` is freed. Returns
+ * SQLite's code. */
+int dfs_vfs_open(sqlite3 **db, struct dfs_vfs_errors *errors, struct dfs_pages *pages, bool writable);
+int dfs_vfs_open_scratch(sqlite3 **db, struct dfs_vfs_errors *errors, struct dfs_scratch *scratch);

@@ -19,7 +19,10 @@ static int take_verdict(void *error, sqlite3_stmt *row)
 int dfs_audit_integrity(struct dfs_store *store, struct dfs_error *error)
 {
     int err = dfs_sql_each(store, "PRAGMA integrity_check(1)", DFS_NO_ARGS, take_verdict, error);
-    if (err == -EIO && (sqlite3_errcode(store->db) & 0xff) == SQLITE_CORRUPT)
+    /* A page that the disk would not give is among SQLite's complaints, but it proves no damage. */
+    if (err == -EUCLEAN && store->io.read && !dfs_is_loss(store->io.read))
+        return dfs_sql_failed(store, SQLITE_IOERR);
+    if (err == -EIO && store->trouble == DFS_STORE_DAMAGED)
         return dfs_fail(error, -EUCLEAN, "%s", sqlite3_errmsg(store->db));
     return err;
 }

@@ -157,7 +157,7 @@ static int scan_cell(struct scan *scan, struct cursor cell, uint8_t type)
     uint64_t len = take_varint(&cell), rowid = record.in_index ? 0 : take_varint(&cell);
     err = fetch_payload(scan, &cell, len, record.in_index ? MAX_INDEX_LOCAL : MAX_TABLE_LOCAL);
     if (err || !parse_record(&record, scan->payload, len))
-        return err == -EBADMSG ? 0 : err;
+        return dfs_is_loss(err) ? 0 : err;
     if (!record.in_index && record.columns[0].type == 'n')
         record.columns[0] = (struct dfs_column){'i', (int64_t)rowid, NULL};
     return scan->visit(scan->context, &record);
@@ -168,7 +168,7 @@ static int scan_page(struct scan *scan, uint32_t number)
     uint8_t page[DFS_PAGE_SIZE];
     int err = read_page(page, scan, number);
     if (err)
-        return err == -EBADMSG ? 0 : err;
+        return dfs_is_loss(err) ? 0 : err;
     uint8_t type = page[0];
     bool inner = type == INDEX_INNER || type == TABLE_INNER;
     if (!inner && type != INDEX_LEAF && type != TABLE_LEAF)
@@ -196,7 +196,7 @@ static int scan_pointer_map(struct scan *scan, uint32_t number)
         if (!err)
             err = mark_in_use(scan, number_at(page, i * POINTER_LEN + 1, LINK_LEN));
     }
-    return err == -EBADMSG ? 0 : err;
+    return dfs_is_loss(err) ? 0 : err;
 }
 
 int dfs_btree_scan(struct dfs_pages *pages, uint32_t last_root,

@@ -40,7 +40,7 @@ static int visit_row(void *context, sqlite3_stmt *row)
     char name[DFS_NAME_MAX + 1];
     struct dfs_entry entry = {sqlite3_column_int64(row, 0), name, sqlite3_column_int64(row, 2),
                               sqlite3_column_int64(row, 3)};
-    return dfs_sql_name(name, row, 1) ? listing->visit(listing->context, &entry) : -EIO;
+    return dfs_sql_name(name, row, 1) ? listing->visit(listing->context, &entry) : DFS_MALFORMED;
 }
 
 int dfs_entry_list(struct dfs_store *store, uint64_t parent, uint64_t cookie, dfs_entry_fn *visit,
@@ -61,7 +61,7 @@ static int take_name(void *context, sqlite3_stmt *row)
 {
     const struct naming *naming = context;
     *naming->parent = sqlite3_column_int64(row, 0);
-    return dfs_sql_name(naming->name, row, 1) ? 1 : -EIO;
+    return dfs_sql_name(naming->name, row, 1) ? 1 : DFS_MALFORMED;
 }
 
 int dfs_entry_name_of(char name[static DFS_NAME_MAX + 1], uint64_t *parent, struct dfs_store *store,

@@ -62,7 +62,7 @@ int dfs_extent_decode(struct dfs_extent *extent, sqlite3_stmt *row, uint32_t chu
     bool sound = extent->tags && extent->last - extent->first < MAX_ROW_TAGS_LEN && len <= MAX_ROW_TAGS_LEN &&
                  len == tags_len(extent) && extent->place.segment.seq &&
                  (!chunk_size || dfs_div_up(extent->len, chunk_size) == extent->last - extent->first + 1);
-    return sound && dfs_sql_fixed(&extent->nonce, sizeof extent->nonce, row, 9) ? 0 : -EIO;
+    return sound && dfs_sql_fixed(&extent->nonce, sizeof extent->nonce, row, 9) ? 0 : DFS_MALFORMED;
 }
 
 static const char select_from_chunk[] = "SELECT * FROM extent WHERE ino = ? AND last >= ? ORDER BY last";
@@ -220,7 +220,7 @@ int dfs_extent_cut(struct dfs_store *store, struct dfs_inode *inode, uint64_t fi
         if (err)
             return err;
         inode->stored -= released;
-        store->released += released;
+        store->census.released += released;
         first = row.extent.last + 1;
     }
     return 0;

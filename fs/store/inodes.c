@@ -35,7 +35,7 @@ static int read_inode(void *context, sqlite3_stmt *row)
     uint32_t chunk_size = inode->chunk_size;
     bool sound = chunk_size >= DFS_MIN_CHUNK_SIZE && chunk_size <= DFS_MAX_CHUNK_SIZE &&
                  !(chunk_size & (chunk_size - 1));
-    return sound && dfs_sql_fixed(&inode->nonce, sizeof inode->nonce, row, 17) ? 1 : -EIO;
+    return sound && dfs_sql_fixed(&inode->nonce, sizeof inode->nonce, row, 17) ? 1 : DFS_MALFORMED;
 }
 
 int dfs_inode_row_get(struct dfs_inode *inode, struct dfs_store *store, uint64_t ino)
@@ -112,7 +112,7 @@ int dfs_xattr_row_delete(struct dfs_store *store, uint64_t ino, const char *name
 static int add_name(void *context, sqlite3_stmt *row)
 {
     char name[256];
-    return dfs_sql_name(name, row, 0) ? dfs_array_append(context, name, strlen(name) + 1, 1) : -EIO;
+    return dfs_sql_name(name, row, 0) ? dfs_array_append(context, name, strlen(name) + 1, 1) : DFS_MALFORMED;
 }
 
 int dfs_xattr_row_names(struct dfs_array *names, struct dfs_store *store, uint64_t ino)

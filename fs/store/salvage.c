@@ -1,9 +1,7 @@
 #include "fs/store/salvage.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
-#include "fs/pages/vfs.h"
 #include "fs/store/btree.h"
 #include "fs/store/sql.h"
 
@@ -45,7 +43,7 @@ static int insert_record(void *store, const struct dfs_record *record)
 
 static int fill(struct dfs_store *store, struct dfs_scratch *scratch, struct dfs_pages *pages)
 {
-    int code = dfs_vfs_open_scratch(&store->db, scratch);
+    int code = dfs_vfs_open_scratch(&store->db, &store->io, scratch);
     const char *const scripts[] = {
         "PRAGMA page_size = 4096; PRAGMA journal_mode = OFF; PRAGMA auto_vacuum = INCREMENTAL;"
         "PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON;"
@@ -65,7 +63,7 @@ static int fill(struct dfs_store *store, struct dfs_scratch *scratch, struct dfs
 
 int dfs_store_salvage(struct dfs_store **out, struct dfs_scratch *scratch, struct dfs_pages *pages)
 {
-    struct dfs_store *store = calloc(1, sizeof *store);
+    struct dfs_store *store = dfs_sql_new(NULL, NULL);
     int err = store ? fill(store, scratch, pages) : -ENOMEM;
     if (err)
         dfs_store_close(store);

@@ -11,6 +11,10 @@ struct tracked {
     bool dirty; /* Its number is in the census's list of rows to write. */
 };
 
+struct addition {
+    uint64_t seq, live;
+};
+
 /* The index of the first segment whose number is not below `seq`. */
 static size_t position(const struct dfs_census *census, uint64_t seq)
 {
@@ -70,6 +74,7 @@ void dfs_usage_unload(struct dfs_store *store)
 {
     free(store->census.segments.items);
     free(store->census.dirty.items);
+    free(store->census.undo.items);
     store->census = (struct dfs_census){0};
 }
 
@@ -85,6 +90,14 @@ int dfs_usage_load(struct dfs_store *store)
     return err;
 }
 
+static int mark_dirty(struct dfs_census *census, struct tracked *tracked)
+{
+    if (!tracked->dirty && dfs_array_push(&census->dirty, &tracked->usage.id.seq))
+        return -ENOMEM;
+    tracked->dirty = true;
+    return 0;
+}
+
 static int merge(struct dfs_store *store, const struct dfs_usage *change)
 {
     struct dfs_census *census = &store->census;
@@ -94,9 +107,9 @@ static int merge(struct dfs_store *store, const struct dfs_usage *change)
     struct tracked *tracked = find(census, change->id.seq);
     if (!tracked && !(tracked = insert(census, change->id)))
         return -ENOMEM;
-    if (!tracked->dirty && dfs_array_push(&census->dirty, &change->id.seq))
+    if (mark_dirty(census, tracked) ||
+        (change->live && dfs_array_push(&census->undo, (&(struct addition){change->id.seq, change->live}))))
         return -ENOMEM;
-    tracked->dirty = true;
     const struct dfs_usage *old = &tracked->usage;
     assign(census, tracked,
            &(struct dfs_usage){old->id, dfs_max(old->size, change->size), old->live + change->live,
@@ -119,33 +132,61 @@ int dfs_usage_close(struct dfs_store *store, const struct dfs_closed_segment *se
 int dfs_usage_forget(struct dfs_store *store, uint64_t seq)
 {
     struct dfs_census *census = &store->census;
-    int err = dfs_sql_run(store, "DELETE FROM segment WHERE seq = ?", DFS_ARGS(DFS_INT(seq)));
+    int err = dfs_usage_load(store);
     struct tracked *tracked = find(census, seq), *all = census->segments.items;
-    if (err || !tracked)
+    if (err || !tracked || (err = mark_dirty(census, tracked)))
         return err;
     assign(census, tracked, &(struct dfs_usage){0});
     memmove(tracked, tracked + 1, (--census->segments.count - (size_t)(tracked - all)) * sizeof *all);
     return 0;
 }
 
+void dfs_usage_end_operation(struct dfs_store *store, bool undo)
+{
+    struct dfs_census *census = &store->census;
+    const struct addition *additions = census->undo.items;
+    for (size_t i = 0; undo && i < census->undo.count; i++) {
+        struct tracked *tracked = find(census, additions[i].seq);
+        if (!tracked)
+            continue;
+        tracked->usage.live -= additions[i].live;
+        census->live -= additions[i].live;
+    }
+    census->undo.count = 0;
+    if (undo)
+        census->released = census->released_before;
+    census->released_before = census->released;
+}
+
+static int put_row(struct dfs_store *store, const struct dfs_usage *usage)
+{
+    return dfs_sql_run(store, "REPLACE INTO segment VALUES(?, ?, ?, ?, ?)",
+                       DFS_ARGS(DFS_INT(usage->id.seq), DFS_INT(usage->id.mount), DFS_INT(usage->size),
+                                DFS_INT(usage->live), DFS_INT(usage->state)));
+}
+
 int dfs_usage_flush(struct dfs_store *store)
+{
+    const uint64_t *seqs = store->census.dirty.items;
+    int err = 0;
+    for (size_t i = 0; !err && i < store->census.dirty.count; i++) {
+        const struct tracked *tracked = find(&store->census, seqs[i]);
+        err = tracked ? put_row(store, &tracked->usage)
+                      : dfs_sql_run(store, "DELETE FROM segment WHERE seq = ?", DFS_ARGS(DFS_INT(seqs[i])));
+    }
+    return err;
+}
+
+void dfs_usage_flushed(struct dfs_store *store)
 {
     struct dfs_census *census = &store->census;
     const uint64_t *seqs = census->dirty.items;
     for (size_t i = 0; i < census->dirty.count; i++) {
         struct tracked *tracked = find(census, seqs[i]);
-        if (!tracked)
-            continue;
-        const struct dfs_usage *usage = &tracked->usage;
-        int err = dfs_sql_run(store, "REPLACE INTO segment VALUES(?, ?, ?, ?, ?)",
-                              DFS_ARGS(DFS_INT(usage->id.seq), DFS_INT(usage->id.mount), DFS_INT(usage->size),
-                                       DFS_INT(usage->live), DFS_INT(usage->state)));
-        if (err)
-            return err;
-        tracked->dirty = false;
+        if (tracked)
+            tracked->dirty = false;
     }
     census->dirty.count = 0;
-    return 0;
 }
 
 int dfs_usage_list(struct dfs_array *segments, struct dfs_store *store)
@@ -169,5 +210,5 @@ int dfs_usage_get(struct dfs_usage *usage, struct dfs_store *store, uint64_t seq
 struct dfs_usage_totals dfs_usage_totals(const struct dfs_store *store)
 {
     const struct dfs_census *census = &store->census;
-    return (struct dfs_usage_totals){census->live, census->size, store->released, census->segments.count};
+    return (struct dfs_usage_totals){census->live, census->size, census->released, census->segments.count};
 }

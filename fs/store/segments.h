@@ -1,5 +1,6 @@
 /* The data segments that the store knows, and how much of each is live. All of this is kept in memory, and
- * rows are written at a commit. */
+ * rows are written at a commit. A segment's existence, size and state are facts about its file, so
+ * they stay when an operation is undone. */
 #pragma once
 
 #include "fs/log/datalog.h"

@@ -1,21 +1,21 @@
 #include "fs/store/sql.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
-#include "fs/pages/vfs.h"
+#include "fs/base/clock.h"
 
-enum { MAX_ERRORS_LOGGED = 10, FOUND = 1 };
+enum { FOUND = 1, QUIET_SECONDS = 10 };
 
-int dfs_sql_failed(struct dfs_store *store, int code)
+struct dfs_store *dfs_sql_new(struct dfs_pages *pages, struct dfs_health *health)
 {
-    store->broken |= store->in_transaction && sqlite3_get_autocommit(store->db);
-    if (store->errors_logged++ >= MAX_ERRORS_LOGGED)
-        return -EIO;
-    if (code == DFS_SQLITE_LOST_PAGE)
-        dfs_log(LOG_ERR, "a page of the store cannot be read from either twin; run dynafs-fsck");
-    else
-        dfs_log(LOG_ERR, "the store failed: %s; run dynafs-fsck", sqlite3_errstr(code));
-    return -EIO;
+    struct dfs_store *store = calloc(1, sizeof *store);
+    if (!store)
+        return NULL;
+    dfs_health_init(&store->own_health);
+    store->health = health ? health : &store->own_health;
+    store->pages = pages;
+    return store;
 }
 
 static int prepare(sqlite3_stmt **statement, struct dfs_store *store, const char *sql, struct dfs_args args)
@@ -36,19 +36,178 @@ static int prepare(sqlite3_stmt **statement, struct dfs_store *store, const char
     return code;
 }
 
+/* Runs a statement to its end, and returns SQLite's code. */
+static int execute(void *store, const char *sql, struct dfs_args args)
+{
+    sqlite3_stmt *statement;
+    int code = prepare(&statement, store, sql, args);
+    if (code != SQLITE_OK)
+        return code;
+    while ((code = sqlite3_step(statement)) == SQLITE_ROW)
+        continue;
+    sqlite3_reset(statement);
+    return code == SQLITE_DONE ? SQLITE_OK : code;
+}
+
+static int report_damage(struct dfs_store *store, const char *cause)
+{
+    store->trouble = DFS_STORE_DAMAGED;
+    dfs_health_report(store->health, DFS_DAMAGED, "%s", cause);
+    return -EIO;
+}
+
+static void report_passing(struct dfs_store *store, const char *cause)
+{
+    store->trouble = dfs_max(store->trouble, DFS_STORE_DISTURBED);
+    uint64_t now = dfs_now_ns();
+    if (now < store->quiet_until_ns)
+        return;
+    store->quiet_until_ns = now + QUIET_SECONDS * DFS_SECOND;
+    dfs_log(LOG_WARNING,
+            "the store cannot be used just now: %s; requests that need it fail until that passes", cause);
+}
+
+static void give_up(struct dfs_store *store, const char *what, const char *cause)
+{
+    store->transaction = DFS_TRANSACTION_LOST;
+    dfs_health_report(store->health, DFS_FAILED, "%s: %s", what, cause);
+}
+
+/* Reports a failure. Returns whether it is damage, which trying again would not get past. */
+static bool diagnose(struct dfs_store *store, int code)
+{
+    struct dfs_vfs_errors io = store->io;
+    store->io = (struct dfs_vfs_errors){0};
+    bool damage = io.read ? dfs_is_loss(io.read) : code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
+    if (io.write) {
+        /* A rollback writes pages too, so the page store may be left with half of a transaction. */
+        store->trouble = dfs_max(store->trouble, DFS_STORE_DISTURBED);
+        give_up(store, "the store could not keep a changed page", strerror(-io.write));
+    } else if (damage) {
+        report_damage(store, io.read ? "a page of the store cannot be read from either twin"
+                                     : "SQLite finds the store malformed");
+    } else {
+        report_passing(store, io.read ? strerror(-io.read) : sqlite3_errstr(code));
+    }
+    return damage;
+}
+
+static int commit(struct dfs_store *store)
+{
+    int code = execute(store, "COMMIT", DFS_NO_ARGS);
+    if (code != SQLITE_OK)
+        return code;
+    store->transaction = DFS_TRANSACTION_NONE;
+    dfs_redo_keep(&store->redo, 0);
+    store->completed = store->guessed_pages = 0;
+    struct dfs_pages_status status;
+    dfs_pages_status(&status, store->pages);
+    store->spilled_pages = status.dirty_pages;
+    return SQLITE_OK;
+}
+
+/* A rollback leaves SQLite's cache in place, so this seldom needs the disk. Queries that are under way go on
+ * from where they were, since the rows end up the same. */
+static int replay(struct dfs_store *store)
+{
+    int code = sqlite3_get_autocommit(store->db) ? SQLITE_OK : execute(store, "ROLLBACK", DFS_NO_ARGS);
+    if (code == SQLITE_OK)
+        code = execute(store, "BEGIN", DFS_NO_ARGS);
+    if (code == SQLITE_OK)
+        code = dfs_redo_each(&store->redo, execute, store);
+    if (code != SQLITE_OK)
+        return code;
+    store->transaction = DFS_TRANSACTION_OPEN;
+    /* Spilling at once leaves nothing to replay when the same page is asked for again. */
+    return store->completed == dfs_redo_count(&store->redo) ? commit(store) : SQLITE_OK;
+}
+
+static bool is_usable(const struct dfs_store *store)
+{
+    return store->transaction == DFS_TRANSACTION_NONE || store->transaction == DFS_TRANSACTION_OPEN;
+}
+
+/* Builds a stale transaction again. Returns whether statements can run. */
+static bool make_usable(struct dfs_store *store)
+{
+    int code = store->transaction == DFS_TRANSACTION_STALE ? replay(store) : SQLITE_OK;
+    if (code != SQLITE_OK) {
+        store->transaction = DFS_TRANSACTION_STALE;
+        /* While the list has statements of an operation that may yet be undone, those may be the cause. */
+        if (diagnose(store, code) && store->completed && store->completed == dfs_redo_count(&store->redo))
+            give_up(store, "the store could not make recent changes again", "a page that they need is lost");
+    }
+    return is_usable(store);
+}
+
+int dfs_sql_failed(struct dfs_store *store, int code)
+{
+    diagnose(store, code);
+    if (store->transaction == DFS_TRANSACTION_OPEN) {
+        store->transaction = DFS_TRANSACTION_STALE;
+        make_usable(store);
+    }
+    return -EIO;
+}
+
+void dfs_sql_undo(struct dfs_store *store)
+{
+    if (store->completed == dfs_redo_count(&store->redo) || store->transaction == DFS_TRANSACTION_LOST)
+        return;
+    dfs_redo_keep(&store->redo, store->completed);
+    store->transaction = DFS_TRANSACTION_STALE;
+    make_usable(store);
+}
+
+int dfs_sql_spill(struct dfs_store *store)
+{
+    if (!make_usable(store))
+        return -EIO;
+    int code = store->transaction == DFS_TRANSACTION_OPEN ? commit(store) : SQLITE_OK;
+    if (code != SQLITE_OK)
+        dfs_sql_failed(store, code);
+    return store->transaction == DFS_TRANSACTION_NONE ? 0 : -EIO;
+}
+
+int dfs_sql_run(struct dfs_store *store, const char *sql, struct dfs_args args)
+{
+    if (dfs_health_has(store->health, DFS_FAILED) || !make_usable(store))
+        return -EIO;
+    int code = store->transaction == DFS_TRANSACTION_NONE ? execute(store, "BEGIN", DFS_NO_ARGS) : SQLITE_OK;
+    if (code != SQLITE_OK)
+        return dfs_sql_failed(store, code);
+    store->transaction = DFS_TRANSACTION_OPEN;
+    code = execute(store, sql, args);
+    if (code == SQLITE_OK && dfs_redo_add(&store->redo, sql, args))
+        code = SQLITE_NOMEM;
+    if (code != SQLITE_OK)
+        return dfs_sql_failed(store, code);
+    store->writes++;
+    store->guessed_pages++;
+    for (int i = 0; i < args.count; i++)
+        store->guessed_pages += args.items[i].bytes ? (size_t)args.items[i].number / DFS_PAGE_SIZE : 0;
+    return 0;
+}
+
 int dfs_sql_each(struct dfs_store *store, const char *sql, struct dfs_args args, dfs_row_fn *visit,
                  void *context)
 {
-    if (!store->db)
+    if (!make_usable(store))
         return -EIO;
     sqlite3_stmt *statement;
     int code = prepare(&statement, store, sql, args);
     if (code != SQLITE_OK)
         return dfs_sql_failed(store, code);
     int result = 0;
-    while (!result && (code = sqlite3_step(statement)) == SQLITE_ROW)
+    while (!result && (code = sqlite3_step(statement)) == SQLITE_ROW) {
         result = visit ? visit(context, statement) : 0;
+        /* A statement of the visitor's may have failed and left the rows without their latest changes. */
+        if (!result && !is_usable(store))
+            result = -EIO;
+    }
     sqlite3_reset(statement);
+    if (result == DFS_MALFORMED)
+        return report_damage(store, "a row of the store is malformed");
     return result || code == SQLITE_DONE ? result : dfs_sql_failed(store, code);
 }
 
@@ -89,23 +248,6 @@ ssize_t dfs_sql_blob(void *out, size_t capacity, struct dfs_store *store, const 
     struct blob blob = {out, capacity, 0};
     int result = dfs_sql_each(store, sql, args, copy_blob, &blob);
     return result == FOUND ? (ssize_t)blob.len : result ? result : -ENOENT;
-}
-
-int dfs_sql_run(struct dfs_store *store, const char *sql, struct dfs_args args)
-{
-    if (store->broken)
-        return -EIO;
-    int err = store->in_transaction ? 0 : dfs_sql_each(store, "BEGIN", DFS_NO_ARGS, NULL, NULL);
-    if (err)
-        return err;
-    store->in_transaction = true;
-    store->writes++;
-    store->writes_since_spill++;
-    for (int i = 0; i < args.count; i++)
-        store->writes_since_spill += args.items[i].bytes ? args.items[i].number / 1024 : 0;
-    err = dfs_sql_each(store, sql, args, NULL, NULL);
-    store->broken |= err != 0;
-    return err;
 }
 
 bool dfs_sql_fixed(void *out, size_t len, sqlite3_stmt *row, int column)

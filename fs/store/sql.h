@@ -1,8 +1,14 @@
-/* Running statements, for the files of this folder. Each is prepared once, and found again by its address. */
+/* Running statements, for the files of this folder. Each is prepared once, and found again by its address.
+ *
+ * SQLite may roll the whole transaction back when any statement fails, even one that only reads. So
+ * transactions are short: each ends in a "spill", a COMMIT that only moves its pages into the page store's
+ * memory. Until then the statements that wrote are kept in a redo list, and after a failure they are run
+ * again in a new transaction. A savepoint for each operation would not survive such a rollback, and would
+ * copy every page that the operation touches. */
 #pragma once
 
-#include <sqlite3.h>
-
+#include "fs/pages/vfs.h"
+#include "fs/store/redo.h"
 #include "fs/store/store.h"
 
 /* The table of segments in memory, which belongs to segments.c. */
@@ -10,49 +16,45 @@ struct dfs_census {
     bool loaded;
     struct dfs_array segments; /* In order of their numbers. */
     struct dfs_array dirty;    /* The numbers of those whose rows are out of date. */
+    struct dfs_array undo;     /* What the operation under way has added to their live bytes. */
     uint64_t live, size;
+    uint64_t released, released_before; /* Now, and when the operation under way began. */
+};
+
+enum dfs_transaction {
+    DFS_TRANSACTION_NONE,  /* The page store has every change, and the redo list is empty. */
+    DFS_TRANSACTION_OPEN,  /* It holds exactly the statements of the redo list. */
+    DFS_TRANSACTION_STALE, /* It must be built again from the redo list before anything else runs. */
+    DFS_TRANSACTION_LOST,  /* It cannot be, and nothing runs until the store has gone back to its last commit.
+                            */
 };
 
 struct dfs_store {
     sqlite3 *db;
     struct dfs_pages *pages;
+    struct dfs_vfs_errors io;
     struct dfs_table statements;
-    bool in_transaction;
-    unsigned writes; /* In this operation. */
-    bool broken;     /* The transaction is lost, or holds half a statement. */
-    unsigned writes_since_spill, errors_logged;
-    size_t dirty_pages;
+
+    enum dfs_transaction transaction;
+    struct dfs_redo redo;
+    size_t completed;     /* So many statements of the redo list belong to operations that have ended. */
+    unsigned writes;      /* In this operation. */
+    size_t spilled_pages; /* Those that were dirty after the last spill. */
+    size_t guessed_pages; /* A guess at how many the transaction adds to them. */
+
+    struct dfs_health *health, own_health; /* The second stands in where the caller has none. */
+    enum dfs_store_trouble trouble;
+    uint64_t quiet_until_ns; /* No error that may pass is logged before then. */
+
     struct dfs_census census;
-    uint64_t released;
 };
 
-/* A number, or a blob if `bytes` is set. */
-struct dfs_arg {
-    int64_t number;
-    const void *bytes;
-};
+/* A store without a connection, for dfs_store_close(). NULL if memory ran out. */
+struct dfs_store *dfs_sql_new(struct dfs_pages *pages, struct dfs_health *health);
 
-struct dfs_args {
-    const struct dfs_arg *items;
-    int count;
-};
-
-#define DFS_INT(value)                                                                                       \
-    {                                                                                                        \
-        (int64_t)(value), NULL                                                                               \
-    }
-#define DFS_BLOB(bytes, len)                                                                                 \
-    {                                                                                                        \
-        (int64_t)(len), (len) ? (const void *)(bytes) : ""                                                   \
-    }
-#define DFS_NAME(name)                                                                                       \
-    {                                                                                                        \
-        (int64_t) strlen(name), name                                                                         \
-    }
-#define DFS_ARGS(...)                                                                                        \
-    ((struct dfs_args){(const struct dfs_arg[]){__VA_ARGS__},                                                \
-                       DFS_COUNT(((const struct dfs_arg[]){__VA_ARGS__}))})
-#define DFS_NO_ARGS ((struct dfs_args){0})
+/* What a dfs_row_fn answers for a row that cannot be. That is reported as damage, and the query gives -EIO.
+ */
+#define DFS_MALFORMED INT32_MIN
 
 /* Returns 0 for the next row. Any other value ends the query and becomes its result. */
 typedef int dfs_row_fn(void *context, sqlite3_stmt *row);
@@ -68,10 +70,17 @@ int dfs_sql_numbers(uint64_t *out, struct dfs_store *store, const char *sql, str
 ssize_t dfs_sql_blob(void *out, size_t capacity, struct dfs_store *store, const char *sql,
                      struct dfs_args args);
 
-/* A statement that writes. */
+/* A statement that writes. It must do the same when it is run again on the same rows. If it fails, it has
+ * changed nothing. */
 int dfs_sql_run(struct dfs_store *store, const char *sql, struct dfs_args args);
 
-/* Logs SQLite's failure and returns -EIO. */
+/* Ends the transaction, so that its statements can no longer be undone. After a failure, they still can. */
+int dfs_sql_spill(struct dfs_store *store);
+
+/* Undoes the statements of the operation under way. */
+void dfs_sql_undo(struct dfs_store *store);
+
+/* Reports SQLite's failure as what it is, puts the transaction back if it can, and returns -EIO. */
 int dfs_sql_failed(struct dfs_store *store, int code);
 
 /* Copies a column that must be exactly `len` long. */
@@ -93,4 +102,7 @@ int dfs_extent_decode(struct dfs_extent *extent, sqlite3_stmt *row, uint32_t chu
 int dfs_usage_add(struct dfs_store *store, struct dfs_segment_id id, int64_t live_change, uint64_t end);
 int dfs_usage_load(struct dfs_store *store);
 void dfs_usage_unload(struct dfs_store *store);
+/* Writes the rows that are out of date. They count as such until dfs_usage_flushed(). */
 int dfs_usage_flush(struct dfs_store *store);
+void dfs_usage_flushed(struct dfs_store *store);
+void dfs_usage_end_operation(struct dfs_store *store, bool undo);

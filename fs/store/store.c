@@ -2,15 +2,20 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "fs/pages/vfs.h"
 #include "fs/store/sql.h"
 
-enum { WRITES_PER_SPILL = 64, MIN_FREE_PAGES = 256 };
+enum {
+    /* SQLite does not say how many pages it has changed, but the page store counts them after a spill. So
+     * spills come often while that count is small, where a wrong guess would matter most. */
+    MIN_PAGES_PER_SPILL = 64,
+    MAX_PAGES_PER_SPILL = 512,
+    MIN_FREE_PAGES = 256,
+};
 
-/* No journal: nothing reaches the log before a commit is frozen, so going back is forgetting the pages. */
+/* Crashes are the page store's business. The journal serves only to roll back after a failure. */
 static const char settings[] =
-    "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
-    "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST; PRAGMA cache_size = -49152;";
+    "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF;"
+    "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST; PRAGMA cache_size = -45056;";
 
 static void disconnect(struct dfs_store *store)
 {
@@ -18,15 +23,17 @@ static void disconnect(struct dfs_store *store)
         sqlite3_finalize(cell->item);
     dfs_table_clear(&store->statements, NULL);
     dfs_usage_unload(store);
+    dfs_redo_free(&store->redo);
     sqlite3_close(store->db);
     store->db = NULL;
-    store->in_transaction = false;
+    store->completed = store->spilled_pages = store->guessed_pages = 0;
 }
 
 static int connect_to_pages(struct dfs_store *store, bool writable)
 {
     bool empty = dfs_pages_count(store->pages) == 0;
-    int code = dfs_vfs_open(&store->db, store->pages, writable);
+    store->io = (struct dfs_vfs_errors){0};
+    int code = dfs_vfs_open(&store->db, &store->io, store->pages, writable);
     if (code == SQLITE_OK && empty)
         code = sqlite3_exec(
             store->db, "PRAGMA page_size = 4096; PRAGMA journal_mode = OFF; PRAGMA auto_vacuum = INCREMENTAL",
@@ -35,23 +42,22 @@ static int connect_to_pages(struct dfs_store *store, bool writable)
         code = sqlite3_exec(store->db, settings, NULL, NULL, NULL);
     if (code == SQLITE_OK && empty)
         code = sqlite3_exec(store->db, dfs_schema, NULL, NULL, NULL);
-    if (code == SQLITE_OK)
-        return 0;
-    disconnect(store);
-    return dfs_sql_failed(store, code);
+    if (code != SQLITE_OK)
+        return dfs_sql_failed(store, code);
+    store->transaction = DFS_TRANSACTION_NONE;
+    /* Files can be read without the table of segments, so only a writer is refused for the lack of it. */
+    int err = dfs_usage_load(store);
+    return writable ? err : 0;
 }
 
-int dfs_store_open(struct dfs_store **out, struct dfs_pages *pages, bool writable)
+int dfs_store_open(struct dfs_store **out, struct dfs_pages *pages, bool writable, struct dfs_health *health)
 {
-    struct dfs_store *store = calloc(1, sizeof *store);
+    struct dfs_store *store = dfs_sql_new(pages, health);
     if (!store)
         return -ENOMEM;
-    store->pages = pages;
     int err = connect_to_pages(store, writable);
-    /* Files can be read without the table of segments, so only a writer is refused for the lack of it. */
-    int load_err = err ? 0 : dfs_usage_load(store);
-    if (writable && !err)
-        err = load_err;
+    if (err && store->trouble == DFS_STORE_DAMAGED)
+        err = -EUCLEAN;
     if (err)
         dfs_store_close(store);
     else
@@ -61,46 +67,44 @@ int dfs_store_open(struct dfs_store **out, struct dfs_pages *pages, bool writabl
 
 void dfs_store_close(struct dfs_store *store)
 {
-    if (store)
-        disconnect(store);
+    if (!store)
+        return;
+    disconnect(store);
+    dfs_health_destroy(&store->own_health);
     free(store);
 }
 
 int dfs_store_commit(struct dfs_store *store)
 {
-    int err = store->broken ? -EIO : dfs_usage_flush(store);
-    if (!err && store->in_transaction)
-        err = dfs_sql_run(store, "COMMIT", DFS_NO_ARGS);
-    if (err)
+    int err = dfs_health_has(store->health, DFS_FAILED) ? -EIO : dfs_usage_flush(store);
+    if (err || (err = dfs_sql_spill(store)))
         return err;
-    store->in_transaction = false;
-    store->dirty_pages = store->writes_since_spill = 0;
+    dfs_usage_flushed(store);
+    dfs_usage_end_operation(store, false);
+    store->spilled_pages = 0;
     return dfs_pages_freeze(store->pages);
 }
 
-/* SQLite does not say how many pages it has changed, but the page store can count them once it has them. */
-static void spill(struct dfs_store *store)
+/* No query is under way between operations, so the connection can be replaced. */
+static void return_to_last_commit(struct dfs_store *store)
 {
-    int code = sqlite3_db_cacheflush(store->db);
-    store->broken |= code != SQLITE_OK && dfs_sql_failed(store, code);
-    struct dfs_pages_status status;
-    dfs_pages_status(&status, store->pages);
-    store->dirty_pages = status.dirty_pages;
-    store->writes_since_spill = 0;
+    disconnect(store);
+    dfs_pages_discard(store->pages);
+    connect_to_pages(store, false);
 }
 
-bool dfs_store_end_operation(struct dfs_store *store, int err)
+void dfs_store_end_operation(struct dfs_store *store, int err)
 {
-    store->broken |= err < 0 && store->writes;
+    dfs_usage_end_operation(store, err < 0);
+    if (err < 0)
+        dfs_sql_undo(store);
+    store->completed = dfs_redo_count(&store->redo);
     store->writes = 0;
-    if (!store->broken && store->writes_since_spill >= WRITES_PER_SPILL)
-        spill(store);
-    if (store->broken && store->in_transaction) {
-        disconnect(store);
-        dfs_pages_discard(store->pages);
-        connect_to_pages(store, false);
-    }
-    return !store->broken;
+    size_t due = dfs_min(dfs_max(store->spilled_pages, MIN_PAGES_PER_SPILL), MAX_PAGES_PER_SPILL);
+    if (store->transaction == DFS_TRANSACTION_OPEN && store->guessed_pages >= due)
+        dfs_sql_spill(store); /* If this fails, the redo list still has every change. */
+    if (store->transaction == DFS_TRANSACTION_LOST)
+        return_to_last_commit(store);
 }
 
 unsigned dfs_store_operation_writes(const struct dfs_store *store)
@@ -108,14 +112,14 @@ unsigned dfs_store_operation_writes(const struct dfs_store *store)
     return store->writes;
 }
 
-bool dfs_store_has_erred(const struct dfs_store *store)
+enum dfs_store_trouble dfs_store_has_erred(const struct dfs_store *store)
 {
-    return store->errors_logged != 0;
+    return store->trouble;
 }
 
 size_t dfs_store_dirty_pages(const struct dfs_store *store)
 {
-    return store->dirty_pages + store->writes_since_spill;
+    return store->spilled_pages + store->guessed_pages;
 }
 
 int dfs_store_shrink(struct dfs_store *store)
@@ -125,7 +129,11 @@ int dfs_store_shrink(struct dfs_store *store)
     if (err || free_pages < MIN_FREE_PAGES + dfs_pages_count(store->pages) / 8)
         return err;
     err = dfs_sql_run(store, "PRAGMA incremental_vacuum(1024)", DFS_NO_ARGS);
-    return err ? err : 1;
+    if (err)
+        return err;
+    /* One statement has moved many pages, and this has the operation end in a spill. */
+    store->guessed_pages += MAX_PAGES_PER_SPILL;
+    return 1;
 }
 
 int dfs_counters_get(struct dfs_counters *counters, struct dfs_store *store)

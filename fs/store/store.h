@@ -1,32 +1,44 @@
-/* The sidecar store: SQLite on sealed pages, with one transaction open from the first change to the commit.
- * It has no lock. Whatever goes wrong inside SQLite is logged and returned as -EIO. */
+/* The sidecar store: SQLite on sealed pages. It has no lock.
+ *
+ * A call that SQLite cannot carry out returns -EIO, and costs no change that came before it. A lost page or a
+ * malformed row is reported as DFS_DAMAGED, and an error that may pass is only logged. DFS_FAILED is reported
+ * only if changes of operations that had ended are gone, and the store then shows its last commit. Whoever
+ * reported that condition, the store takes no more changes. */
 #pragma once
 
+#include "fs/base/health.h"
 #include "fs/pages/pages.h"
 
 struct dfs_store;
 
-/* Makes the schema if the pages are empty. */
-int dfs_store_open(struct dfs_store **out, struct dfs_pages *pages, bool writable);
+/* Makes the schema if the pages are empty. `health` may be NULL. Returns -EUCLEAN for damage, and any other
+ * error may pass. */
+int dfs_store_open(struct dfs_store **out, struct dfs_pages *pages, bool writable, struct dfs_health *health);
 /* Commits nothing. */
 void dfs_store_close(struct dfs_store *store);
 
-/* Ends the transaction, and freezes its pages for dfs_pages_commit(). */
+/* Freezes every change so far for dfs_pages_commit(), those of the operation under way too, which can then no
+ * longer be undone. If it fails, nothing is frozen and it may be called again. */
 int dfs_store_commit(struct dfs_store *store);
 
-/* Call this after each operation, with its result. There are no savepoints: an operation checks everything
- * before its first write, so only a fault can stop it halfway. Returns false if that has happened. The store
- * has then gone back to its last commit, and takes no more changes. */
-bool dfs_store_end_operation(struct dfs_store *store, int err);
+/* Call this after each operation, with its result. If that is negative, the operation's changes are undone:
+ * its rows, and what it did to the counts of live and released bytes. */
+void dfs_store_end_operation(struct dfs_store *store, int err);
 
 /* How many statements of the operation under way have written. */
 unsigned dfs_store_operation_writes(const struct dfs_store *store);
 
-/* Has any statement failed since it was opened? */
-bool dfs_store_has_erred(const struct dfs_store *store);
+enum dfs_store_trouble {
+    DFS_STORE_SOUND,
+    DFS_STORE_DISTURBED, /* By errors that may pass, and nothing else. */
+    DFS_STORE_DAMAGED,
+};
 
-/* Roughly how many pages the open transaction has changed. The count is exact but for the last 64 or so
- * statements and the operation under way, which count as one page each. */
+/* The worst that any statement has met since it was opened. */
+enum dfs_store_trouble dfs_store_has_erred(const struct dfs_store *store);
+
+/* About how many pages have changed since the last commit. The latest statements count as one page each, and
+ * the count is made exact after every 64 of them, or after as many as there are dirty pages, up to 512. */
 size_t dfs_store_dirty_pages(const struct dfs_store *store);
 
 /* Gives some of SQLite's free pages back, if there are many. Returns 1 if it did, or else 0 or an error. */

@@ -122,11 +122,14 @@ static int set(struct dfs_fs *fs, uint64_t ino, const char *name, const void *va
     int keep = is_acl(name) ? apply_acl(&next, name, value, len, flags) : 1;
     if (keep < 0)
         return keep;
+    err = keep ? dfs_xattr_row_put(fs->store, ino, name, value, len)
+               : dfs_xattr_row_delete(fs->store, ino, name);
+    if (err)
+        return err;
     next.has_xattrs |= keep;
     node->inode = next;
     dfs_node_stamp(fs, node);
-    return keep ? dfs_xattr_row_put(fs->store, ino, name, value, len)
-                : dfs_xattr_row_delete(fs->store, ino, name);
+    return 0;
 }
 
 int dfs_xattr_set(struct dfs_fs *fs, uint64_t ino, const char *name, const void *value, size_t len, int flags)
@@ -147,8 +150,10 @@ static int drop(struct dfs_fs *fs, uint64_t ino, const char *name)
     ssize_t len = fetch(NULL, 0, fs, node, name);
     if (len < 0)
         return len == -ENODATA && is_acl(name) ? 0 : (int)len;
-    dfs_node_stamp(fs, node);
-    return dfs_xattr_row_delete(fs->store, ino, name);
+    err = dfs_xattr_row_delete(fs->store, ino, name);
+    if (!err)
+        dfs_node_stamp(fs, node);
+    return err;
 }
 
 int dfs_xattr_remove(struct dfs_fs *fs, uint64_t ino, const char *name)

@@ -53,7 +53,7 @@ static int open_store(struct dfs_volume *volume)
 {
     struct dfs_fs *fs = &volume->fs;
     struct dfs_array segments = {0};
-    int err = dfs_store_open(&fs->store, fs->pages, !fs->read_only);
+    int err = dfs_store_open(&fs->store, fs->pages, !fs->read_only, &fs->health);
     if (!err)
         err = dfs_counters_get(&fs->counters, fs->store);
     fs->stored_counters = fs->counters;
@@ -200,7 +200,8 @@ static int recover(struct dfs_volume *volume, struct dfs_error *error)
     if (!err && !volume->fs.read_only)
         err = begin_writing(volume, &inventory, &status, tail);
     dfs_inventory_free(&inventory);
-    return err == -EIO && dfs_store_has_erred(volume->fs.store) ? refuse_store(error) : err;
+    return err == -EIO && dfs_store_has_erred(volume->fs.store) == DFS_STORE_DAMAGED ? refuse_store(error)
+                                                                                     : err;
 }
 
 static int cause_of(int err, const struct dfs_volume *volume)
