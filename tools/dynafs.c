@@ -5,17 +5,19 @@
 #include <unistd.h>
 
 #include "fs/base/text.h"
-#include "fs/fuse/control.h"
 #include "fs/fuse/mount.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/unlock.h"
 #include "tools/mount/background.h"
+#include "tools/mount/commands.h"
 #include "tools/mount/places.h"
 
 struct job {
     const struct dfs_arguments *arguments;
     struct dfs_places places;
     struct dfs_unlocked unlocked;
+    struct dfs_signals signals;
+    struct dfs_channel *channel;
     struct dfs_volume *volume;
     bool announced;
 };
@@ -63,24 +65,22 @@ static int serve(struct job *job, struct dfs_engine *engine, struct dfs_error *e
     heal_header(job);
     if (!options->nonempty)
         dfs_places_warn_of_files(&job->places);
-    err = dfs_mount_serve(&(struct dfs_mount_request){job->volume, job->places.volume, job->places.mountpoint,
-                                                      *options, announce, job},
-                          error);
+    err = dfs_channel_open(&job->channel, job->places.volume, job->places.mountpoint, error);
+    if (!err)
+        err = dfs_mount_serve(&(struct dfs_mount_request){job->volume, job->places.volume,
+                                                          job->places.mountpoint, *options, &job->signals,
+                                                          job->channel, announce, job},
+                              error);
     int close_err = dfs_volume_close(job->volume);
     if (!err && close_err)
-        return dfs_fail(error, close_err, "unmounted, but the last commit failed: %s; run dynafs-fsck",
+        return dfs_fail(error, close_err,
+                        "unmounted, but the last changes could not be committed: %s; run dynafs-fsck",
                         strerror(-close_err));
     return err;
 }
 
-static int run_daemon(struct job *job, struct dfs_error *error)
+static int run_engine(struct job *job, struct dfs_error *error)
 {
-    /* The daemon must not keep its caller's folder from being unmounted. */
-    if (chdir("/"))
-        return dfs_fail(error, -EIO, "cannot change to /: %s", strerror(errno));
-    if (!job->arguments->foreground)
-        dfs_background_close_inherited();
-    dfs_mount_block_signals();
     struct dfs_engine *engine;
     char why[256] = "";
     int err =
@@ -92,6 +92,23 @@ static int run_daemon(struct job *job, struct dfs_error *error)
         return dfs_fail(error, err, "cannot start the cipher engine: %s", strerror(-err));
     err = serve(job, engine, error);
     dfs_engine_free(engine);
+    return err;
+}
+
+static int run_daemon(struct job *job, struct dfs_error *error)
+{
+    /* The daemon must not keep its caller's folder from being unmounted. */
+    if (chdir("/"))
+        return dfs_fail(error, -EIO, "cannot change to /: %s", strerror(errno));
+    if (!job->arguments->foreground)
+        dfs_background_close_inherited();
+    int err = dfs_signals_init(&job->signals);
+    if (err)
+        return dfs_fail(error, err,
+                        "cannot watch for signals: %s; raise the limits on processes and open files",
+                        strerror(-err));
+    err = run_engine(job, error);
+    dfs_signals_destroy(&job->signals);
     return err;
 }
 
@@ -109,13 +126,13 @@ static int mount_volume(const struct dfs_arguments *arguments)
         err = run_daemon(&job, &error);
         dfs_cli_close(&job.unlocked);
     }
-    char place[PATH_MAX];
-    if (err == -EBUSY && dfs_control_locate(place, job.places.volume, 0))
-        dfs_error_set(&error, "the volume is already mounted on %s; use it there, or unmount it first",
-                      place);
+    if (job.announced)
+        dfs_log(err ? LOG_ERR : LOG_INFO, "%s: %s", job.places.volume, err ? error.text : "unmounted");
+    /* Only now is the volume's lock free, and every file of it closed. */
+    if (job.channel)
+        dfs_channel_close(job.channel, err, err ? error.text : "");
     if (!job.announced)
         return dfs_cli_fail(arguments->volume, err, &error);
-    dfs_log(err ? LOG_ERR : LOG_INFO, "%s: %s", job.places.volume, err ? error.text : "unmounted");
     return err ? DFS_EXIT_FAILURE : DFS_EXIT_OK;
 }
 
@@ -127,8 +144,8 @@ static int control_mount(const struct dfs_arguments *arguments)
         return status;
     struct dfs_error error;
     int err = arguments->action == DFS_ACTION_UNMOUNT
-                  ? dfs_control_unmount(mountpoint, &error)
-                  : dfs_control_print_status(stdout, mountpoint, arguments->json, &error);
+                  ? dfs_command_unmount(mountpoint, &error)
+                  : dfs_command_status(stdout, mountpoint, arguments->json, &error);
     return err ? dfs_cli_fail(arguments->mountpoint, err, &error) : DFS_EXIT_OK;
 }
 

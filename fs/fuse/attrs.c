@@ -2,9 +2,7 @@
 #include <errno.h>
 #include <linux/fuse.h>
 #include <linux/xattr.h>
-#include <stdlib.h>
 #include <sys/statvfs.h>
-#include <unistd.h>
 
 #include "fs/fuse/control.h"
 #include "fs/fuse/daemon.h"
@@ -121,23 +119,6 @@ static void op_statfs(fuse_req_t req, fuse_ino_t ino)
                                              .f_namemax = DFS_NAME_MAX});
 }
 
-/* The kernel lets anyone ask for a system attribute, even a user who may not enter the mount. */
-static void reply_status(fuse_req_t req, const char *name, size_t size)
-{
-    const struct dfs_daemon *daemon = dfs_daemon_of(req);
-    uid_t caller = fuse_req_ctx(req)->uid;
-    if (caller != 0 && caller != getuid() && !daemon->request->options.allow_other) {
-        fuse_reply_err(req, EACCES);
-    } else if (strcmp(name, DFS_PID_XATTR) == 0) {
-        char pid[16];
-        dfs_reply_sized(req, pid, snprintf(pid, sizeof pid, "%d", getpid()), size);
-    } else {
-        char *text = dfs_status_render(daemon, strcmp(name, DFS_STATUS_JSON_XATTR) == 0);
-        dfs_reply_sized(req, text, text ? (ssize_t)strlen(text) : -EIO, size);
-        free(text);
-    }
-}
-
 static bool has_labels(struct dfs_fs *fs)
 {
     uint64_t ino;
@@ -148,7 +129,7 @@ static bool has_labels(struct dfs_fs *fs)
 static void op_getxattr(fuse_req_t req, fuse_ino_t ino, const char *name, size_t size)
 {
     if (ino == DFS_ROOT_INO && strncmp(name, DFS_XATTR_PREFIX, strlen(DFS_XATTR_PREFIX)) == 0) {
-        reply_status(req, name, size);
+        dfs_reply_status(req, name, size);
         return;
     }
     char value[DFS_XATTR_MAX];

@@ -3,15 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <mntent.h>
-#include <poll.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
@@ -20,7 +17,7 @@
 #include "fs/base/clock.h"
 #include "fs/base/text.h"
 
-enum { FINISH_WAIT_S = 120, EXIT_WAIT_MS = 5000 };
+enum { WRITE_BACK_WAIT_S = 60 };
 
 /* realpath() would ask the mount whether a path that ends in a slash is a directory, which a dead one cannot
  * say. */
@@ -118,21 +115,6 @@ int dfs_control_check_alive(const char *mountpoint, struct dfs_error *error)
         dfs_control_find(source, mountpoint, NULL) ? "fusermount3 -u" : "dynafs --unmount", quoted);
 }
 
-int dfs_control_print_status(FILE *out, const char *mountpoint, bool json, struct dfs_error *error)
-{
-    char source[PATH_MAX], text[65536];
-    int err = dfs_control_find(source, mountpoint, error);
-    if (err || (err = dfs_control_check_alive(mountpoint, error)))
-        return err;
-    ssize_t len = getxattr(mountpoint, json ? DFS_STATUS_JSON_XATTR : DFS_STATUS_XATTR, text, sizeof text);
-    if (len < 0)
-        return dfs_fail(error, -EIO,
-                        "the mount gives no status: %s; ask as the user who mounted it, or see the log",
-                        strerror(errno));
-    fwrite(text, 1, len, out);
-    return 0;
-}
-
 /* Its one line of complaint, if any, becomes ours. */
 static int run_fusermount(const char *mountpoint, bool lazy, struct dfs_error *error)
 {
@@ -175,78 +157,48 @@ int dfs_control_detach(const char *mountpoint, bool lazy, struct dfs_error *erro
     return err;
 }
 
-int dfs_control_commit(const char *mountpoint)
+/* Before Linux 6.16, syncfs() and munmap() only queue their writes, and an unmount throws away those that the
+ * daemon has not read yet. The kernel passes on the next of them as each is answered, and requests are read
+ * in order. So none is left once two questions in a row find the same number answered and none under way. */
+static int await_mapped_writes(const char *mountpoint)
 {
-    int fd = open(mountpoint, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
-        return errno == EIO ? -EIO : 0; /* Otherwise it is dead, or another user's. */
-    syncfs(fd);
-    int err = fsync(fd) && (errno == EIO || errno == ENOSPC) ? -errno : 0;
-    close(fd);
-    return err;
-}
-
-/* Returns a descriptor that becomes readable when the daemon has exited, or -1. */
-static int watch_daemon(const char *mountpoint)
-{
-    char pid[16] = "";
-    return getxattr(mountpoint, DFS_PID_XATTR, pid, sizeof pid - 1) > 0
-               ? (int)syscall(SYS_pidfd_open, (pid_t)strtol(pid, NULL, 10), 0)
-               : -1;
-}
-
-/* A writer holds the volume's lock until its last commit is done. */
-static bool await_lock(const char *volume)
-{
-    int fd = open(volume, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    uint64_t deadline = dfs_now_ns() + FINISH_WAIT_S * DFS_SECOND;
-    bool late = false;
-    while (fd >= 0 && !late && flock(fd, LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK) {
-        late = dfs_now_ns() > deadline;
-        usleep(1000);
+    uint64_t deadline = dfs_now_ns() + WRITE_BACK_WAIT_S * DFS_SECOND;
+    char before[32] = "";
+    while (dfs_now_ns() < deadline) {
+        char now[sizeof before] = "";
+        if (getxattr(mountpoint, DFS_MAPPED_XATTR, now, sizeof now - 1) < 0 && errno != EAGAIN)
+            return -errno;
+        if (*now && strcmp(now, before) == 0)
+            return 0;
+        if (!*now)
+            usleep(1000);
+        memcpy(before, now, sizeof now);
     }
-    if (fd >= 0)
+    return -EBUSY;
+}
+
+int dfs_control_write_back(const char *mountpoint)
+{
+    /* Root may be unable to open a user's mount. That only leaves out files that are still mapped. */
+    int fd = open(mountpoint, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0) {
+        syncfs(fd);
         close(fd);
-    return !late;
+    }
+    return await_mapped_writes(mountpoint);
 }
 
-static int detach_and_wait(const char *mountpoint, const char *volume, struct dfs_error *error)
+/* A thread that waits on its own daemon cannot be killed once the others are, and keeps the device open for
+ * good. So the child holds none of the daemon's descriptors. */
+int dfs_control_in_child(int (*action)(const char *mountpoint), const char *mountpoint)
 {
-    struct pollfd daemon = {watch_daemon(mountpoint), POLLIN, 0};
-    int err = dfs_control_detach(mountpoint, false, error);
-    if (!err && !await_lock(volume))
-        err = dfs_fail(error, -ETIMEDOUT,
-                       "unmounted here, but the volume is still in use after %d s; "
-                       "look for a bind mount of it, or a container that holds it",
-                       FINISH_WAIT_S);
-    if (daemon.fd < 0)
-        return err;
-    /* Readers share the lock, yet keep the disk busy until they exit. This wait is short and cannot fail,
-     * since from another PID namespace the number means some other process. */
-    if (!err)
-        poll(&daemon, 1, EXIT_WAIT_MS);
-    close(daemon.fd);
-    return err;
-}
-
-int dfs_control_unmount(const char *mountpoint, struct dfs_error *error)
-{
-    char source[PATH_MAX];
-    int err = dfs_control_find(source, mountpoint, error);
-    if (err)
-        return err;
-    if (dfs_control_check_alive(mountpoint, NULL))
-        return dfs_control_detach(mountpoint, true, error);
-    /* The daemon's last commit comes after the unmount, when nobody is left to hear of a failure. */
-    int uncommitted = dfs_control_commit(mountpoint);
-    if (uncommitted == -ENOSPC)
-        return dfs_fail(
-            error, -ENOSPC,
-            "still mounted: the volume's disk is too full to commit; free space on it and try again");
-    err = detach_and_wait(mountpoint, source, error);
-    if (err || !uncommitted)
-        return err;
-    return dfs_fail(
-        error, -EIO,
-        "unmounted, but the last changes could not be committed; see the log and run dynafs-fsck");
+    pid_t pid = fork();
+    if (pid == 0) {
+        closefrom(STDERR_FILENO + 1);
+        _exit(-action(mountpoint));
+    }
+    int status;
+    if (pid < 0 || waitpid(pid, &status, 0) < 0)
+        return -errno;
+    return WIFEXITED(status) ? -WEXITSTATUS(status) : -EINTR;
 }

@@ -1,4 +1,4 @@
-/* A mount as seen from outside its daemon: finding it, asking after it and ending it. */
+/* A mount as seen from outside its daemon: finding it, flushing it and detaching it. */
 #pragma once
 
 #include <limits.h>
@@ -11,7 +11,9 @@
 #define DFS_XATTR_PREFIX "system.dynafs."
 #define DFS_STATUS_XATTR DFS_XATTR_PREFIX "status"
 #define DFS_STATUS_JSON_XATTR DFS_XATTR_PREFIX "status.json"
-#define DFS_PID_XATTR DFS_XATTR_PREFIX "pid"
+#define DFS_CHANNEL_XATTR DFS_XATTR_PREFIX "channel" /* The name of the control channel. */
+/* How many writes of mapped pages have been answered. Fails with EAGAIN while one is under way. */
+#define DFS_MAPPED_XATTR DFS_XATTR_PREFIX "mapped"
 
 /* Makes a path absolute and free of symlinks, without needing an answer from what is mounted on it. */
 int dfs_control_resolve(char resolved[static PATH_MAX], const char *path);
@@ -31,14 +33,12 @@ bool dfs_control_locate(char mountpoint[static PATH_MAX], const char *source, de
 /* Returns -ENOTCONN, with the command that clears it, if the daemon of what is mounted there is gone. */
 int dfs_control_check_alive(const char *mountpoint, struct dfs_error *error);
 
-int dfs_control_print_status(FILE *out, const char *mountpoint, bool json, struct dfs_error *error);
-
-/* Has the kernel write back and the daemon commit. Fails only with -EIO or -ENOSPC, if the daemon could not.
- */
-int dfs_control_commit(const char *mountpoint);
+/* Has the kernel write back what was stored through mappings, and waits until the daemon has all of it.
+ * Returns -EBUSY if such stores keep coming. */
+int dfs_control_write_back(const char *mountpoint);
 
 /* Has the kernel unmount it. A lazy unmount succeeds while files are open, and ends when they are closed. */
 int dfs_control_detach(const char *mountpoint, bool lazy, struct dfs_error *error);
 
-/* Commits, unmounts, and waits until the daemon has finished with the volume. */
-int dfs_control_unmount(const char *mountpoint, struct dfs_error *error);
+/* For a daemon that acts on its own mount: runs `action` in a child process, and returns its result. */
+int dfs_control_in_child(int (*action)(const char *mountpoint), const char *mountpoint);

@@ -65,5 +65,5 @@ void dfs_loop_stop(struct dfs_loop *loop);
  */
 const void *dfs_loop_raw_argument(void);
 
-/* status.c. Returns the text for one of the attributes in control.h, for the caller to free, or NULL. */
-char *dfs_status_render(const struct dfs_daemon *daemon, bool json);
+/* status.c. Answers a GETXATTR of one of the attributes in control.h. */
+void dfs_reply_status(fuse_req_t req, const char *name, size_t capacity);

@@ -1,19 +1,21 @@
 /* Serving a volume through FUSE. */
 #pragma once
 
+#include "fs/base/channel.h"
 #include "fs/fuse/options.h"
+#include "fs/fuse/signals.h"
 #include "fs/volume/volume.h"
 
 struct dfs_mount_request {
     struct dfs_volume *volume;
     const char *source, *mountpoint; /* Absolute, and free of symlinks. */
     struct dfs_mount_options options;
+    struct dfs_signals *signals;
+    struct dfs_channel *channel;
     void (*ready)(void *context); /* Called once the mount answers. */
     void *context;
 };
 
-/* Call it before any thread starts: the signals that end a mount are taken by dfs_mount_serve() alone. */
-void dfs_mount_block_signals(void);
-
-/* Mounts, and serves until the mount is gone. The volume is left open. */
+/* Mounts, serves until the mount is gone, and commits. It also fails if changes were accepted and then lost.
+ * The volume and the channel are left open. */
 int dfs_mount_serve(const struct dfs_mount_request *request, struct dfs_error *error);

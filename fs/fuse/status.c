@@ -1,8 +1,12 @@
-/* What `dynafs --status` prints. The daemon writes it, so that a command of any version shows all it has. */
+/* What a mount says of itself through attributes of its root. The daemon writes what `dynafs --status`
+ * prints, so that a command of any version shows all it has. */
+#include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "fs/base/text.h"
+#include "fs/fuse/control.h"
 #include "fs/fuse/daemon.h"
 
 struct facts {
@@ -11,6 +15,7 @@ struct facts {
     struct dfs_volume_status volume;
     struct dfs_engine_status engine;
     struct dfs_hash_text hash;
+    struct dfs_diagnosis health;
     const char *state;
 };
 
@@ -21,6 +26,11 @@ static void print_text(FILE *out, const struct facts *facts)
     fputs("volume:      ", out);
     dfs_text_print(out, facts->request->source);
     fprintf(out, "\nstate:       %s\n", facts->state);
+    if (*facts->health.cause) {
+        fputs("cause:       ", out);
+        dfs_text_print(out, facts->health.cause);
+        fputc('\n', out);
+    }
     fprintf(out, "cipher:      %s, in chunks of %" PRIu32 " KiB\n", facts->identity->cipher->name,
             facts->identity->chunk_size / 1024);
     fprintf(out, "engine:      %s (CPU code: %s)\n", dfs_engine_mode_name(engine->mode), engine->vector);
@@ -46,6 +56,7 @@ static void print_json(FILE *out, const struct facts *facts)
         {"volume", facts->request->source},
         {"mountpoint", facts->request->mountpoint},
         {"state", facts->state},
+        {"cause", *facts->health.cause ? facts->health.cause : NULL},
         {"cipher", facts->identity->cipher->name},
         {"engine", dfs_engine_mode_name(engine->mode)},
         {"cpu_code", engine->vector},
@@ -82,7 +93,8 @@ static void print_json(FILE *out, const struct facts *facts)
     fputs("\n}\n", out);
 }
 
-char *dfs_status_render(const struct dfs_daemon *daemon, bool json)
+/* Returns the text for the caller to free, or NULL. */
+static char *render(const struct dfs_daemon *daemon, bool json)
 {
     struct facts facts = {.request = daemon->request, .identity = daemon->fs->identity};
     if (dfs_volume_status(&facts.volume, daemon->request->volume))
@@ -90,6 +102,9 @@ char *dfs_status_render(const struct dfs_daemon *daemon, bool json)
     dfs_engine_status(&facts.engine, daemon->fs->engine);
     facts.hash = dfs_text_hash(facts.volume.pages.hash.bytes);
     facts.state = facts.volume.failed ? "failed" : facts.volume.read_only ? "read-only" : "read-write";
+    facts.health = dfs_health_get(&daemon->fs->health);
+    if (facts.health.condition > DFS_DAMAGED)
+        facts.state = dfs_condition_name(facts.health.condition);
 
     char *text = NULL;
     size_t len;
@@ -99,4 +114,43 @@ char *dfs_status_render(const struct dfs_daemon *daemon, bool json)
     (json ? print_json : print_text)(out, &facts);
     fclose(out);
     return text;
+}
+
+static void reply_text(fuse_req_t req, const char *text, size_t capacity)
+{
+    dfs_reply_sized(req, text, text ? (ssize_t)strlen(text) : -EIO, capacity);
+}
+
+static void reply_mapped(fuse_req_t req, size_t capacity)
+{
+    const struct dfs_daemon *daemon = dfs_daemon_of(req);
+    uint64_t answered = daemon->mapped_answered;
+    char text[32];
+    snprintf(text, sizeof text, "%" PRIu64, answered);
+    if (answered == daemon->mapped_received)
+        reply_text(req, text, capacity);
+    else
+        fuse_reply_err(req, EAGAIN);
+}
+
+/* The kernel lets anyone ask for a system attribute, even a user who may not enter the mount. */
+void dfs_reply_status(fuse_req_t req, const char *name, size_t capacity)
+{
+    const struct dfs_daemon *daemon = dfs_daemon_of(req);
+    uid_t caller = fuse_req_ctx(req)->uid;
+    bool json = strcmp(name, DFS_STATUS_JSON_XATTR) == 0,
+         status = json || strcmp(name, DFS_STATUS_XATTR) == 0;
+    if (caller != 0 && caller != getuid() && !(status && daemon->request->options.allow_other)) {
+        fuse_reply_err(req, EACCES);
+    } else if (status) {
+        char *text = render(daemon, json);
+        reply_text(req, text, capacity);
+        free(text);
+    } else if (strcmp(name, DFS_CHANNEL_XATTR) == 0) {
+        reply_text(req, dfs_channel_name(daemon->request->channel), capacity);
+    } else if (strcmp(name, DFS_MAPPED_XATTR) == 0) {
+        reply_mapped(req, capacity);
+    } else {
+        fuse_reply_err(req, ENODATA);
+    }
 }

@@ -203,6 +203,29 @@ void mount_logged(const char *options)
     eventually("grep 'is mounted on' log || { cat log; false; }");
 }
 
+void start_rigged(const char *options)
+{
+    need_fuse();
+    last_options = options;
+    shell("RIGGED=$PWD '" DYNAFS_RIGGED "' --passfile pw -f %s vol mnt >log 2>&1 & echo $! >pid", options);
+}
+
+pid_t rigged_pid(void)
+{
+    char text[16] = "";
+    int fd = open("pid", O_RDONLY | O_CLOEXEC);
+    succeeds(read(fd, text, sizeof text - 1));
+    close(fd);
+    return (pid_t)strtol(text, NULL, 10);
+}
+
+pid_t mount_rigged(const char *options)
+{
+    start_rigged(options);
+    eventually("grep 'is mounted on' log || { cat log; false; }");
+    return rigged_pid();
+}
+
 void unmount_volume(void)
 {
     pid_t pid = daemon_pid();

@@ -17,6 +17,8 @@
 #define DYNAFS "dynafs --passfile pw "
 #define FSCK "dynafs-fsck --passfile pw "
 
+#define NOT_MOUNTED "! grep -F \"$PWD/mnt \" /proc/self/mounts"
+
 /* Starts a command as a user without privileges or groups. */
 #define AS_GUEST "setpriv --reuid 4321 --regid 4321 --clear-groups "
 enum { GUEST = 4321 };
@@ -59,6 +61,11 @@ void eventually(const char *command);
 /* Mounts "vol" on "mnt". The second keeps the daemon in the foreground, with its log in the file "log". */
 void mount_volume(const char *options);
 void mount_logged(const char *options);
+
+/* As mount_logged(), with a daemon that the files in rigged/rigged.c control. Starting does not wait. */
+pid_t mount_rigged(const char *options);
+void start_rigged(const char *options);
+pid_t rigged_pid(void);
 
 /* Unmounts, and asserts that the daemon ended well and that the volume checks clean. */
 void unmount_volume(void);

@@ -7,10 +7,9 @@
 
 #include "fs/base/clock.h"
 #include "fs/fuse/control.h"
+#include "fs/fuse/idle.h"
 #include "kernels/bytes.h"
 #include "tests/mount/files.h"
-
-#define NOT_MOUNTED "! grep -F \"$PWD/mnt \" /proc/self/mounts"
 
 static void unmounting_and_mounting_at_once_loses_nothing(void **state)
 {
@@ -68,6 +67,26 @@ static void after_sigterm_open_files_work_until_they_are_closed(void **state)
     assert_int_equal(await_process(pid), 0);
     mount_volume("");
     assert_true(file_holds("mnt/file", "beforeafter", 11));
+}
+
+static void after_sigterm_every_command_names_the_daemon_that_still_serves(void **state)
+{
+    (void)state;
+    static const char *const commands[] = {"dynafs --status mnt", "dynafs --unmount mnt", DYNAFS "vol mnt",
+                                           FSCK "vol || exit 1"};
+    pid_t pid;
+    int fd = terminate_with_an_open_file(&pid);
+    char words[256];
+    snprintf(
+        words, sizeof words,
+        "no longer mounted, but its daemon still serves files that are open; close them, or send it SIGTERM "
+        "again (the daemon is process %d)",
+        pid);
+    for (size_t i = 0; i < DFS_COUNT(commands); i++)
+        expect_line(1, words, commands[i]);
+    succeeds(close(fd));
+    assert_int_equal(await_process(pid), 0);
+    expect_line(1, "no dynafs volume is mounted", "dynafs --status mnt");
 }
 
 static void a_second_sigterm_does_not_wait_and_spares_the_next_mount(void **state)
@@ -133,6 +152,34 @@ static void an_idle_mount_ends_once_nothing_is_open_or_in_use(void **state)
     shell(NOT_MOUNTED);
     mount_volume("");
     assert_true(file_holds("mnt/file", "words", 5));
+}
+
+static void time_spent_suspended_counts_as_idle(void **state)
+{
+    (void)state;
+    pid_t pid = mount_rigged("--idle 10h");
+    shell("echo words >mnt/file && touch slept");
+    assert_int_equal(await_process(pid), 0);
+    shell(NOT_MOUNTED);
+}
+
+static void idleness_is_counted_from_the_last_use(void **state)
+{
+    (void)state;
+    static const struct {
+        struct dfs_idle_sample now;
+        bool due;
+    } steps[] = {
+        {{0, 99, 99}, false},    {{1, 150, 150}, false}, /* Used. */
+        {{1, 249, 249}, false},  {{1, 250, 250}, true},
+        {{1, 251, 251}, false},  /* The unmount failed, and is not tried again at once. */
+        {{1, 252, 400}, true},   /* Suspended. */
+        {{2, 253, 600}, true},   /* Used, and suspended before the next sample. */
+        {{3, 900, 1247}, false}, /* Used while the samples were held up. */
+    };
+    struct dfs_idle idle = {0};
+    for (size_t i = 0; i < DFS_COUNT(steps); i++)
+        assert_int_equal(dfs_idle_is_due(&idle, steps[i].now, 100), steps[i].due);
 }
 
 static void the_daemon_follows_a_mount_that_has_moved(void **state)
@@ -208,7 +255,7 @@ static void ctrl_c_at_the_prompt_restores_the_terminal(void **state)
     shell(NOT_MOUNTED);
 }
 
-/* A full pipe holds the daemon at its warning of a stray file, by when it has blocked its signals. */
+/* A full pipe holds the daemon at its warning of a stray file. */
 static void a_mount_interrupted_after_the_prompt_is_no_success(void **state)
 {
     (void)state;
@@ -217,9 +264,20 @@ static void a_mount_interrupted_after_the_prompt_is_no_success(void **state)
            "touch mnt/stray; mkfifo errors; exec 3<>errors; dd if=/dev/zero of=errors bs=4K oflag=nonblock;"
            "dynafs --extpass 'echo $PPID >pid; cat pw' vol mnt 2>&3 &"
            "timeout 60 sh -c 'until grep -qs \"SigBlk.*4003$\" /proc/$(cat pid)/status; do sleep 0.01; done' "
-           "2>&-;"
-           "kill $!; dd if=errors of=/dev/null bs=1M count=1; wait $!");
+           "2>&-; kill $!; wait $!");
     shell(NOT_MOUNTED);
+}
+
+static void a_mount_that_is_stuck_starting_heeds_sigterm(void **state)
+{
+    (void)state;
+    shell("touch hold-open");
+    start_rigged("");
+    eventually("test -e held");
+    succeeds(kill(rigged_pid(), SIGTERM));
+    assert_int_equal(await_process(rigged_pid()), 128 + SIGTERM);
+    mount_volume("");
+    unmount_volume();
 }
 
 static void ctrl_c_in_the_foreground_commits_and_unmounts(void **state)
@@ -271,15 +329,19 @@ int main(void)
         mount_test(unmounting_and_mounting_at_once_loses_nothing),
         mount_test(sigterm_commits_and_unmounts),
         mount_test(after_sigterm_open_files_work_until_they_are_closed),
+        mount_test(after_sigterm_every_command_names_the_daemon_that_still_serves),
         mount_test(a_second_sigterm_does_not_wait_and_spares_the_next_mount),
         mount_test(a_busy_mount_stays_and_says_why),
         mount_test(an_idle_mount_ends_once_nothing_is_open_or_in_use),
+        mount_test(time_spent_suspended_counts_as_idle),
+        cmocka_unit_test(idleness_is_counted_from_the_last_use),
         mount_test(the_daemon_follows_a_mount_that_has_moved),
         mount_test(the_daemon_logs_to_syslog),
         mount_test(the_daemon_holds_no_pipe_of_its_caller),
         mount_test(the_daemon_takes_a_password_from_a_terminal_and_outlives_it),
         mount_test(ctrl_c_at_the_prompt_restores_the_terminal),
         mount_test(a_mount_interrupted_after_the_prompt_is_no_success),
+        mount_test(a_mount_that_is_stuck_starting_heeds_sigterm),
         mount_test(ctrl_c_in_the_foreground_commits_and_unmounts),
         mount_test(a_dead_mount_names_the_command_that_clears_it),
         mount_test(no_secret_reaches_the_command_line_a_core_dump_or_a_file),

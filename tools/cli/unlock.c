@@ -3,11 +3,15 @@
 #include <openssl/crypto.h>
 #include <sys/mman.h>
 
+#include "fs/base/call.h"
+
 int dfs_cli_open(struct dfs_unlocked *volume, const char *path, enum dfs_folder_access access,
                  struct dfs_error *error)
 {
     *volume = (struct dfs_unlocked){0};
     int err = dfs_folder_open(&volume->storage, path, access, error);
+    if (err == -EBUSY)
+        dfs_call_describe(error, DFS_CHANNEL_VOLUME, path);
     if (!err)
         err = dfs_headers_read(&volume->headers, volume->storage, error);
     return err;

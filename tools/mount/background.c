@@ -41,8 +41,8 @@ static int die_of(int signal_number)
 }
 
 /* The parent outlives the child's prompt, so that the shell gets the terminal back as it was. A child that is
- * signalled later still mounts, then unmounts at once. That is no success: whatever the caller saved next
- * would land in the bare mount point. */
+ * signalled just as it mounts still does so, then unmounts at once. That is no success: whatever the caller
+ * saved next would land in the bare mount point. */
 static int await_child(int fd)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};

@@ -1,0 +1,36 @@
+/* A command's end of the control channel: finding a daemon, and talking to it. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "fs/base/channel.h"
+
+struct dfs_call {
+    int fd;
+    pid_t pid; /* The daemon's, or 0 if it is outside this PID namespace. */
+    uid_t uid;
+};
+
+struct dfs_answer {
+    enum dfs_answer_kind kind;
+    int err;
+    struct dfs_error said;
+};
+
+int dfs_call_open(struct dfs_call *call, const char *name);
+void dfs_call_close(struct dfs_call *call);
+
+/* Waits for the next answer, for ever if `timeout_ms` is -1. Returns -ETIMEDOUT, or -EPIPE if the daemon has
+ * gone without one. */
+int dfs_call_listen(struct dfs_answer *answer, const struct dfs_call *call, int timeout_ms);
+
+/* Sends a command, and then does the same. */
+int dfs_call_ask(struct dfs_answer *answer, const struct dfs_call *call, const char *command, int timeout_ms);
+
+/* Writes `before`, what the daemon said, and which process it is. */
+void dfs_call_quote(struct dfs_error *error, const struct dfs_call *call, const char *before,
+                    const char *said);
+
+/* If a daemon that this user may talk to has that volume, or was mounted on that folder, writes what it is
+ * doing. Anyone can pose as a daemon, so use this only to explain a refusal. */
+bool dfs_call_describe(struct dfs_error *error, enum dfs_channel_place place, const char *path);

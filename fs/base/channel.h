@@ -1,0 +1,59 @@
+/* The control channel: a socket on which a daemon takes commands from its owner and root, and from nobody
+ * else. It does not go through the mount, so it still works when the mount is gone and the daemon is not.
+ *
+ * The socket is abstract, so it needs no folder and leaves nothing behind, but reaches only as far as its
+ * network namespace. A command is one message of text. An answer is one message: a letter for its kind, an
+ * errno in decimal, a space, and text. This is the daemon's end, for one thread; call.h has the other. */
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "fs/base/report.h"
+
+/* Answers with one line on what the daemon is doing, and how to end that. The error is 0 if it only reads,
+ * -EBUSY if it serves a writable mount, and otherwise the reason why its last commit has to wait. */
+#define DFS_COMMAND_STATE "state"
+/* Commits. Fails only if changes are left that a later commit may yet store. */
+#define DFS_COMMAND_COMMIT "commit"
+
+enum dfs_answer_kind {
+    DFS_ANSWER_REPLY = 'R',
+    DFS_ANSWER_FAREWELL = 'F', /* The daemon has let go of the volume. Every caller gets it, unasked. */
+};
+
+enum { DFS_MESSAGE_MAX = sizeof(struct dfs_error) + 16, DFS_CHANNEL_NAME_MAX = 100 };
+
+/* A channel's name is "dynafs/vVOLUME/mMOUNTPOINT/RANDOM". The random part keeps others from taking it. */
+#define DFS_CHANNEL_PREFIX "dynafs/"
+enum dfs_channel_place { DFS_CHANNEL_VOLUME = 'v', DFS_CHANNEL_MOUNTPOINT = 'm' };
+
+struct dfs_channel_part {
+    char text[40];
+};
+
+/* The part of a name that stands for a folder, whatever path leads to it. */
+int dfs_channel_part(struct dfs_channel_part *part, enum dfs_channel_place place, const char *path);
+
+/* Returns the length of the address. */
+socklen_t dfs_channel_address(struct sockaddr_un *address, const char *name);
+
+struct dfs_channel;
+
+/* Call it before mounting, while the mount point is still the bare folder. */
+int dfs_channel_open(struct dfs_channel **out, const char *volume, const char *mountpoint,
+                     struct dfs_error *error);
+
+const char *dfs_channel_name(const struct dfs_channel *channel);
+
+/* Becomes readable when dfs_channel_serve() has work. */
+int dfs_channel_fd(const struct dfs_channel *channel);
+
+/* Its result and `reply` go to the caller. */
+typedef int dfs_command_fn(void *context, const char *command, struct dfs_error *reply);
+
+/* Handles at most one event, and never waits for a caller. */
+void dfs_channel_serve(struct dfs_channel *channel, dfs_command_fn *obey, void *context);
+
+/* Tells every caller how the daemon ended, and frees the channel. */
+void dfs_channel_close(struct dfs_channel *channel, int err, const char *text);

@@ -1,0 +1,146 @@
+/* Unmounting tells the truth, and the control channel that carries it. */
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/xattr.h>
+
+#include "fs/base/call.h"
+#include "fs/fuse/control.h"
+#include "kernels/bytes.h"
+#include "tests/mount/files.h"
+
+/* The commit that --unmount asks for first has nothing to do, so only the daemon's very last one fails. */
+static void a_failure_of_the_very_last_commit_is_heard(void **state)
+{
+    (void)state;
+    pid_t pid = mount_rigged("");
+    shell("echo words >mnt/file && sync mnt/file && touch unsyncable");
+    expect_line(1, "could not be committed", "dynafs --unmount mnt");
+    assert_int_equal(await_process(pid), 1);
+}
+
+static void a_daemon_that_dies_during_the_unmount_is_no_success(void **state)
+{
+    (void)state;
+    pid_t pid = mount_rigged("");
+    shell("touch hold-sync && echo words >mnt/file");
+    /* The second line with the channel's name is the command's connection. */
+    expect(1, "without confirming its last commit",
+           "name=$(python3 -c 'import os; print(os.getxattr(\"mnt\", \"" DFS_CHANNEL_XATTR "\").decode())');"
+           "dynafs --unmount mnt & until [ $(grep -c $name /proc/net/unix) = 2 ]; do sleep 0.01; done;"
+           "kill -9 $(cat pid); wait $!");
+    assert_int_equal(await_process(pid), 128 + SIGKILL);
+}
+
+enum { MAPPED_LEN = 8 * MIB };
+static uint8_t mapped[MAPPED_LEN];
+
+/* Every other page, so that each needs a request of its own. Closing first leaves nothing that waits for
+ * them. */
+static void store_through_a_mapping(void)
+{
+    int fd = open_file("mnt/file", O_RDWR | O_CREAT);
+    succeeds(ftruncate(fd, MAPPED_LEN));
+    uint8_t *map = mmap(NULL, MAPPED_LEN, PROT_WRITE, MAP_SHARED, fd, 0);
+    assert_true(map != MAP_FAILED);
+    succeeds(close(fd));
+    for (size_t off = 0; off < MAPPED_LEN; off += (size_t)2 * PAGE) {
+        fill(mapped + off, PAGE, off);
+        memcpy(map + off, mapped + off, PAGE);
+    }
+    succeeds(munmap(map, MAPPED_LEN));
+}
+
+static void mapped_stores_survive_an_unmount_from_a_slow_disk(void **state)
+{
+    (void)state;
+    for (unsigned by_signal = 0; by_signal < 2; by_signal++) {
+        shell("touch slow");
+        pid_t pid = mount_rigged("");
+        store_through_a_mapping();
+        if (by_signal)
+            succeeds(kill(pid, SIGTERM));
+        else
+            shell("dynafs --unmount mnt");
+        assert_int_equal(await_process(pid), 0);
+        mount_volume("");
+        assert_true(file_holds("mnt/file", mapped, MAPPED_LEN));
+        shell("rm mnt/file log");
+        unmount_volume();
+    }
+}
+
+static void a_bind_mount_that_remains_fails_the_unmount_of_a_writer(void **state)
+{
+    (void)state;
+    need_root();
+    mount_volume("");
+    shell("mkdir bound && mount --bind mnt bound");
+    expect_line(1, "bind mount", "dynafs --unmount mnt");
+    shell("dynafs --unmount bound");
+    mount_volume("-o ro");
+    shell("mount --bind mnt bound && dynafs --unmount mnt && dynafs --unmount bound");
+}
+
+static void a_daemon_out_of_reach_is_unmounted_but_not_vouched_for(void **state)
+{
+    (void)state;
+    need_root();
+    mount_volume("");
+    pid_t pid = daemon_pid();
+    expect_line(1, "another network namespace", "unshare -n dynafs --unmount mnt");
+    assert_int_equal(await_process(pid), 0);
+}
+
+static char channel[DFS_CHANNEL_NAME_MAX];
+
+static int answer_to(const char *command)
+{
+    struct dfs_call call;
+    struct dfs_answer answer;
+    if (dfs_call_open(&call, channel))
+        return 1;
+    int err = dfs_call_ask(&answer, &call, command, -1);
+    dfs_call_close(&call);
+    return err ? 1 : answer.err;
+}
+
+static bool guest_is_refused(unsigned index)
+{
+    (void)index;
+    return setuid(GUEST) == 0 && answer_to(DFS_COMMAND_COMMIT) == -EACCES &&
+           answer_to(DFS_COMMAND_STATE) == -EACCES;
+}
+
+static void only_the_owner_and_root_may_send_commands(void **state)
+{
+    (void)state;
+    need_root();
+    mount_volume("-o allow_other");
+    succeeds(getxattr("mnt", DFS_CHANNEL_XATTR, channel, sizeof channel - 1));
+    in_parallel(1, guest_is_refused);
+    expect_line(1, "as the user who mounted it",
+                "cp \"$(command -v dynafs)\" . && " AS_GUEST "./dynafs --unmount mnt");
+    struct dfs_call silent;
+    assert_int_equal(dfs_call_open(&silent, channel), 0);
+    for (unsigned i = 0; i < 100; i++)
+        assert_int_equal(answer_to(DFS_COMMAND_COMMIT), 0);
+    assert_int_equal(answer_to("dance"), -ENOSYS);
+    unmount_volume();
+    struct dfs_answer answer;
+    assert_int_equal(dfs_call_listen(&answer, &silent, 0), 0);
+    assert_true(answer.kind == DFS_ANSWER_FAREWELL && answer.err == 0);
+    dfs_call_close(&silent);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        mount_test(a_failure_of_the_very_last_commit_is_heard),
+        mount_test(a_daemon_that_dies_during_the_unmount_is_no_success),
+        mount_test(mapped_stores_survive_an_unmount_from_a_slow_disk),
+        mount_test(a_bind_mount_that_remains_fails_the_unmount_of_a_writer),
+        mount_test(a_daemon_out_of_reach_is_unmounted_but_not_vouched_for),
+        mount_test(only_the_owner_and_root_may_send_commands),
+    };
+    return run_mount_tests(tests);
+}

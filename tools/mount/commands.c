@@ -1,0 +1,156 @@
+#include "tools/mount/commands.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "fs/base/call.h"
+#include "fs/base/clock.h"
+#include "fs/fuse/control.h"
+
+enum { WRITER_WAIT_S = 120, READER_WAIT_S = 5, ASK_AGAIN_MS = 100, EXIT_WAIT_MS = 5000 };
+
+/* A daemon can outlive its mount. That is still a failure, since what is saved here now is not encrypted. */
+static int find_mount(char source[static PATH_MAX], const char *mountpoint, struct dfs_error *error)
+{
+    int err = dfs_control_find(source, mountpoint, error);
+    if (err)
+        dfs_call_describe(error, DFS_CHANNEL_MOUNTPOINT, mountpoint);
+    return err;
+}
+
+int dfs_command_status(FILE *out, const char *mountpoint, bool json, struct dfs_error *error)
+{
+    char source[PATH_MAX], text[65536];
+    int err = find_mount(source, mountpoint, error);
+    if (err || (err = dfs_control_check_alive(mountpoint, error)))
+        return err;
+    ssize_t len = getxattr(mountpoint, json ? DFS_STATUS_JSON_XATTR : DFS_STATUS_XATTR, text, sizeof text);
+    if (len < 0)
+        return dfs_fail(error, -EIO,
+                        "the mount gives no status: %s; ask as the user who mounted it, or see the log",
+                        strerror(errno));
+    fwrite(text, 1, len, out);
+    return 0;
+}
+
+static int call_daemon(struct dfs_call *call, const char *mountpoint)
+{
+    char name[DFS_CHANNEL_NAME_MAX] = "";
+    return getxattr(mountpoint, DFS_CHANNEL_XATTR, name, sizeof name - 1) < 0 ? -errno
+                                                                              : dfs_call_open(call, name);
+}
+
+static int fail_unheard(struct dfs_error *error)
+{
+    return dfs_fail(error, -EIO,
+                    "the daemon ended without confirming its last commit; see the log and run dynafs-fsck");
+}
+
+/* Until it exits, the daemon keeps busy the disks that hold its program and its log. */
+static int pass_on(const struct dfs_answer *farewell, const struct dfs_call *call, struct dfs_error *error)
+{
+    struct pollfd process = {(int)syscall(SYS_pidfd_open, call->pid, 0), POLLIN, 0};
+    if (process.fd >= 0) {
+        poll(&process, 1, EXIT_WAIT_MS);
+        close(process.fd);
+    }
+    return farewell->err ? dfs_fail(error, -EIO, "%s", farewell->said.text) : 0;
+}
+
+/* The daemon does not answer while it makes its last commit, so a slow disk gets all the time that it needs.
+ */
+static int await_farewell(const struct dfs_call *call, bool mounted_elsewhere, struct dfs_error *error)
+{
+    uint64_t start = dfs_now_ns();
+    for (;;) {
+        struct dfs_answer answer;
+        int err = dfs_call_listen(&answer, call, ASK_AGAIN_MS);
+        if (err == -ETIMEDOUT)
+            err = dfs_call_ask(&answer, call, DFS_COMMAND_STATE, -1);
+        if (err)
+            return fail_unheard(error);
+        if (answer.kind == DFS_ANSWER_FAREWELL)
+            return pass_on(&answer, call, error);
+        uint64_t waited_s = (dfs_now_ns() - start) / DFS_SECOND;
+        bool serving = answer.err == 0 || answer.err == -EBUSY;
+        if (serving && !mounted_elsewhere && waited_s < (answer.err ? WRITER_WAIT_S : READER_WAIT_S))
+            continue;
+        if (!answer.err) /* It lives on, but only reads. */
+            return 0;
+        dfs_call_quote(error, call, "",
+                       serving
+                           ? "unmounted here, but the volume is still in use; unmount each bind mount of it "
+                             "(findmnt -t fuse.dynafs lists them), and stop any container that holds it"
+                           : answer.said.text);
+        return -EIO;
+    }
+}
+
+static int write_back(const char *mountpoint, struct dfs_error *error)
+{
+    if (dfs_control_write_back(mountpoint) != -EBUSY)
+        return 0;
+    return dfs_fail(error, -EBUSY,
+                    "the mount is in use: mapped files are still being written; try again later");
+}
+
+static int unmount_with(const struct dfs_call *call, const char *mountpoint, const char *source,
+                        struct dfs_error *error)
+{
+    struct dfs_answer answer;
+    int err = write_back(mountpoint, error);
+    if (err)
+        return err;
+    if (dfs_call_ask(&answer, call, DFS_COMMAND_COMMIT, -1))
+        return fail_unheard(error);
+    if (answer.kind == DFS_ANSWER_FAREWELL) /* Someone else was quicker. */
+        return pass_on(&answer, call, error);
+    if (answer.err)
+        return dfs_fail(error, -EIO, "still mounted: %s", answer.said.text);
+    /* A program may have stored through a mapping and let go of it while the commit ran. */
+    dev_t device = dfs_control_device(mountpoint);
+    if ((err = write_back(mountpoint, error)) || (err = dfs_control_detach(mountpoint, false, error)))
+        return err;
+    char elsewhere[PATH_MAX];
+    return await_farewell(call, dfs_control_locate(elsewhere, source, device), error);
+}
+
+/* Leaving it mounted would leave the files readable, and the daemon makes its last commit unwatched too. */
+static int unmount_unheard(const char *mountpoint, struct dfs_error *error)
+{
+    int err = write_back(mountpoint, error);
+    if (err || (err = dfs_control_detach(mountpoint, false, error)))
+        return err;
+    return dfs_fail(
+        error, -EIO,
+        "unmounted, but its daemon cannot be asked about the last commit, since it is of an older "
+        "release or in another network namespace; wait for it to exit, and see the log");
+}
+
+int dfs_command_unmount(const char *mountpoint, struct dfs_error *error)
+{
+    char source[PATH_MAX];
+    int err = find_mount(source, mountpoint, error);
+    if (err)
+        return err;
+    if (dfs_control_check_alive(mountpoint, NULL)) {
+        dfs_log(LOG_WARNING, "%s: its daemon had died, so any change since the last commit is lost",
+                mountpoint);
+        return dfs_control_detach(mountpoint, true, error);
+    }
+    struct dfs_call call = {0};
+    err = call_daemon(&call, mountpoint);
+    if (err == -ECONNREFUSED)
+        return unmount_unheard(mountpoint, error);
+    if (err)
+        return dfs_fail(error, err,
+                        "cannot reach the daemon: %s; unmount as root or as the user who mounted it",
+                        strerror(-err));
+    err = unmount_with(&call, mountpoint, source, error);
+    dfs_call_close(&call);
+    return err;
+}
