@@ -1,6 +1,5 @@
 /* Handlers for attributes, extended ones too, and for the filesystem's own. */
 #include <errno.h>
-#include <linux/fuse.h>
 #include <linux/xattr.h>
 #include <sys/statvfs.h>
 
@@ -13,33 +12,6 @@ static void op_getattr(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *fi
     (void)file;
     struct dfs_inode inode;
     dfs_reply_attr(req, dfs_inode_get(&inode, dfs_fs_of(req), ino), &inode);
-}
-
-/* Only root and the file's group keep its setgid bit. libfuse does not pass on the kernel's verdict. */
-static bool loses_setgid(fuse_req_t req, const struct dfs_inode *inode)
-{
-    enum { MAX_GROUPS = 4096 };
-    const struct fuse_ctx *caller = fuse_req_ctx(req);
-    if (!(inode->mode & S_ISGID) || caller->uid == 0 || caller->gid == inode->gid)
-        return false;
-    gid_t groups[MAX_GROUPS];
-    int count = fuse_req_getgroups(req, MAX_GROUPS, groups);
-    for (int i = 0; i < count && i < MAX_GROUPS; i++) {
-        if (groups[i] == inode->gid)
-            return false;
-    }
-    return true;
-}
-
-int dfs_drop_privilege(fuse_req_t req, fuse_ino_t ino)
-{
-    struct dfs_inode inode;
-    int err = dfs_inode_get(&inode, dfs_fs_of(req), ino);
-    if (err || S_ISDIR(inode.mode) || !(inode.mode & (S_ISUID | S_ISGID)))
-        return err;
-    unsigned which = loses_setgid(req, &inode) ? DFS_SET_MODE : DFS_DROP_PRIVILEGE;
-    inode.mode &= ~(uint32_t)(S_ISUID | S_ISGID);
-    return dfs_inode_set(&inode, dfs_fs_of(req), ino, which);
 }
 
 static unsigned attributes_to_set(int to_set)
@@ -59,13 +31,6 @@ static unsigned attributes_to_set(int to_set)
     return which;
 }
 
-/* A request that sets nothing is the kernel's way to ask, before a write or for chown(-1, -1). */
-static bool asks_to_drop_privilege(unsigned which)
-{
-    const struct fuse_setattr_in *raw = dfs_loop_raw_argument();
-    return (raw->valid & FATTR_KILL_SUIDGID) || !(which & ~(unsigned)DFS_SET_CTIME);
-}
-
 static void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *st, int to_set,
                        struct fuse_file_info *file)
 {
@@ -79,10 +44,13 @@ static void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *st, int to_s
         .ctime = st->st_ctim,
     };
     unsigned which = attributes_to_set(to_set);
+    unsigned to_store = which;
+    int err = dfs_filter_chown(&to_store, req, &inode);
     /* The bits go first, so that no commit shows them on a changed file. */
-    int err = asks_to_drop_privilege(which) ? dfs_drop_privilege(req, ino) : 0;
     if (!err)
-        err = dfs_inode_set(&inode, dfs_fs_of(req), ino, which);
+        err = dfs_drop_privilege_for_setattr(req, ino, which);
+    if (!err)
+        err = dfs_inode_set(&inode, dfs_fs_of(req), ino, to_store);
     /* These are the times of a write, which the kernel follows with an FSYNC of its own. */
     bool writing_back = file && to_set == (FUSE_SET_ATTR_MTIME | FUSE_SET_ATTR_CTIME);
     dfs_reply_attr(req, writing_back ? err : dfs_settle(req, err), &inode);
@@ -154,14 +122,17 @@ static void op_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const 
 {
     struct dfs_inode inode;
     if (strcmp(name, DFS_ACL_ACCESS) == 0 &&
-        (dfs_inode_get(&inode, dfs_fs_of(req), ino) || loses_setgid(req, &inode)))
+        (dfs_inode_get(&inode, dfs_fs_of(req), ino) || !dfs_may_keep_setgid(req, &inode)))
         flags |= DFS_XATTR_DROP_SETGID;
     fuse_reply_err(req, -dfs_settle(req, dfs_xattr_set(dfs_fs_of(req), ino, name, value, size, flags)));
 }
 
 static void op_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name)
 {
-    fuse_reply_err(req, -dfs_settle(req, dfs_xattr_remove(dfs_fs_of(req), ino, name)));
+    int err = dfs_xattr_remove(dfs_fs_of(req), ino, name);
+    if (!err && strcmp(name, XATTR_NAME_CAPS) == 0)
+        dfs_remember_capability_removal(req, ino);
+    fuse_reply_err(req, -dfs_settle(req, err));
 }
 
 void dfs_add_attr_handlers(struct fuse_lowlevel_ops *ops)

@@ -18,6 +18,8 @@ struct dfs_daemon {
     atomic_uint_fast64_t activity;         /* Counts the requests that show the mount to be in use. */
     /* Count the WRITEs that bring stores through memory mappings, as they are received and answered. */
     atomic_uint_fast64_t mapped_received, mapped_answered;
+    /* Which thread has just removed which inode's capabilities. Only privilege.c uses it. */
+    atomic_uint_fast64_t capability_removals[64];
 };
 
 static inline struct dfs_daemon *dfs_daemon_of(fuse_req_t req)
@@ -30,18 +32,38 @@ static inline struct dfs_fs *dfs_fs_of(fuse_req_t req)
     return dfs_daemon_of(req)->fs;
 }
 
+static inline const struct dfs_mount_options *dfs_options_of(fuse_req_t req)
+{
+    return &dfs_daemon_of(req)->request->options;
+}
+
 /* reply.c */
 /* Passes on a change's result, after committing it under -o sync: the kernel asks only after writes. */
 int dfs_settle(fuse_req_t req, int err);
-void dfs_entry_from_inode(struct fuse_entry_param *entry, const struct dfs_inode *inode);
+void dfs_entry_from_inode(struct fuse_entry_param *entry, fuse_req_t req, const struct dfs_inode *inode);
 /* Answers with the inode, which is held, or with `err`. With `file`, as for CREATE. */
 void dfs_reply_entry(fuse_req_t req, int err, const struct dfs_inode *inode, struct fuse_file_info *file);
 void dfs_reply_attr(fuse_req_t req, int err, const struct dfs_inode *inode);
 /* As GETXATTR and LISTXATTR want it: `len` alone if `capacity` is 0. */
 void dfs_reply_sized(fuse_req_t req, const void *data, ssize_t len, size_t capacity);
 
-/* attrs.c. Clears setuid and setgid as a local filesystem would when this caller changes the file. */
+/* owners.c */
+uid_t dfs_shown_uid(fuse_req_t req, const struct dfs_inode *inode);
+gid_t dfs_shown_gid(fuse_req_t req, const struct dfs_inode *inode);
+/* Sets the owners to store for what this caller makes, and may narrow its mode. */
+int dfs_choose_owners(struct dfs_new_inode *what, fuse_req_t req);
+/* Takes out of `which` a change to the owners that are shown anyway, and refuses one that could not show. */
+int dfs_filter_chown(unsigned *which, fuse_req_t req, const struct dfs_inode *wanted);
+
+/* privilege.c */
+/* Clears setuid and setgid as a local filesystem would when this caller changes the file. */
 int dfs_drop_privilege(fuse_req_t req, fuse_ino_t ino);
+/* The same, if the request calls for it. */
+int dfs_drop_privilege_for_setattr(fuse_req_t req, fuse_ino_t ino, unsigned which);
+int dfs_drop_privilege_for_fallocate(fuse_req_t req, fuse_ino_t ino);
+void dfs_remember_capability_removal(fuse_req_t req, fuse_ino_t ino);
+/* Only root and the file's group may. */
+bool dfs_may_keep_setgid(fuse_req_t req, const struct dfs_inode *inode);
 
 /* Each of these sets its own handlers. */
 void dfs_add_name_handlers(struct fuse_lowlevel_ops *ops);

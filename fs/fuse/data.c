@@ -53,7 +53,8 @@ static void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t off, of
                          struct fuse_file_info *file)
 {
     (void)file;
-    fuse_reply_err(req, -dfs_settle(req, dfs_file_allocate(dfs_fs_of(req), ino, mode, off, len)));
+    int err = dfs_drop_privilege_for_fallocate(req, ino);
+    fuse_reply_err(req, -dfs_settle(req, err ? err : dfs_file_allocate(dfs_fs_of(req), ino, mode, off, len)));
 }
 
 static void op_fsync(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_file_info *file)

@@ -10,7 +10,7 @@
  * AUTO_INVAL_DATA costs a GETATTR for each read. */
 static const unsigned wanted = FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_WRITEBACK_CACHE |
                                FUSE_CAP_READDIRPLUS | FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK |
-                               FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_PARALLEL_DIROPS
+                               FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_EXPORT_SUPPORT
 #ifdef FUSE_CAP_HANDLE_KILLPRIV_V2
                                | FUSE_CAP_HANDLE_KILLPRIV_V2
 #endif

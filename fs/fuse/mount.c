@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/mount.h>
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -64,6 +65,53 @@ static int probe(const char *mountpoint)
     return statfs(mountpoint, &st) ? -errno : 0;
 }
 
+/* libfuse does not know this flag, so it is added afterwards. */
+static int forbid_symlinks(const char *mountpoint)
+{
+    struct mount_attr attr = {.attr_set = MOUNT_ATTR_NOSYMFOLLOW};
+    return mount_setattr(AT_FDCWD, mountpoint, 0, &attr, sizeof attr) ? -errno : 0;
+}
+
+static int finish_mounting(const struct dfs_mount_request *request, struct dfs_error *error)
+{
+    int err = dfs_control_in_child(probe, request->mountpoint);
+    if (err)
+        return dfs_fail(error, err, "the mount does not answer: %s; check the volume's disk", strerror(-err));
+    if (request->options.nosymfollow && (err = dfs_control_in_child(forbid_symlinks, request->mountpoint)))
+        return dfs_fail(error, err, "cannot apply nosymfollow: %s; it needs root and Linux 5.14",
+                        strerror(-err));
+    return 0;
+}
+
+static int try_access(const char *mountpoint)
+{
+    if (access(mountpoint, R_OK | W_OK | X_OK) == 0 ||
+        (errno == EROFS && access(mountpoint, R_OK | X_OK) == 0))
+        return 0;
+    return -errno;
+}
+
+/* The mount stays, since it may be meant for someone else, or only for reading. */
+static void warn_of_lockout(const struct dfs_daemon *daemon)
+{
+    const struct dfs_mount_request *request = daemon->request;
+    const struct dfs_mount_options *options = &request->options;
+    struct dfs_inode root;
+    if (dfs_inode_get(&root, daemon->fs, DFS_ROOT_INO))
+        return;
+    uid_t owner = options->uid.given ? options->uid.value : root.uid;
+    if (owner == getuid())
+        return;
+    if (dfs_control_in_child(try_access, request->mountpoint) == -EACCES)
+        dfs_log(LOG_WARNING,
+                "%s: the files belong to uid %u, and you (uid %u) lack the rights to use them; "
+                "unmount, and mount with -o uid=%u,gid=%u",
+                request->mountpoint, owner, getuid(), getuid(), getgid());
+    else if (options->uid.given && !options->allow_other && !(options->allow_root && owner == 0))
+        dfs_log(LOG_WARNING, "%s: uid %u owns the files, but may not enter your mount; add -o allow_other",
+                request->mountpoint, owner);
+}
+
 static int serve(bool *detached, struct dfs_watch *watch, struct dfs_error *error)
 {
     struct dfs_daemon *daemon = watch->daemon;
@@ -74,12 +122,11 @@ static int serve(bool *detached, struct dfs_watch *watch, struct dfs_error *erro
         return dfs_fail(error, err,
                         "cannot start the daemon's threads: %s; raise the limits on memory and processes",
                         strerror(-err));
-    err = dfs_control_in_child(probe, request->mountpoint);
-    if (err) {
-        dfs_error_set(error, "the mount does not answer: %s; check the volume's disk", strerror(-err));
-    } else {
+    err = finish_mounting(request, error);
+    if (!err) {
         watch->device = dfs_control_device(request->mountpoint);
         raise_read_ahead(watch->device);
+        warn_of_lockout(daemon);
         request->ready(request->context);
         dfs_watch_mount(watch, dfs_loop_ended_fd(loop));
         *detached = dfs_control_device(request->mountpoint) != watch->device;

@@ -18,10 +18,21 @@ static void reply_made(fuse_req_t req, int err, const struct dfs_inode *inode, s
     dfs_reply_entry(req, err, inode, file);
 }
 
+/* The kernel asks for "." and ".." only to turn a file handle back into an inode that it has forgotten. */
+static int look_up(struct dfs_inode *inode, struct dfs_fs *fs, uint64_t ino, const char *name)
+{
+    if (strcmp(name, ".") == 0)
+        return dfs_inode_hold(inode, fs, ino);
+    if (strcmp(name, "..") != 0)
+        return dfs_dir_lookup(inode, fs, ino, name);
+    int err = dfs_inode_get(inode, fs, ino);
+    return err ? err : dfs_inode_hold(inode, fs, inode->parent);
+}
+
 static void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
     struct dfs_inode inode;
-    int err = dfs_dir_lookup(&inode, dfs_fs_of(req), parent, name);
+    int err = look_up(&inode, dfs_fs_of(req), parent, name);
     if (err == -ENOENT) /* Unlike the error, an entry without an inode is cached. */
         fuse_reply_entry(req, &(struct fuse_entry_param){.entry_timeout = DFS_TIMEOUT_S});
     else
@@ -37,12 +48,10 @@ static void op_forget(fuse_req_t req, fuse_ino_t ino, uint64_t count)
 static void make(fuse_req_t req, fuse_ino_t parent, const char *name, struct dfs_new_inode what,
                  struct fuse_file_info *file)
 {
-    const struct fuse_ctx *caller = fuse_req_ctx(req);
-    what.uid = caller->uid;
-    what.gid = caller->gid;
-    what.umask = caller->umask;
-    struct dfs_inode inode;
-    reply_made(req, dfs_dir_create(&inode, dfs_fs_of(req), parent, name, &what), &inode, file);
+    what.umask = fuse_req_ctx(req)->umask;
+    struct dfs_inode inode = {0};
+    int err = dfs_choose_owners(&what, req);
+    reply_made(req, err ? err : dfs_dir_create(&inode, dfs_fs_of(req), parent, name, &what), &inode, file);
 }
 
 static void op_mknod(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode, dev_t rdev)
@@ -70,11 +79,11 @@ static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_
 /* The kernel takes one link off what it is told, as it does for a local filesystem's new inode. */
 static void op_tmpfile(fuse_req_t req, fuse_ino_t parent, mode_t mode, struct fuse_file_info *file)
 {
-    const struct fuse_ctx *caller = fuse_req_ctx(req);
-    struct dfs_new_inode what = {
-        S_IFREG | (mode & ALLPERMS), caller->umask, caller->uid, caller->gid, 0, NULL};
+    struct dfs_new_inode what = {.mode = S_IFREG | (mode & ALLPERMS), .umask = fuse_req_ctx(req)->umask};
     struct dfs_inode inode;
-    int err = dfs_dir_create(&inode, dfs_fs_of(req), parent, NULL, &what);
+    int err = dfs_choose_owners(&what, req);
+    if (!err)
+        err = dfs_dir_create(&inode, dfs_fs_of(req), parent, NULL, &what);
     inode.nlink = 1;
     dfs_reply_entry(req, err, &inode, file);
 }
@@ -96,12 +105,33 @@ static void op_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
     fuse_reply_err(req, -settle(req, dfs_dir_rmdir(dfs_fs_of(req), parent, name)));
 }
 
+/* The kernel drops the cached listings of the two parents, but not that of a directory which has moved, whose
+ * ".." is now wrong. It keeps both parents locked, so the name still leads to what has moved. No request is
+ * sent under the lock of a listing's page, so this cannot deadlock. */
+static void drop_cached_listing(fuse_req_t req, fuse_ino_t parent, const char *name)
+{
+    struct dfs_inode inode;
+    if (dfs_dir_lookup(&inode, dfs_fs_of(req), parent, name))
+        return;
+    if (S_ISDIR(inode.mode))
+        fuse_lowlevel_notify_inval_inode(dfs_daemon_of(req)->session, inode.ino, 0, 0);
+    dfs_inode_forget(dfs_fs_of(req), inode.ino, 1);
+}
+
 static void op_rename(fuse_req_t req, fuse_ino_t from_parent, const char *from, fuse_ino_t to_parent,
                       const char *to, unsigned flags)
 {
-    const struct fuse_ctx *caller = fuse_req_ctx(req);
-    struct dfs_rename rename = {from_parent, to_parent, from, to, flags, caller->uid, caller->gid};
-    fuse_reply_err(req, -settle(req, dfs_dir_rename(dfs_fs_of(req), &rename)));
+    struct dfs_new_inode whiteout = {0};
+    int err = dfs_choose_owners(&whiteout, req);
+    struct dfs_rename rename = {from_parent, to_parent, from, to, flags, whiteout.uid, whiteout.gid};
+    if (!err)
+        err = dfs_dir_rename(dfs_fs_of(req), &rename);
+    if (!err && from_parent != to_parent) {
+        drop_cached_listing(req, to_parent, to);
+        if (flags & RENAME_EXCHANGE)
+            drop_cached_listing(req, from_parent, from);
+    }
+    fuse_reply_err(req, -settle(req, err));
 }
 
 static void op_opendir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
@@ -126,7 +156,7 @@ static enum dfs_listed add_entry(void *context, const char *name, const struct d
 {
     struct listing *listing = context;
     struct fuse_entry_param entry;
-    dfs_entry_from_inode(&entry, inode);
+    dfs_entry_from_inode(&entry, listing->req, inode);
     if (!inode->nlink)
         entry.ino = 0;
     size_t room = listing->capacity - listing->len;

@@ -31,36 +31,30 @@ static const struct flag {
     FLAG("dirsync", dirsync, true, true),
     FLAG("allow_other", allow_other, true, true),
     FLAG("allow_root", allow_root, true, true),
+    FLAG("nosymfollow", nosymfollow, true, false),
+    FLAG("symfollow", nosymfollow, false, false),
     FLAG("degraded", degraded, true, false),
     FLAG("nonempty", nonempty, true, false),
 };
 
-/* These are for mount(8) and systemd, are always on, or concern access times, which reading never changes. */
+/* clang-format off */
 static const char *const ignored[] = {
-    "defaults",
-    "auto",
-    "noauto",
-    "nofail",
-    "user",
-    "users",
-    "nouser",
-    "owner",
-    "group",
-    "_netdev",
-    "atime",
-    "noatime",
-    "relatime",
-    "norelatime",
-    "diratime",
-    "nodiratime",
-    "strictatime",
-    "nostrictatime",
-    "lazytime",
-    "nolazytime",
-    "acl",
-    "user_xattr",
-    "default_permissions",
+    /* These are for mount(8) and systemd. */
+    "defaults", "auto", "noauto", "nofail", "_netdev",
+    "user", "nouser", "users", "nousers", "owner", "noowner", "group", "nogroup",
+    /* A mount that succeeds says nothing anyway. */
+    "quiet", "silent", "loud",
+    /* Reading never changes access times. */
+    "atime", "noatime", "relatime", "norelatime", "diratime", "nodiratime",
+    "strictatime", "nostrictatime", "lazytime", "nolazytime",
+    /* FUSE has no use for these. */
+    "iversion", "noiversion", "mand", "nomand",
+    /* These are always on. */
+    "acl", "user_xattr", "default_permissions",
 };
+/* clang-format on */
+
+static const char *const ignored_prefixes[] = {"x-", "X-", "user=", "comment=", "helper=", "uhelper="};
 
 bool dfs_mount_flag(struct dfs_mount_options *options, const char *name)
 {
@@ -74,8 +68,11 @@ bool dfs_mount_flag(struct dfs_mount_options *options, const char *name)
         if (strcmp(name, ignored[i]) == 0)
             return true;
     }
-    return !*name || strncasecmp(name, "x-", 2) == 0 || strncmp(name, "user=", 5) == 0 ||
-           strncmp(name, "comment=", 8) == 0;
+    for (size_t i = 0; i < DFS_COUNT(ignored_prefixes); i++) {
+        if (strncmp(name, ignored_prefixes[i], strlen(ignored_prefixes[i])) == 0)
+            return true;
+    }
+    return !*name;
 }
 
 struct visitor {

@@ -4,12 +4,19 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* The user or group that every file is shown to have. */
+struct dfs_shown_id {
+    bool given;
+    uint32_t value;
+};
+
 struct dfs_mount_options {
     bool read_only, degraded;
     bool allow_other, allow_root;
-    bool suid, dev, noexec;
+    bool suid, dev, noexec, nosymfollow;
     bool sync, dirsync;
     bool nonempty; /* Files in the mount point draw no warning. */
+    struct dfs_shown_id uid, gid;
     uint64_t min_generation;
     uint64_t idle_ms; /* 0: never unmount for idleness. */
 };

@@ -17,14 +17,14 @@ int dfs_settle(fuse_req_t req, int err)
     return !err && request->options.sync ? dfs_volume_sync(request->volume) : err;
 }
 
-static void stat_from_inode(struct stat *st, const struct dfs_inode *inode)
+static void stat_from_inode(struct stat *st, fuse_req_t req, const struct dfs_inode *inode)
 {
     *st = (struct stat){
         .st_ino = inode->ino,
         .st_mode = inode->mode,
         .st_nlink = inode->nlink,
-        .st_uid = inode->uid,
-        .st_gid = inode->gid,
+        .st_uid = dfs_shown_uid(req, inode),
+        .st_gid = dfs_shown_gid(req, inode),
         .st_rdev = inode->rdev,
         .st_size = S_ISDIR(inode->mode) ? DFS_BLOCK_SIZE : inode->size,
         .st_blksize = DFS_BLOCK_SIZE,
@@ -35,12 +35,27 @@ static void stat_from_inode(struct stat *st, const struct dfs_inode *inode)
     };
 }
 
-/* Inode numbers never recur, so the generation stays 0. */
-void dfs_entry_from_inode(struct fuse_entry_param *entry, const struct dfs_inode *inode)
+/* Under allow_root the kernel lets everyone in, and libfuse turns the others away when they send a request.
+ * So the kernel must have to ask for the attributes, which it needs for every check of permission. */
+static double attr_timeout(fuse_req_t req)
 {
-    *entry = (struct fuse_entry_param){
-        .ino = inode->ino, .attr_timeout = DFS_TIMEOUT_S, .entry_timeout = DFS_TIMEOUT_S};
-    stat_from_inode(&entry->attr, inode);
+    return dfs_options_of(req)->allow_root ? 0 : DFS_TIMEOUT_S;
+}
+
+/* An inode's number recurs only if a crash lost the inode before its first commit. A regular file's random
+ * nonce then keeps a file handle from leading to the newcomer. */
+static uint32_t generation_of(const struct dfs_inode *inode)
+{
+    return S_ISREG(inode->mode) ? dfs_load32(inode->nonce.bytes) : 0;
+}
+
+void dfs_entry_from_inode(struct fuse_entry_param *entry, fuse_req_t req, const struct dfs_inode *inode)
+{
+    *entry = (struct fuse_entry_param){.ino = inode->ino,
+                                       .generation = generation_of(inode),
+                                       .attr_timeout = attr_timeout(req),
+                                       .entry_timeout = DFS_TIMEOUT_S};
+    stat_from_inode(&entry->attr, req, inode);
 }
 
 void dfs_reply_entry(fuse_req_t req, int err, const struct dfs_inode *inode, struct fuse_file_info *file)
@@ -51,7 +66,7 @@ void dfs_reply_entry(fuse_req_t req, int err, const struct dfs_inode *inode, str
     }
     struct dfs_fs *fs = dfs_fs_of(req);
     struct fuse_entry_param entry;
-    dfs_entry_from_inode(&entry, inode);
+    dfs_entry_from_inode(&entry, req, inode);
     if (file)
         file->keep_cache = true;
     /* The request was interrupted, so the kernel will never forget this entry. */
@@ -66,8 +81,8 @@ void dfs_reply_attr(fuse_req_t req, int err, const struct dfs_inode *inode)
         return;
     }
     struct stat st;
-    stat_from_inode(&st, inode);
-    fuse_reply_attr(req, &st, DFS_TIMEOUT_S);
+    stat_from_inode(&st, req, inode);
+    fuse_reply_attr(req, &st, attr_timeout(req));
 }
 
 void dfs_reply_sized(fuse_req_t req, const void *data, ssize_t len, size_t capacity)

@@ -17,6 +17,22 @@ int dfs_inode_get(struct dfs_inode *inode, struct dfs_fs *fs, uint64_t ino)
     return dfs_fs_leave(fs, err);
 }
 
+static int hold(struct dfs_inode *inode, struct dfs_fs *fs, uint64_t ino)
+{
+    struct dfs_node *node;
+    int err = dfs_node_get(&node, fs, ino);
+    if (err)
+        return err;
+    *inode = node->inode;
+    return inode->nlink || dfs_node_is_held(fs, ino) ? dfs_node_hold(fs, ino) : -ENOENT;
+}
+
+int dfs_inode_hold(struct dfs_inode *inode, struct dfs_fs *fs, uint64_t ino)
+{
+    int err = dfs_fs_enter(fs, DFS_TO_READ);
+    return dfs_fs_leave(fs, err ? err : hold(inode, fs, ino));
+}
+
 static int change(struct dfs_inode *given, struct dfs_fs *fs, uint64_t ino, unsigned which)
 {
     struct dfs_node *node;
@@ -24,8 +40,6 @@ static int change(struct dfs_inode *given, struct dfs_fs *fs, uint64_t ino, unsi
     if (err)
         return err;
     struct dfs_inode next = node->inode;
-    if ((which & DFS_DROP_PRIVILEGE) && !S_ISDIR(next.mode))
-        next.mode &= ~(uint32_t)(S_ISUID | (next.mode & S_IXGRP ? S_ISGID : 0));
     if (which & DFS_SET_MODE)
         next.mode = (next.mode & S_IFMT) | (given->mode & ALLPERMS);
     next.uid = which & DFS_SET_UID ? given->uid : next.uid;

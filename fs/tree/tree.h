@@ -51,6 +51,9 @@ int dfs_dir_list(struct dfs_fs *fs, uint64_t ino, uint64_t position, dfs_listing
 
 int dfs_inode_get(struct dfs_inode *inode, struct dfs_fs *fs, uint64_t ino);
 
+/* Fills in an inode by its number, and holds it. Returns -ENOENT if it has neither a name nor a hold. */
+int dfs_inode_hold(struct dfs_inode *inode, struct dfs_fs *fs, uint64_t ino);
+
 enum dfs_attribute {
     DFS_SET_MODE = 1 << 0,
     DFS_SET_UID = 1 << 1,
@@ -58,8 +61,7 @@ enum dfs_attribute {
     DFS_SET_SIZE = 1 << 3,
     DFS_SET_ATIME = 1 << 4,
     DFS_SET_MTIME = 1 << 5,
-    DFS_SET_CTIME = 1 << 6,      /* Otherwise it becomes now. */
-    DFS_DROP_PRIVILEGE = 1 << 7, /* Clears setuid, and setgid with group execution. */
+    DFS_SET_CTIME = 1 << 6, /* Otherwise it becomes now. */
 };
 
 /* Takes the attributes named in `which` from `inode`, then fills it in. The size changes first, on its own.

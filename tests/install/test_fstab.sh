@@ -75,3 +75,22 @@ unmount_and_wait
 
 mount --fake -T fstab "$scratch/mnt"
 expect_status 1 findmnt -M mnt
+
+mount -t fuse.dynafs -o "$key,quiet,silent,iversion,nomand,nosymfollow" "a volume" mnt
+ln -s note mnt/link
+expect_status 1 cat mnt/link
+unmount_and_wait
+
+expect_status 2 mount -t fuse.dynafs -o "$key,unheard-of" "a volume" mnt
+mount -s -t fuse.dynafs -o "$key,unheard-of" "a volume" mnt
+cat mnt/link
+unmount_and_wait
+
+# The other namespace lasts until its shell's input is closed.
+coproc unshare --mount sh -c 'echo && read -r _ || true'
+other=$COPROC_PID
+read -r -u "${COPROC[0]}"
+mount -N "$other" -t fuse.dynafs -o "$key" "$scratch/a volume" "$scratch/mnt"
+expect_status 1 findmnt -M mnt
+nsenter -m -t "$other" cat "$scratch/mnt/note"
+nsenter -m -t "$other" dynafs --unmount "$scratch/mnt"

@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
@@ -169,6 +170,15 @@ void need_gpu(void)
     shell("if " DYNAFS "--engine gpu vol mnt 2>why; then touch found && dynafs -u mnt; "
           "else grep 'no usable GPU' why; fi");
     skip_unless(unlink("found") == 0, "a GPU");
+}
+
+void need_linux(unsigned major, unsigned minor)
+{
+    struct utsname system;
+    char least[32];
+    succeeds(uname(&system));
+    snprintf(least, sizeof least, "%u.%u", major, minor);
+    skip_unless(strverscmp(system.release, least) >= 0, "a newer kernel");
 }
 
 void shell(const char *format, ...)

@@ -48,6 +48,7 @@ void need_fuse(void);
 void need_root(void);
 void need_program(const char *name);
 void need_gpu(void);
+void need_linux(unsigned major, unsigned minor);
 
 /* Makes "vol" anew on the file "image", mounted on "disk". Skips without root or that filesystem. */
 void use_loop_disk(const char *type, unsigned size_mib);

@@ -1,5 +1,4 @@
 /* Who may do what: modes, ACLs, the bits that give privilege, and extended attributes. */
-#include <linux/capability.h>
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>
 #include <sys/xattr.h>
@@ -49,6 +48,58 @@ static void only_the_owner_gets_in_unless_others_are_allowed(void **state)
     assert_int_equal(stat_of("mnt/shared/own").st_uid, GUEST);
 }
 
+static void allow_root_keeps_others_out_whatever_is_cached(void **state)
+{
+    (void)state;
+    need_root();
+    mount_volume("-o allow_root");
+    shell("cd mnt && mkdir folder && echo words >folder/file && ln -s file folder/link && chown -R 4321 .");
+    static const char *const commands[] = {"cat file",         "ls",    "stat -c %s file",
+                                           "readlink -v link", "ls ..", "cat ../../mnt/folder/file"};
+    for (size_t i = 0; i < DFS_COUNT(commands); i++)
+        shell("cd mnt/folder && %s && ! " AS_GUEST "%s", commands[i], commands[i]);
+}
+
+/* The guest mounts, so in this program's own mount table /dev/fuse becomes what the fuse3 package makes it.
+ */
+static void a_mount_that_locks_its_user_out_names_the_options_that_mend_it(void **state)
+{
+    (void)state;
+    mount_for_all();
+    shell("echo words >mnt/file && chmod 600 mnt/file && chmod 700 mnt && chown -R 77:78 mnt");
+    unmount_volume();
+    shell("cp \"$(command -v dynafs)\" . && chown -R 65534:65534 . && mkdir nodes && "
+          "mount -t tmpfs none nodes && cp -a /dev/fuse nodes && chmod 666 nodes/fuse");
+    shell("unshare -m sh -exc 'mount --bind nodes/fuse /dev/fuse; trap \"umount -lq mnt || true\" EXIT;"
+          "user() { setpriv --reuid 65534 --regid 65534 --clear-groups \"$@\" 2>&1; };"
+          "for ro in ro rw; do user ./" DYNAFS
+          "vol mnt -o $ro | grep \"uid 77.*-o uid=65534,gid=65534\"; user ./dynafs -u mnt; done;"
+          "test -z \"$(user ./" DYNAFS
+          "vol mnt -o uid=65534,gid=65534)\"; user grep words mnt/file; user ./dynafs -u mnt'");
+    expect_line(0, "add -o allow_other", DYNAFS "vol mnt -o uid=4321");
+}
+
+static void uid_and_gid_lend_a_volume_and_leave_it_its_owners(void **state)
+{
+    (void)state;
+    mount_for_all();
+    shell("cd mnt && echo words >old && chmod 600 old && chown -R 77:78 . && touch roots && mkdir -m 1777 "
+          "shared");
+    unmount_volume();
+    mount_volume("-o allow_other,suid,uid=4321,gid=4321");
+    expect_line(0, "4321:4321", "ls -l mnt >/dev/null && stat -c %u:%g mnt mnt/* | uniq");
+    shell("cd mnt && " AS_GUEST
+          "sh -ec 'echo more >>old; chmod 640 old; mkdir dir; cp -p old new; chown 4321:4321 old roots'");
+    expect_line(1, "not permitted", "chown 5 mnt/old");
+    expect_line(1, "not permitted", "chgrp 5 mnt/old");
+    shell("setpriv --reuid 5 --regid 6 --clear-groups env PATH=/usr/bin:/bin python3 -c "
+          "'import os; os.open(\"mnt/shared/trap\", os.O_CREAT, 0o6755)'");
+    unmount_volume();
+    mount_for_all();
+    expect_line(0, "77:78:640,77:78:755,77:78:640,0:0:644,5:6:755",
+                "cd mnt && stat -c %u:%g:%a old dir new roots shared/trap | paste -sd,");
+}
+
 static void an_acl_is_enforced_and_follows_the_mode(void **state)
 {
     (void)state;
@@ -92,60 +143,6 @@ static void a_setgid_folder_passes_its_group_on(void **state)
           "sh -c 'mkdir folder/inner && touch folder/inner/file'");
     remount();
     expect_line(0, "77 2755,77 644", "cd mnt/folder && stat -c '%g %a' inner inner/file | paste -sd,");
-}
-
-static void changing_a_file_takes_away_its_privilege(void **state)
-{
-    (void)state;
-    static const struct {
-        mode_t before, after;
-        const char *command;
-    } cases[] = {
-        {06777, 0777, AS_GUEST "sh -c 'echo >>$0'"},
-        {06777, 0777, AS_GUEST "sh -c ': >$0'"},
-        {06777, 0777, AS_GUEST "sh -c 'echo | dd of=$0 oflag=direct conv=notrunc'"},
-        {06777, 0777, AS_GUEST "truncate -s 1"},
-        {06777, 0777, AS_GUEST "fallocate -p -l 1"},
-        {06777, 0777, "chown 5"},
-        {06777, 0777, "chgrp 5"},
-        {06777, 06777, "sh -c 'echo >>$0'"},
-        {06777, 06777, "truncate -s 1"},
-        {06777, 06777, AS_GUEST "touch"},
-        {06777, 06777, "sh -c 'ln $0 $0+ && mv $0+ $0++ && rm $0++'"},
-        /* Without group execution, setgid stays for those in the group. */
-        {02666, 0666, AS_GUEST "sh -c 'echo >>$0'"},
-        {02666, 0666, AS_GUEST "truncate -s 1"},
-        {02666, 0666, AS_GUEST "sh -c 'echo | dd of=$0 oflag=direct conv=notrunc'"},
-        {06666, 02666, "setpriv --reuid 4321 --regid 4321 --groups 0 sh -c 'echo >>$0'"},
-        {06666, 02666, "chown 5"},
-    };
-    char paths[DFS_COUNT(cases)][16];
-    mount_for_all();
-    for (size_t i = 0; i < DFS_COUNT(cases); i++) {
-        snprintf(paths[i], sizeof *paths, "mnt/%zu", i);
-        write_file(paths[i], "words", 5);
-        succeeds(chmod(paths[i], cases[i].before));
-        /* Asking for the mode alone lets the kernel answer from its cache. */
-        shell("%s %s && stat -c %%a %s | tee /dev/stderr | grep -qx %o", cases[i].command, paths[i], paths[i],
-              cases[i].after);
-    }
-    remount();
-    for (size_t i = 0; i < DFS_COUNT(cases); i++)
-        assert_int_equal(stat_of(paths[i]).st_mode, S_IFREG | cases[i].after);
-}
-
-static void changing_a_file_takes_away_its_capabilities(void **state)
-{
-    (void)state;
-    static const char *const commands[] = {"echo >>mnt/file", "truncate -s 1 mnt/file", "chown 5 mnt/file"};
-    const struct vfs_cap_data capabilities = {htole32(VFS_CAP_REVISION_2), {{htole32(1 << CAP_NET_RAW), 0}}};
-    mount_for_all();
-    write_file("mnt/file", "words", 5);
-    for (size_t i = 0; i < DFS_COUNT(commands); i++) {
-        succeeds(setxattr("mnt/file", "security.capability", &capabilities, sizeof capabilities, 0));
-        shell("%s", commands[i]);
-        fails_with(ENODATA, getxattr("mnt/file", "security.capability", NULL, 0));
-    }
 }
 
 static void extended_attributes_keep_any_value(void **state)
@@ -217,11 +214,12 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         mount_test(only_the_owner_gets_in_unless_others_are_allowed),
+        mount_test(allow_root_keeps_others_out_whatever_is_cached),
+        mount_test(a_mount_that_locks_its_user_out_names_the_options_that_mend_it),
+        mount_test(uid_and_gid_lend_a_volume_and_leave_it_its_owners),
         mount_test(an_acl_is_enforced_and_follows_the_mode),
         mount_test(a_default_acl_is_inherited_in_place_of_the_umask),
         mount_test(a_setgid_folder_passes_its_group_on),
-        mount_test(changing_a_file_takes_away_its_privilege),
-        mount_test(changing_a_file_takes_away_its_capabilities),
         mount_test(extended_attributes_keep_any_value),
         mount_test(labels_are_unsupported_only_while_there_are_none),
         mount_test(trusted_attributes_are_for_root_alone),

@@ -16,7 +16,8 @@ static const char help[] =
     "                       gpu: it takes all that it can, and is required; cpu: it is not used\n"
     "  --idle TIME          unmount when nothing was open or in use for TIME (90s, 10m, 1h)\n"
     "  -o OPTIONS           ro, allow_other, allow_root, suid, dev, noexec, sync, dirsync, degraded,\n"
-    "                       nonempty, min_generation=N, passfile=, keyfile=, extpass=, engine=, idle=\n"
+    "                       nonempty, nosymfollow, uid=N, gid=N, min_generation=N, passfile=,\n"
+    "                       keyfile=, extpass=, engine=, idle=\n"
     "  -u, --unmount        commit, unmount, and wait until the daemon has finished\n"
     "  --status             show the cipher, engine, GPU, generation, space and bytes handled\n"
     "  --json               show that as JSON\n"
@@ -51,6 +52,15 @@ static int set_idle(struct dfs_arguments *arguments, const char *time)
     return 0;
 }
 
+static int set_id(struct dfs_shown_id *id, const char *name, const char *number)
+{
+    uint64_t value;
+    if (dfs_parse_number(&value, number, 0, UINT32_MAX - 1))
+        return dfs_cli_usage("%s is a number, as id(1) prints it, not '%s'", name, number);
+    *id = (struct dfs_shown_id){true, value};
+    return 0;
+}
+
 static int set_key_from_option(bool *taken, struct dfs_arguments *arguments, const char *option)
 {
     struct dfs_error error = {"out of memory"};
@@ -77,6 +87,10 @@ static int take_mount_option(void *context, const char *option)
         return set_engine(arguments, value);
     if ((value = value_of(option, "idle=")))
         return set_idle(arguments, value);
+    if ((value = value_of(option, "uid=")))
+        return set_id(&arguments->options.uid, "uid", value);
+    if ((value = value_of(option, "gid=")))
+        return set_id(&arguments->options.gid, "gid", value);
     if ((value = value_of(option, "min_generation=")))
         return dfs_parse_number(&arguments->options.min_generation, value, 0, UINT64_MAX)
                    ? dfs_cli_usage("min_generation is a whole number, not '%s'", value)
@@ -89,7 +103,10 @@ static int take_mount_option(void *context, const char *option)
         return dfs_cli_usage("a mount's options cannot be changed; unmount it and mount it again");
     /* The value stays unsaid: it may be a password. */
     int name_len = strcspn(option, "=");
-    return dfs_cli_usage("unknown mount option '%.*s%s'", name_len, option, option[name_len] ? "=" : "");
+    if (!*arguments->unknown_option)
+        snprintf(arguments->unknown_option, sizeof arguments->unknown_option, "%.*s%s", name_len, option,
+                 option[name_len] ? "=" : "");
+    return 0;
 }
 
 static int take_mounting_option(struct dfs_arguments *arguments, int option, char **argv)
@@ -110,7 +127,12 @@ static int take_mounting_option(struct dfs_arguments *arguments, int option, cha
         return set_engine(arguments, optarg);
     case OPT_IDLE:
         return set_idle(arguments, optarg);
-    case 's': /* The rest of what mount(8) passes to a helper. */
+    case 's': /* From here on, what mount(8) passes to a helper. */
+        arguments->sloppy = true;
+        return 0;
+    case 'N':
+        arguments->namespace = optarg;
+        return 0;
     case 'n':
     case 'v':
     case 't':
@@ -123,6 +145,8 @@ static int take_mounting_option(struct dfs_arguments *arguments, int option, cha
 static int take_operands(struct dfs_arguments *arguments, bool any_for_mounting, int count, char **operands)
 {
     bool mounting = arguments->action == DFS_ACTION_MOUNT;
+    if (*arguments->unknown_option && !arguments->sloppy)
+        return dfs_cli_usage("unknown mount option '%s'", arguments->unknown_option);
     if (arguments->json && arguments->action != DFS_ACTION_STATUS)
         return dfs_cli_usage("--json goes with --status");
     if (!mounting && (any_for_mounting || count != 1))
@@ -140,8 +164,8 @@ int dfs_arguments_parse(struct dfs_arguments *arguments, int argc, char **argv)
 {
     *arguments = (struct dfs_arguments){.action = DFS_ACTION_MOUNT, .engine = DFS_ENGINE_AUTO};
     bool helper = value_of(program_invocation_short_name, "mount.") != NULL, any_for_mounting = false;
-    for (int option;
-         (option = getopt_long(argc, argv, helper ? ":fo:snvt:hV" : ":fo:uhV", long_options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, helper ? ":fo:snvt:N:hV" : ":fo:uhV", long_options,
+                                           NULL)) != -1;) {
         int status = 0;
         /* To a helper, -f means "fake". */
         if (option == 'h' || option == 'V' || (option == 'f' && helper)) {

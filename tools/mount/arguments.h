@@ -14,7 +14,9 @@ struct dfs_arguments {
     char *key_option; /* What `key` borrows, if it came from a mount option. Free it. */
     enum dfs_engine_mode engine;
     struct dfs_mount_options options;
-    bool foreground, json;
+    const char *namespace;   /* The file of a mount namespace to mount in, or NULL. */
+    char unknown_option[64]; /* The first, which is wrong usage unless `sloppy`. */
+    bool sloppy, foreground, json;
 };
 
 /* Returns an exit code, having printed any complaint. After --help or --version the action is none. */

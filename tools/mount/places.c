@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -73,10 +74,26 @@ static int check_device(struct dfs_error *error)
                                    : "run 'modprobe fuse', or in a container pass the device in");
 }
 
+static int enter_namespace(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int err = fd < 0 || setns(fd, CLONE_NEWNS) ? -errno : 0;
+    if (fd >= 0)
+        close(fd);
+    if (!err)
+        return 0;
+    struct dfs_error error;
+    dfs_error_set(&error,
+                  "cannot enter this mount namespace: %s; be root, and name one such as /proc/PID/ns/mnt",
+                  strerror(-err));
+    return dfs_cli_fail(path, err, &error);
+}
+
 int dfs_places_check(struct dfs_places *places, const struct dfs_arguments *arguments)
 {
-    int status = resolve(places->volume, arguments->volume, ", or make a volume with dynafs-mkfs");
+    int status = arguments->namespace ? enter_namespace(arguments->namespace) : 0;
     if (status ||
+        (status = resolve(places->volume, arguments->volume, ", or make a volume with dynafs-mkfs")) ||
         (status = resolve(places->mountpoint, arguments->mountpoint, ", or make the folder with mkdir")))
         return status;
     struct dfs_error error;
