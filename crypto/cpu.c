@@ -144,11 +144,20 @@ static int run_chunk(struct worker *worker, const struct chunk *chunk)
 
 /* A processor's own prefetcher starts again on each page, which for small chunks is all the time. Asking for
  * the first lines of a later page sets it going early. On an Emerald Rapids Xeon this saved a fifth of the
- * time for batches that were not in its L2 cache. Asking for whole pages cost more than it saved. */
-enum { PREFETCH_AHEAD_LEN = 8192, PREFETCH_LEN = 1024, LINE_LEN = 64, INTO_L2 = 2 };
+ * time for batches that were not in its L2 cache. Asking for whole pages cost more than it saved. A short
+ * batch is in that cache already, since its caller has just read or received it. */
+enum {
+    CACHED_BATCH_LEN = 256 << 10,
+    PREFETCH_AHEAD_LEN = 8192,
+    PREFETCH_LEN = 1024,
+    LINE_LEN = 64,
+    INTO_L2 = 2
+};
 
 DFS_INLINE void prefetch_after(const struct dfs_batch *batch, size_t chunk_no)
 {
+    if (batch->len <= CACHED_BATCH_LEN)
+        return;
     size_t start = chunk_no * batch->chunk_size + PREFETCH_AHEAD_LEN;
     for (size_t off = start; off < dfs_min(start + PREFETCH_LEN, batch->len); off += LINE_LEN) {
         __builtin_prefetch(batch->in + off, 0, INTO_L2);

@@ -12,16 +12,6 @@
 
 enum { MAX_INFO_LEN = 128, MAX_BLOCKS = 255, INNER_PAD = 0x36, OUTER_PAD = 0x5c };
 
-/* CRYPTO_memcmp goes a byte at a time, unless it is given just 16. */
-bool dfs_secrets_equal(const void *a, const void *b, size_t len)
-{
-    int differ = 0;
-    for (size_t off = 0; off < len; off += DFS_TAG_LEN)
-        differ |= CRYPTO_memcmp((const uint8_t *)a + off, (const uint8_t *)b + off,
-                                dfs_min(len - off, DFS_TAG_LEN));
-    return !differ;
-}
-
 static void absorb_padded_key(SHA256_CTX *hash, const struct dfs_master_key *master, uint8_t pad)
 {
     uint8_t block[SHA256_CBLOCK];

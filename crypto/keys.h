@@ -37,8 +37,23 @@ static inline struct dfs_nonce dfs_nonce_add(struct dfs_nonce nonce, uint64_t co
     return nonce;
 }
 
-/* Compares in constant time. */
-DFS_MUST_CHECK bool dfs_secrets_equal(const void *a, const void *b, size_t len);
+/* Compares in constant time. Every chunk needs this up to three times, so it is inline and takes a word at a
+ * time. The empty assembly hides the sum from the compiler, which could otherwise stop at a difference. */
+DFS_MUST_CHECK static inline bool dfs_secrets_equal(const void *a, const void *b, size_t len)
+{
+    const uint8_t *left = a, *right = b;
+    uint64_t differences = 0;
+    size_t off = 0;
+    for (; len - off >= sizeof differences; off += sizeof differences) {
+        differences |= dfs_load64(left + off) ^ dfs_load64(right + off);
+        __asm__("" : "+r"(differences));
+    }
+    for (; off < len; off++) {
+        differences |= left[off] ^ right[off];
+        __asm__("" : "+r"(differences));
+    }
+    return !differences;
+}
 
 /* Fills `out` with random bytes. Returns 0 or -EIO. Keys and nonces come from the kernel, which is the faster
  * for so few bytes and leaves no state for a child or a copy of a virtual machine to replay. Filler of more
