@@ -7,6 +7,9 @@ set(CPACK_PACKAGE_DESCRIPTION
     "dynafs keeps a file tree in a folder of sealed, append-only segments that show
 no names, attributes or contents. It encrypts on the CPU, or on an NVIDIA GPU
 if it was built with CUDA and the driver is installed.")
+# The files are staged with DESTDIR, so that the units learn the prefix that they will really have.
+set(CPACK_SET_DESTDIR ON)
+set(CPACK_INSTALL_PREFIX /usr)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
     OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)

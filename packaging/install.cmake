@@ -12,9 +12,5 @@ foreach(program ${programs})
             DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME ${program})
 endforeach()
 
-foreach(manager system user)
-    install(FILES packaging/dynafs@.service DESTINATION lib/systemd/${manager})
-endforeach()
-
 install(CODE "set(bindir \"${CMAKE_INSTALL_BINDIR}\")")
 install(SCRIPT packaging/by-prefix.cmake)

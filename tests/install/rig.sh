@@ -43,7 +43,8 @@ expect_status() {
     ((status == $1)) || fail "exit status $status, not $1: ${*:2}"
 }
 
-# Asserts that the prefix $1 holds everything; $2 is the folder of the mount helper, and $3 that of zsh's.
+# Asserts that the prefix $1 holds everything; $2 is the folder of the mount helper, $3 that of zsh's, and
+# $4 is lib or share, whichever has the users' unit.
 expect_installed() {
     local program page file
     for program in $programs; do
@@ -54,7 +55,7 @@ expect_installed() {
         cmp "$page" "$1/share/man/man${page##*.}/${page##*/}"
     done
     for file in share/doc/dynafs/{README.md,copyright,docs/mounting.md} "share/zsh/$3/_dynafs" \
-        lib/systemd/{system,user}/dynafs@.service; do
+        {lib/systemd/system,"$4/systemd/user"}/dynafs@.service; do
         [[ -s $1/$file ]] || fail "$file is not installed"
     done
     [[ -L $2/mount.fuse.dynafs && $2/mount.fuse.dynafs -ef $1/bin/dynafs ]] || fail "no helper link in $2"

@@ -32,6 +32,6 @@ cmake --install "a clone/build" --prefix "$scratch/own" >/dev/null
 mv "a clone" moved
 checkout=$scratch/moved
 rm -r moved/build
-expect_installed root/usr/local root/usr/sbin site-functions
-expect_installed own own/sbin site-functions
+expect_installed root/usr/local root/usr/sbin site-functions lib
+expect_installed own own/sbin site-functions share
 expect_round_trip root/usr/local/bin

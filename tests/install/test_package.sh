@@ -10,7 +10,8 @@ done
 [[ ! $depends =~ cuda|nvidia ]] || fail "the package must install without a GPU driver: $depends"
 
 dpkg-deb --extract cpack/dynafs_*.deb root
-expect_installed root/usr root/usr/sbin vendor-completions
+expect_installed root/usr root/usr/sbin vendor-completions lib
+grep -q '^ExecStart="/usr/bin/dynafs"' root/usr/lib/systemd/system/dynafs@.service
 if [[ $(ldd root/usr/bin/dynafs) == *libIPSec_MB* ]]; then
     [[ $depends == *libipsec-mb* ]] || fail "libipsec-mb is linked, but is not among: $depends"
 fi

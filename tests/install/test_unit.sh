@@ -1,16 +1,23 @@
 # shellcheck shell=bash source=tests/install/rig.sh
-# systemd accepts the unit, and its commands mount a volume and return only after the last commit.
+# Under a prefix that is on no PATH, systemd finds the unit and its program. The unit's commands mount a volume,
+# and return only after the last commit.
 source "$(dirname "$0")/rig.sh"
 
-# systemd searches a fixed path for the program, so the copy names it in full.
-ln -s "$build/bin/dynafs" dynafs
-sed -E "s|^(Exec[A-Za-z]+=-?)dynafs|\1$scratch/dynafs|" "$checkout/packaging/dynafs@.service" >dynafs@.service
-systemd-analyze verify --man=no ./dynafs@vault.service 2>said || fail "$(<said)"
-expect_status 1 grep dynafs said
+export HOME="$scratch/a 100% home" XDG_RUNTIME_DIR=$scratch/run
+unset XDG_DATA_HOME XDG_CONFIG_HOME
+mkdir run
+cmake --install "$build" --prefix "$HOME/.local" >/dev/null
+verify() {
+    systemd-analyze verify --man=no "$@" 2>said || fail "$(<said)"
+    expect_status 1 grep dynafs said
+}
+verify --user dynafs@vault.service
+cp "$HOME/.local/lib/systemd/system/dynafs@.service" .
+verify ./dynafs@vault.service
 
 # Runs the unit's command $1. As in systemd, ${NAME} is one word whatever it holds.
 run() {
-    eval "$(sed -En "s/^$1=-?//p" dynafs@.service | sed -E 's/[$][{][A-Z]+[}]/"&"/g')"
+    eval "$(sed -En "s/^$1=\"-?/\"/p" dynafs@.service | sed -E 's/[$][{][A-Z]+[}]/"&"/g; s/%%/%/g')"
 }
 
 need_fuse
