@@ -10,8 +10,5 @@ bool dfs_idle_is_due(struct dfs_idle *idle, struct dfs_idle_sample now, uint64_t
     else
         idle->idle_ms += passed_ms;
     idle->last = now;
-    bool due = idle->idle_ms >= limit_ms;
-    if (due)
-        idle->idle_ms = 0;
-    return due;
+    return idle->idle_ms >= limit_ms;
 }

@@ -15,5 +15,5 @@ struct dfs_idle {
     uint64_t idle_ms;
 };
 
-/* Takes the next sample. Returns true, and starts counting anew, once `limit_ms` have passed without use. */
+/* Takes the next sample. Returns whether `limit_ms` have passed without use. */
 bool dfs_idle_is_due(struct dfs_idle *idle, struct dfs_idle_sample now, uint64_t limit_ms);

@@ -42,7 +42,7 @@ static double attr_timeout(fuse_req_t req)
     return dfs_options_of(req)->allow_root ? 0 : DFS_TIMEOUT_S;
 }
 
-/* An inode's number recurs only if a crash lost the inode before its first commit. A regular file's random
+/* An inode's number recurs only after an older copy of the volume has been put back. A regular file's random
  * nonce then keeps a file handle from leading to the newcomer. */
 static uint32_t generation_of(const struct dfs_inode *inode)
 {

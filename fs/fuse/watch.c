@@ -121,20 +121,28 @@ static struct dfs_idle_sample sample(const struct dfs_watch *watch)
 }
 
 /* Nobody sees how an idle unmount ends, so a mount that has bad news stays until its user has heard it. */
-static void unmount_idle(struct dfs_watch *watch)
+static bool idle_unmount_must_wait(struct dfs_watch *watch)
 {
-    const char *mountpoint = watch->daemon->request->mountpoint;
-    if (act_on_mount(watch, dfs_control_write_back))
-        return;
     bool troubled = commit(watch) || has_lost_changes(watch);
     if (troubled && !watch->idle_put_off)
         dfs_log(LOG_WARNING,
                 "%s: stays mounted although it is idle, since not all changes are committed; "
                 "see dynafs --status",
-                mountpoint);
+                watch->daemon->request->mountpoint);
     watch->idle_put_off = troubled;
-    if (!troubled && act_on_mount(watch, detach_if_unused) == 0)
-        dfs_log(LOG_INFO, "%s: unmounted, since it was idle", mountpoint);
+    return troubled;
+}
+
+/* A mount that waits for a commit goes as soon as it can. One that turns out to be in use starts counting
+ * anew. */
+static void unmount_idle(struct dfs_watch *watch)
+{
+    if (idle_unmount_must_wait(watch))
+        return;
+    watch->idle.idle_ms = 0;
+    if (act_on_mount(watch, dfs_control_write_back) == 0 && !idle_unmount_must_wait(watch) &&
+        act_on_mount(watch, detach_if_unused) == 0)
+        dfs_log(LOG_INFO, "%s: unmounted, since it was idle", watch->daemon->request->mountpoint);
 }
 
 /* Closing the device would cut off the programs that have files open. So the first signal only detaches the

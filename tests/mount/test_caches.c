@@ -50,7 +50,6 @@ static void handles_outlive_the_cache_and_renames_but_not_their_files(void **sta
     unmount_volume();
 }
 
-/* Putting back a copy loses an inode just as a crash before its first commit would. */
 static void a_handle_does_not_lead_to_a_file_that_took_its_number(void **state)
 {
     (void)state;

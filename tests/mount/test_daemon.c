@@ -170,12 +170,11 @@ static void idleness_is_counted_from_the_last_use(void **state)
         struct dfs_idle_sample now;
         bool due;
     } steps[] = {
-        {{0, 99, 99}, false},    {{1, 150, 150}, false}, /* Used. */
-        {{1, 249, 249}, false},  {{1, 250, 250}, true},
-        {{1, 251, 251}, false},  /* The unmount failed, and is not tried again at once. */
-        {{1, 252, 400}, true},   /* Suspended. */
-        {{2, 253, 600}, true},   /* Used, and suspended before the next sample. */
-        {{3, 900, 1247}, false}, /* Used while the samples were held up. */
+        {{0, 99, 99}, false},    {{1, 150, 150}, false},                         /* Used. */
+        {{1, 249, 249}, false},  {{1, 250, 250}, true},  {{2, 251, 251}, false}, /* Used again. */
+        {{2, 252, 400}, true},                                                   /* Suspended. */
+        {{3, 253, 600}, true},   /* Used, and suspended before the next sample. */
+        {{4, 900, 1247}, false}, /* Used while the samples were held up. */
     };
     struct dfs_idle idle = {0};
     for (size_t i = 0; i < DFS_COUNT(steps); i++)
