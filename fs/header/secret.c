@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <utf8proc.h>
 
+#include "fs/header/nfc.h"
+
 enum { RECOVERY_GROUP_LEN = 5, MAX_CHARACTER_LEN = 4 };
 
 /* Crockford's base 32, which leaves out the letters that pass for digits. */
@@ -75,18 +77,19 @@ static int check_text(const uint8_t *text, size_t len, size_t line_len, struct d
     return 0;
 }
 
-/* utf8proc_NFC() would be shorter, but leaves copies on the heap. */
 static int normalise(struct dfs_secret *password, const uint8_t *line, size_t len)
 {
-    const utf8proc_option_t nfc = UTF8PROC_STABLE | UTF8PROC_COMPOSE;
-    utf8proc_ssize_t count = utf8proc_decompose(line, len, NULL, 0, nfc);
-    if (count < 0)
-        return -EINVAL;
-    int err = dfs_secret_new(password, DFS_SECRET_PASSWORD, (count + 1) * sizeof(int32_t));
+    size_t room = dfs_nfc_room(line, len);
+    int err = dfs_secret_new(password, DFS_SECRET_PASSWORD, 2 * room);
     if (err)
         return err;
-    int32_t *codes = (int32_t *)password->bytes;
-    password->len = utf8proc_reencode(codes, utf8proc_decompose(line, len, codes, count, nfc), nfc);
+    uint8_t *other = password->bytes + room;
+    password->len = dfs_nfc_fixed((int32_t *)password->bytes, line, len);
+    size_t other_len = dfs_nfc_of_library((int32_t *)other, line, len);
+    if (other_len != password->len || !dfs_secrets_equal(other, password->bytes, other_len)) {
+        password->other_form = other;
+        password->other_len = other_len;
+    }
     return 0;
 }
 

@@ -26,6 +26,10 @@ struct dfs_secret {
     enum dfs_secret_kind kind;
     uint8_t *bytes;
     size_t len, capacity;
+    /* A password as the first release would hash it with the linked utf8proc, in the rare case that this
+     * differs; or NULL. It lies in the same memory. It opens slots, and never makes one. */
+    uint8_t *other_form;
+    size_t other_len;
 };
 
 /* "password", "key file" or "recovery key". */

@@ -180,8 +180,11 @@ int dfs_slot_open(struct dfs_master_key *master, const struct dfs_slot *slot,
                   const uint8_t id[static DFS_VOLUME_ID_LEN], const struct dfs_secret *secret,
                   struct dfs_error *error)
 {
-    if (slot->kind == secret->kind)
-        return unwrap(master, slot, id, secret, error);
+    if (slot->kind == secret->kind) {
+        const struct dfs_secret other = {.bytes = secret->other_form, .len = secret->other_len};
+        int err = unwrap(master, slot, id, secret, error);
+        return err == -EKEYREJECTED && other.bytes ? unwrap(master, slot, id, &other, error) : err;
+    }
     if (slot->kind != DFS_SECRET_RECOVERY || secret->kind != DFS_SECRET_PASSWORD)
         return -EKEYREJECTED;
     struct dfs_secret recovery;

@@ -1,4 +1,7 @@
 /* Passwords as people save them, and recovery keys as people copy them. */
+#include <utf8proc.h>
+
+#include "fs/header/nfc.h"
 #include "kernels/bytes.h"
 #include "tests/header/rig.h"
 
@@ -31,6 +34,53 @@ static void spaces_case_and_ligatures_count(void **state)
     assert_password(" A  b\t \n", " A  b\t ");
     assert_password(" \n", " ");
     assert_password("\ufb01\u00a0", "\ufb01\u00a0");
+}
+
+/* Later versions of utf8proc keep U+11A7, compose U+105D2 with the dot, and move U+0897 behind U+0323. */
+static void the_form_does_not_follow_the_library(void **state)
+{
+    (void)state;
+    assert_password("\uac00\u11a7", "\uac00");
+    assert_password("\uac00\u11a7\u11a8", "\uac01");
+    assert_password("\uac01\u11a7", "\uac01\u11a7");
+    assert_password("e\u0301\U000105d2\u0307", "\u00e9\U000105d2\u0307");
+    assert_password("a\u0897\u0323", "a\u0897\u0323");
+}
+
+/* The digest is of what utf8proc 2.8, and so the first release, makes of the same texts. */
+static void every_character_keeps_the_form_that_it_had(void **state)
+{
+    (void)state;
+    uint64_t digest = 0;
+    for (int32_t code = 1; code < 0x30000; code++) {
+        const int32_t codes[] = {'a', 0x301, code, 0x323, code, 0x301, code, 0x307};
+        uint8_t text[sizeof codes];
+        size_t len = 0;
+        for (size_t i = 0; utf8proc_codepoint_valid(code) && i < DFS_COUNT(codes); i++)
+            len += utf8proc_encode_char(codes[i], text + len);
+        int32_t form[32];
+        assert_in_range(dfs_nfc_room(text, len), 1, sizeof form);
+        len = dfs_nfc_fixed(form, text, len);
+        for (size_t i = 0; i < len; i++)
+            digest = digest * 1000003 + ((uint8_t *)form)[i];
+    }
+    assert_int_equal(digest, UINT64_C(0x8cb86a92097f916c));
+}
+
+static void a_slot_made_with_the_librarys_form_still_opens(void **state)
+{
+    (void)state;
+    struct dfs_identity identity = {0};
+    struct dfs_master_key master;
+    struct dfs_slot slot;
+    uint8_t fixed[] = "fixed", library[] = "library";
+    struct dfs_secret secret = {DFS_SECRET_PASSWORD, library, .len = sizeof library};
+    assert_int_equal(dfs_slot_seal(&slot, &identity, &secret, &DFS_KDF_LEAST, NULL), 0);
+    secret = (struct dfs_secret){DFS_SECRET_PASSWORD, fixed, .len = sizeof fixed};
+    assert_int_equal(dfs_slot_open(&master, &slot, identity.id, &secret, NULL), -EKEYREJECTED);
+    secret.other_form = library;
+    secret.other_len = sizeof library;
+    assert_int_equal(dfs_slot_open(&master, &slot, identity.id, &secret, NULL), 0);
 }
 
 static void what_is_not_text_is_refused_with_its_cause(void **state)
@@ -122,6 +172,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(endings_marks_and_accents_make_no_difference),
         cmocka_unit_test(spaces_case_and_ligatures_count),
+        cmocka_unit_test(the_form_does_not_follow_the_library),
+        cmocka_unit_test(every_character_keeps_the_form_that_it_had),
+        cmocka_unit_test(a_slot_made_with_the_librarys_form_still_opens),
         cmocka_unit_test(what_is_not_text_is_refused_with_its_cause),
         cmocka_unit_test(the_length_limit_is_the_same_in_every_form),
         cmocka_unit_test(a_recovery_key_opens_however_it_is_copied),
