@@ -140,7 +140,8 @@ static int rewrite(struct dfs_run *run)
 static int repair(struct dfs_run *run)
 {
     struct dfs_headers *headers = run->options->headers;
-    int err = headers ? dfs_headers_heal(headers, run->storage, run->error) : 0;
+    int err =
+        headers && !dfs_headers_unreadable(headers) ? dfs_headers_heal(headers, run->storage, run->error) : 0;
     if (!err)
         err = rewrite(run);
     if (err && run->error && !run->error->text[0])

@@ -23,6 +23,7 @@ const char *dfs_copy_state_name(enum dfs_copy_state state)
         [DFS_COPY_FORGED] = "forged",
         [DFS_COPY_UNSUPPORTED] = "unsupported",
         [DFS_COPY_DAMAGED] = "damaged",
+        [DFS_COPY_UNREADABLE] = "unreadable",
         [DFS_COPY_MISSING] = "missing",
     };
     return names[state];
@@ -31,6 +32,24 @@ const char *dfs_copy_state_name(enum dfs_copy_state state)
 bool dfs_headers_are_good(const struct dfs_headers *headers)
 {
     return headers->copies[0].state == DFS_COPY_GOOD && headers->copies[1].state == DFS_COPY_GOOD;
+}
+
+const struct dfs_header_copy *dfs_headers_unreadable(const struct dfs_headers *headers)
+{
+    for (unsigned i = 0; i < DFS_HEADER_COPIES; i++) {
+        if (headers->copies[i].state == DFS_COPY_UNREADABLE)
+            return &headers->copies[i];
+    }
+    return NULL;
+}
+
+static int refuse_unreadable(const struct dfs_header_copy *copy, struct dfs_error *error)
+{
+    const char *remedy = copy->err == -EACCES ? "run as the volume's owner"
+                         : copy->err == -ELOOP
+                             ? "it is a symbolic link, so put the file itself in its place"
+                             : "try again, and if that lasts, move it away or restore it from a backup";
+    return dfs_fail(error, copy->err, "%s %s; %s", copy->name, copy->why.text, remedy);
 }
 
 static bool is_candidate(const struct dfs_header_copy *copy)
@@ -45,17 +64,14 @@ static void marker_name(char name[static NAME_LEN], const struct dfs_header *hea
     snprintf(name, NAME_LEN, "volume-%s", id);
 }
 
-static bool exists(struct dfs_storage *storage, const char *path)
+/* Returns 1 or 0, or an error if the disk would not say. */
+static int exists(struct dfs_storage *storage, const char *path, struct dfs_error *error)
 {
-    uint8_t byte;
-    return dfs_storage_read_file(storage, &byte, sizeof byte, path) != -ENOENT;
-}
-
-static bool has_marker(struct dfs_storage *storage, const struct dfs_header *header)
-{
-    char name[NAME_LEN];
-    marker_name(name, header);
-    return exists(storage, name);
+    int err = dfs_storage_check_len(storage, path, 0);
+    if (err && err != -ENOENT)
+        return dfs_fail(error, err, "cannot look for %s: %s; check the disk, and try again", path,
+                        strerror(-err));
+    return !err;
 }
 
 static void read_copy(struct dfs_header_copy *copy, struct dfs_storage *storage)
@@ -66,7 +82,7 @@ static void read_copy(struct dfs_header_copy *copy, struct dfs_storage *storage)
         copy->state = DFS_COPY_MISSING;
         copy->err = dfs_fail(&copy->why, -ENOENT, "is missing");
     } else if (len < 0) {
-        copy->state = DFS_COPY_DAMAGED;
+        copy->state = dfs_is_loss(len) ? DFS_COPY_DAMAGED : DFS_COPY_UNREADABLE;
         copy->err = dfs_fail(&copy->why, len, "cannot be read: %s", strerror(-len));
     } else {
         memcpy(copy->bytes, bytes, dfs_min(len, DFS_HEADER_LEN));
@@ -95,11 +111,14 @@ static int refuse_unsupported(const struct dfs_header_copy *copy, struct dfs_err
     return dfs_fail(error, -ENOTSUP, "the volume %s; use a newer dynafs", copy->why.text);
 }
 
-static int explain_unusable(const struct dfs_header_copy *copies, struct dfs_storage *storage,
+static int explain_unusable(const struct dfs_headers *headers, struct dfs_storage *storage,
                             struct dfs_error *error)
 {
+    const struct dfs_header_copy *copies = headers->copies;
+    if (dfs_headers_unreadable(headers))
+        return refuse_unreadable(dfs_headers_unreadable(headers), error);
     bool none = copies[0].state == DFS_COPY_MISSING && copies[1].state == DFS_COPY_MISSING;
-    if (none && exists(storage, "head") && exists(storage, "head.bak"))
+    if (none && exists(storage, "head", NULL) > 0 && exists(storage, "head.bak", NULL) > 0)
         return dfs_fail(error, -ENOENT,
                         "the volume has lost header and header.bak, which hold its keys; restore either from "
                         "a backup");
@@ -112,9 +131,8 @@ static int explain_unusable(const struct dfs_header_copy *copies, struct dfs_sto
             return refuse_unsupported(&copies[i], error);
     }
     int err = copies[copies[0].state == DFS_COPY_MISSING].err;
-    return dfs_fail(error, err, "%s %s, and %s %s; %s", copies[0].name, copies[0].why.text, copies[1].name,
-                    copies[1].why.text,
-                    err == -EACCES ? "run as the volume's owner" : "restore either from a backup");
+    return dfs_fail(error, err, "%s %s, and %s %s; restore either from a backup", copies[0].name,
+                    copies[0].why.text, copies[1].name, copies[1].why.text);
 }
 
 int dfs_headers_read(struct dfs_headers *headers, struct dfs_storage *storage, struct dfs_error *error)
@@ -126,12 +144,17 @@ int dfs_headers_read(struct dfs_headers *headers, struct dfs_storage *storage, s
         read_copy(&copies[i], storage);
     }
     if (copies[0].err && copies[1].err)
-        return explain_unusable(copies, storage, error);
+        return explain_unusable(headers, storage, error);
 
     if (!copies[0].err && !copies[1].err &&
         memcmp(copies[0].header.id, copies[1].header.id, DFS_VOLUME_ID_LEN) != 0) {
         for (unsigned i = 0; i < DFS_HEADER_COPIES; i++) {
-            if (!has_marker(storage, &copies[i].header))
+            char marker[NAME_LEN];
+            marker_name(marker, &copies[i].header);
+            int marked = exists(storage, marker, error);
+            if (marked < 0)
+                return marked;
+            if (!marked)
                 copies[i].state = DFS_COPY_FOREIGN;
         }
         if (copies[0].state == copies[1].state) {
@@ -210,11 +233,14 @@ static bool has_recovery_form(const struct dfs_secret *password)
     return parsed;
 }
 
-static int reject(const struct dfs_header *header, const struct dfs_secret *secret, struct dfs_error *error)
+static int reject(const struct dfs_headers *headers, const struct dfs_secret *secret, struct dfs_error *error)
 {
+    const struct dfs_header *header = dfs_headers_best(headers);
     const char *remedy = "try again, or give another of the volume's keys";
     bool password = secret->kind == DFS_SECRET_PASSWORD;
-    if (secret->kind == DFS_SECRET_KEYFILE && !dfs_header_count_slots(header, DFS_SECRET_KEYFILE))
+    if (dfs_headers_unreadable(headers))
+        remedy = "one copy of the header cannot be read and may hold newer keys, so try again";
+    else if (secret->kind == DFS_SECRET_KEYFILE && !dfs_header_count_slots(header, DFS_SECRET_KEYFILE))
         remedy = "the volume has no key file, so give a password, as with --passfile";
     else if (password && dfs_header_count_slots(header, DFS_SECRET_RECOVERY) && has_recovery_form(secret))
         remedy = "if it is a recovery key, check each character, and that it is this volume's newest";
@@ -252,7 +278,7 @@ int dfs_headers_unlock(struct dfs_identity *identity, struct dfs_headers *header
         identity->chunk_size = header->chunk_size;
         identity->master = master;
     } else if (err == -EKEYREJECTED) {
-        err = short_of_memory ? -ENOMEM : reject(header, secret, error);
+        err = short_of_memory ? -ENOMEM : reject(headers, secret, error);
     }
     OPENSSL_cleanse(&master, sizeof master);
     return err;
@@ -291,6 +317,8 @@ int dfs_headers_heal(struct dfs_headers *headers, struct dfs_storage *storage, s
     assert(headers->slot >= 0);
     if (dfs_headers_are_good(headers))
         return 0;
+    if (dfs_headers_unreadable(headers))
+        return refuse_unreadable(dfs_headers_unreadable(headers), error);
     return rewrite(&headers->copies[!headers->best], &headers->copies[headers->best], storage, error);
 }
 
@@ -311,6 +339,8 @@ int dfs_headers_replace(struct dfs_headers *headers, struct dfs_storage *storage
                         struct dfs_error *error)
 {
     assert(headers->slot >= 0);
+    if (dfs_headers_unreadable(headers))
+        return refuse_unreadable(dfs_headers_unreadable(headers), error);
     struct dfs_header header = *next;
     header.serial = dfs_headers_best(headers)->serial + 1;
     struct dfs_header_copy model;
@@ -329,8 +359,13 @@ int dfs_headers_replace(struct dfs_headers *headers, struct dfs_storage *storage
 int dfs_headers_create(struct dfs_storage *storage, const struct dfs_header *header,
                        const struct dfs_master_key *master, struct dfs_error *error)
 {
-    if (exists(storage, copy_names[0]) || exists(storage, copy_names[1]))
-        return dfs_fail(error, -EEXIST, "the folder already holds a volume; choose an empty one");
+    for (unsigned i = 0; i < DFS_HEADER_COPIES; i++) {
+        int found = exists(storage, copy_names[i], error);
+        if (found)
+            return found < 0
+                       ? found
+                       : dfs_fail(error, -EEXIST, "the folder already holds a volume; choose an empty one");
+    }
     struct dfs_header_copy model;
     int err = prepare(&model, header, master, error);
     if (err)

@@ -15,7 +15,8 @@ enum dfs_copy_state {
     DFS_COPY_FOREIGN,     /* It is another volume's. */
     DFS_COPY_FORGED,      /* Its checksum holds, but no holder of the key wrote it. */
     DFS_COPY_UNSUPPORTED, /* It claims a format, cipher or feature that this version lacks. */
-    DFS_COPY_DAMAGED,     /* It cannot be read, or fails its checksum. */
+    DFS_COPY_DAMAGED,     /* It fails its checksum. */
+    DFS_COPY_UNREADABLE,  /* The disk would not say. It may be sound, and newer than the other. */
     DFS_COPY_MISSING,
 };
 
@@ -45,6 +46,9 @@ static inline const struct dfs_header *dfs_headers_best(const struct dfs_headers
 
 bool dfs_headers_are_good(const struct dfs_headers *headers);
 
+/* The first copy that is unreadable, or NULL. While there is one, neither copy is rewritten. */
+const struct dfs_header_copy *dfs_headers_unreadable(const struct dfs_headers *headers);
+
 /* Judges both copies as far as is possible without a key: a forgery may pass for good, and make the true copy
  * look stale. Fails if neither is usable, with -ENOENT if both are missing; the states are set even then. */
 DFS_MUST_CHECK int dfs_headers_read(struct dfs_headers *headers, struct dfs_storage *storage,
@@ -56,7 +60,8 @@ DFS_MUST_CHECK int dfs_headers_unlock(struct dfs_identity *identity, struct dfs_
                                       const struct dfs_secret *secret, struct dfs_error *error);
 
 /* After unlocking, rewrites the copy that is not good, if there is one. A foreign or unsupported copy may be
- * the key to something else, so it is kept as NAME.aside-CHECKSUM. */
+ * the key to something else, so it is kept as NAME.aside-CHECKSUM. For an unreadable one, it returns the
+ * disk's error. */
 DFS_MUST_CHECK int dfs_headers_heal(struct dfs_headers *headers, struct dfs_storage *storage,
                                     struct dfs_error *error);
 

@@ -160,6 +160,11 @@ static void examine(struct sample *sample, struct rig *rig, bool remove)
 {
     struct dfs_headers headers;
     require(sample, unlock(&headers, rig) == 0, "it does not unlock:", rig->error.text);
+    /* A copy that the disk will not read is left to the user, who is told to move it away. */
+    if (dfs_headers_unreadable(&headers)) {
+        sim_delete(rig->sim, dfs_headers_unreadable(&headers)->name);
+        assert_ok(unlock(&headers, rig));
+    }
     assert_ok(dfs_headers_heal(&headers, sim_storage(rig->sim), &rig->error));
     assert_ok(unlock(&headers, rig));
     require(sample, dfs_headers_are_good(&headers), "the header is not healed", "");

@@ -129,6 +129,37 @@ static void harm_to_both_copies_is_not_called_a_wrong_password(void **state)
     sim_free(rig.sim);
 }
 
+/* The copy that cannot be read holds the newer password, as after a change that was cut off. */
+static void a_copy_that_cannot_be_read_is_never_overwritten(void **state)
+{
+    (void)state;
+    struct rig rig;
+    rig_new(&rig, "old");
+    struct sim *older = sim_clone(rig.sim);
+    assert_int_equal(rig_unlock(&rig, rig.sim, "old"), 0);
+    assert_int_equal(rig_change(&rig, rig.sim, "new"), 0);
+    sim_copy_file(rig.sim, older, "header.bak");
+    uint64_t changes = sim_count(rig.sim, SIM_CHANGES);
+
+    sim_set_fault(rig.sim, (struct sim_fault){SIM_READ, .err = -EIO});
+    assert_int_equal(rig_unlock(&rig, rig.sim, "new"), -EKEYREJECTED);
+    assert_says(&rig.error, "cannot be read");
+    sim_set_fault(rig.sim, (struct sim_fault){SIM_OPEN, .err = -ETIMEDOUT});
+    assert_int_equal(rig_unlock(&rig, rig.sim, "old"), 0);
+    assert_int_equal(rig.headers.copies[0].state, DFS_COPY_UNREADABLE);
+    assert_int_equal(dfs_headers_heal(&rig.headers, sim_storage(rig.sim), NULL), -ETIMEDOUT);
+    assert_int_equal(rig_change(&rig, rig.sim, "next"), -ETIMEDOUT);
+    sim_set_fault(rig.sim, (struct sim_fault){SIM_OPEN, .err = -EIO, .lasting = true});
+    assert_int_equal(rig_unlock(&rig, rig.sim, "new"), -EIO);
+    assert_says(&rig.error, "try again");
+
+    sim_set_fault(rig.sim, (struct sim_fault){0});
+    assert_int_equal(sim_count(rig.sim, SIM_CHANGES), changes);
+    assert_int_equal(rig_unlock(&rig, rig.sim, "new"), 0);
+    sim_free(older);
+    sim_free(rig.sim);
+}
+
 /* Writes `header` as a later version of dynafs might. */
 static void put_authentic(struct rig *rig, struct dfs_header header)
 {
@@ -259,6 +290,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(harm_to_one_copy_loses_nothing_and_heals),
         cmocka_unit_test(harm_to_both_copies_is_not_called_a_wrong_password),
+        cmocka_unit_test(a_copy_that_cannot_be_read_is_never_overwritten),
         cmocka_unit_test(unknown_features_are_kept_or_obeyed),
         cmocka_unit_test(a_change_survives_a_cut_at_every_call),
         cmocka_unit_test(a_change_reports_an_error_at_any_call),

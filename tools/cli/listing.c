@@ -25,7 +25,9 @@ void dfs_listing_print(FILE *out, const struct dfs_headers *headers)
     fprintf(out, "Serial:      %" PRIu64 "\n", header->serial);
     for (unsigned i = 0; i < DFS_HEADER_COPIES; i++) {
         const struct dfs_header_copy *copy = &headers->copies[i];
-        if (copy->state != DFS_COPY_GOOD)
+        if (copy->state == DFS_COPY_UNREADABLE)
+            fprintf(out, "Warning:     %s %s\n", copy->name, copy->why.text);
+        else if (copy->state != DFS_COPY_GOOD)
             fprintf(out, "Warning:     %s is %s; dynafs-fsck --repair rewrites it\n", copy->name,
                     dfs_copy_state_name(copy->state));
     }
