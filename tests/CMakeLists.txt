@@ -24,7 +24,7 @@ endfunction()
 
 dfs_tests(sim dfs_log)
 add_library(dfs_sim ALIAS sim_support)
-dfs_tests(log dfs_sim)
+dfs_tests(log dfs_sim cli_support)
 dfs_tests(crypto dfs_crypto)
 dfs_tests(bench dfs_bench cli_support)
 add_dependencies(bench_command dynafs-bench)

@@ -123,7 +123,9 @@ static int mount_volume(const struct dfs_arguments *arguments)
                              arguments->options.read_only ? DFS_FOLDER_READ : DFS_FOLDER_WRITE,
                              &arguments->key, &error);
     if (!err) {
-        err = run_daemon(&job, &error);
+        err = arguments->options.read_only ? 0 : dfs_folder_probe(job.unlocked.storage, &error);
+        if (!err)
+            err = run_daemon(&job, &error);
         dfs_cli_close(&job.unlocked);
     }
     if (job.announced)

@@ -101,6 +101,8 @@ static int run_with_key(struct dfs_check_result *result, const struct request *r
     int err = dfs_cli_ask_key(volume, &request->key, error);
     if (!err && mode == DFS_FSCK_REPAIR)
         err = dfs_header_check_writable(dfs_headers_best(&volume->headers), error);
+    if (!err && mode == DFS_FSCK_REPAIR)
+        err = dfs_folder_probe(volume->storage, error);
     if (err)
         return err;
     /* The check has a thread for each core, and each keeps its batches to itself. */

@@ -1,7 +1,6 @@
 /* dynafs-mkfs: makes a new volume. */
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <libgen.h>
 #include <limits.h>
 #include <openssl/crypto.h>
@@ -135,18 +134,22 @@ static int make_keys(struct keys *keys, struct dfs_header *header, const struct 
     return err;
 }
 
-static int remove_visited(const char *path, const struct stat *st, int type, struct FTW *walk)
-{
-    (void)st, (void)type, (void)walk;
-    remove(path);
-    return 0;
-}
+struct removal {
+    struct dfs_storage *storage;
+    const char *folder;
+};
 
-static int remove_entry(void *folder, const char *name)
+/* It goes through the storage, which follows no link that someone has put in the folder meanwhile. */
+static int remove_entry(void *context, const char *name)
 {
-    char path[PATH_MAX];
-    if (!is_lost_and_found(name) && snprintf(path, sizeof path, "%s/%s", (char *)folder, name) < PATH_MAX)
-        nftw(path, remove_visited, 4, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    const struct removal *removal = context;
+    struct dfs_storage *storage = removal->storage;
+    char path[64];
+    if (is_lost_and_found(name) ||
+        snprintf(path, sizeof path, "%s/%s", removal->folder, name) >= (int)sizeof path)
+        return 0;
+    storage->ops->list(storage, path, remove_entry, &(struct removal){storage, path});
+    storage->ops->unlink(storage, path);
     return 0;
 }
 
@@ -166,6 +169,8 @@ static int fill_folder(const char *path, const struct dfs_header *header, const 
         return err;
     /* Again, now under the lock: all that is there afterwards is ours to remove. */
     err = check_empty(storage, error);
+    if (!err)
+        err = dfs_folder_probe(storage, error);
     if (!err) {
         dfs_log_set_sink(discard_log);
         err = dfs_volume_format(storage, identity, error);
@@ -173,7 +178,7 @@ static int fill_folder(const char *path, const struct dfs_header *header, const 
         if (!err)
             err = dfs_headers_create(storage, header, &identity->master, error);
         if (err)
-            storage->ops->list(storage, ".", remove_entry, (char *)path);
+            storage->ops->list(storage, ".", remove_entry, &(struct removal){storage, "."});
     }
     storage->ops->free(storage);
     return err;

@@ -13,6 +13,9 @@ void dfs_pass_headers(struct dfs_run *run)
         if (copy->state == DFS_COPY_STALE) {
             problem.kind = DFS_NOTE_LAGGING;
             dfs_run_report(run, problem, "it is older than the other copy");
+        } else if (copy->state == DFS_COPY_UNREADABLE) {
+            problem.kind = DFS_UNREADABLE;
+            dfs_run_report(run, problem, "it %s; if that lasts, move it away and repair", copy->why.text);
         } else if (copy->err) {
             dfs_run_report(run, problem, "it %s", copy->why.text);
         } else if (copy->state != DFS_COPY_GOOD) {
@@ -31,8 +34,8 @@ static const char *const vital_files[] = {
     "meta/" SEGMENT_NAME ".[ab]", "data/*/" SEGMENT_NAME, "header", "header.bak", "head", "head.bak",
 };
 static const char *const other_files[] = {
-    "lock",      "volume-*",       "ballast",          "lost+found",
-    "*.aside-*", "meta/*.aside-*", "data/*/*.aside-*", "head*.new", /* The next replacement removes it. */
+    "lock",           "volume-*",         "ballast",   "lost+found", "*.aside-*",
+    "meta/*.aside-*", "data/*/*.aside-*", "head*.new", "probe.new", /* Their next use removes them. */
 };
 
 static bool matches(const char *path, const char *const *patterns, size_t count)
@@ -56,6 +59,12 @@ static int check_access(struct dfs_run *run, const char *path)
     int err = run->storage->ops->open(run->storage, &file, path);
     if (!err)
         run->storage->ops->close(run->storage, file);
+    if (err == -ELOOP)
+        return dfs_fail(
+            run->error, err,
+            "%s is a symbolic link, and dynafs follows none inside a volume; put its target in its "
+            "place, or remove it",
+            path);
     if (err != -EACCES && err != -EPERM)
         return 0;
     return dfs_fail(run->error, err, "cannot read %s: %s; correct its owner or mode, or run as its owner",

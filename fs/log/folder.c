@@ -1,281 +1,29 @@
+/* Opening a volume's folder: its lock, and what is refused at the start. */
 #include "fs/log/folder.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "fs/log/beneath.h"
+#include "fs/log/folder_calls.h"
+#include "fs/log/segment.h"
+#include "fs/log/sharing.h"
 #include "kernels/bytes.h"
 
 enum { LOCK_WAIT_MS = 3000, LOCK_RETRY_MS = 5 };
 
-struct folder {
-    struct dfs_storage storage;
-    int fd, lock_fd;
-    bool writable;
-};
-
-struct dfs_handle {
-    int fd;
-    char path[64]; /* That it was created under. */
-};
-
-static struct folder *folder_of(struct dfs_storage *storage)
-{
-    return (struct folder *)storage;
-}
-
-static int result_of(int status)
-{
-    return status < 0 ? -errno : 0;
-}
-
-/* O_NONBLOCK keeps a FIFO that stands in a file's place from hanging us; it does nothing to a file. */
-static int open_handle(struct dfs_handle **file, int dir, const char *path, int flags)
-{
-    struct dfs_handle *handle = malloc(sizeof *handle);
-    if (!handle)
-        return -ENOMEM;
-    handle->fd = openat(dir, path, flags | O_CLOEXEC | O_NONBLOCK, 0600);
-    if (handle->fd < 0) {
-        int err = -errno;
-        free(handle);
-        return err;
-    }
-    *file = handle;
-    return 0;
-}
-
-static int open_dir(struct dfs_storage *storage, const char *path)
-{
-    return openat(folder_of(storage)->fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-}
-
-/* For making something in it. Returns a descriptor or an error, and points `name` at the path's last part. */
-static int open_parent(const char **name, struct dfs_storage *storage, const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    char parent[PATH_MAX] = ".";
-    *name = slash ? slash + 1 : path;
-    if (!folder_of(storage)->writable)
-        return -EROFS;
-    if (slash)
-        snprintf(parent, sizeof parent, "%.*s", (int)(slash - path), path);
-    int fd = open_dir(storage, parent);
-    return fd < 0 ? -errno : fd;
-}
-
-/* What root makes in a user's volume must not lock that user out. It goes to the owner of the very folder
- * that it is in, so a symlink in the volume gains nobody a file elsewhere. Returns false where the
- * filesystem has no owners, which does no harm. */
-static bool hand_over(int fd, int parent)
-{
-    struct stat st;
-    return geteuid() != 0 || (fstat(parent, &st) == 0 && fchown(fd, st.st_uid, st.st_gid) == 0);
-}
-
-static int folder_create(struct dfs_storage *storage, struct dfs_handle **file, const char *path)
-{
-    const char *name;
-    int parent = open_parent(&name, storage, path);
-    if (parent < 0)
-        return parent;
-    int err = open_handle(file, parent, name, O_RDWR | O_CREAT | O_EXCL);
-    if (!err) {
-        snprintf((*file)->path, sizeof(*file)->path, "%s", path);
-        hand_over((*file)->fd, parent);
-    }
-    close(parent);
-    return err;
-}
-
-static int folder_open_file(struct dfs_storage *storage, struct dfs_handle **file, const char *path)
-{
-    return open_handle(file, folder_of(storage)->fd, path, O_RDONLY);
-}
-
-static void folder_close(struct dfs_storage *storage, struct dfs_handle *file)
-{
-    (void)storage;
-    close(file->fd);
-    free(file);
-}
-
-static int folder_append(struct dfs_storage *storage, struct dfs_handle *file, const void *data, size_t len)
-{
-    (void)storage;
-    for (size_t done = 0; done < len;) {
-        ssize_t count = TEMP_FAILURE_RETRY(write(file->fd, (const char *)data + done, len - done));
-        if (count < 0)
-            return errno == EDQUOT ? -ENOSPC : -errno;
-        done += count;
-    }
-    return 0;
-}
-
-static ssize_t folder_read(struct dfs_storage *storage, struct dfs_handle *file, void *out, size_t len,
-                           uint64_t off)
-{
-    (void)storage;
-    size_t done = 0;
-    while (done < len) {
-        ssize_t count = TEMP_FAILURE_RETRY(pread(file->fd, (char *)out + done, len - done, off + done));
-        if (count < 0)
-            return -errno;
-        if (count == 0)
-            break;
-        done += count;
-    }
-    return done;
-}
-
-static int folder_size(struct dfs_storage *storage, struct dfs_handle *file, uint64_t *size)
-{
-    (void)storage;
-    struct stat st;
-    if (fstat(file->fd, &st))
-        return -errno;
-    *size = st.st_size;
-    return 0;
-}
-
-static int folder_sync(struct dfs_storage *storage, struct dfs_handle *file)
-{
-    struct stat written, named;
-    if (fdatasync(file->fd) || fstat(file->fd, &written))
-        return -errno;
-    if (fstatat(folder_of(storage)->fd, file->path, &named, AT_SYMLINK_NOFOLLOW))
-        return errno == ENOENT ? -ESTALE : -errno;
-    return named.st_dev == written.st_dev && named.st_ino == written.st_ino ? 0 : -ESTALE;
-}
-
-static void folder_start_sync(struct dfs_storage *storage, struct dfs_handle *file, uint64_t off,
-                              uint64_t len)
-{
-    (void)storage;
-    sync_file_range(file->fd, off, len, SYNC_FILE_RANGE_WRITE);
-}
-
-static int folder_mkdir(struct dfs_storage *storage, const char *path)
-{
-    int parent = open_parent(&path, storage, path);
-    if (parent < 0)
-        return parent;
-    int err = result_of(mkdirat(parent, path, 0700));
-    int fd = err ? -1 : openat(parent, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (fd >= 0) {
-        hand_over(fd, parent);
-        close(fd);
-    }
-    close(parent);
-    return err;
-}
-
-static int folder_sync_dir(struct dfs_storage *storage, const char *path)
-{
-    int fd = open_dir(storage, path);
-    if (fd < 0)
-        return -errno;
-    int err = result_of(fsync(fd));
-    close(fd);
-    /* SMB answers EINVAL: its server makes names durable by itself. */
-    return err == -EINVAL ? 0 : err;
-}
-
-static int folder_list(struct dfs_storage *storage, const char *path, dfs_list_fn *visit, void *context)
-{
-    int fd = open_dir(storage, path);
-    if (fd < 0)
-        return -errno;
-    DIR *dir = fdopendir(fd);
-    if (!dir) {
-        close(fd);
-        return -ENOMEM;
-    }
-    int err = 0;
-    while (!err) {
-        errno = 0;
-        const struct dirent *entry = readdir(dir);
-        if (!entry) {
-            err = -errno;
-            break;
-        }
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            err = visit(context, entry->d_name);
-    }
-    closedir(dir);
-    return err;
-}
-
-static int folder_rename(struct dfs_storage *storage, const char *from, const char *to)
-{
-    struct folder *folder = folder_of(storage);
-    return folder->writable ? result_of(renameat(folder->fd, from, folder->fd, to)) : -EROFS;
-}
-
-static int folder_unlink(struct dfs_storage *storage, const char *path)
-{
-    struct folder *folder = folder_of(storage);
-    return folder->writable ? result_of(unlinkat(folder->fd, path, 0)) : -EROFS;
-}
-
-static int folder_space(struct dfs_storage *storage, struct dfs_space *space)
-{
-    struct statvfs st;
-    if (fstatvfs(folder_of(storage)->fd, &st))
-        return -errno;
-    *space = (struct dfs_space){.total = (uint64_t)st.f_blocks * st.f_frsize,
-                                .free = (uint64_t)st.f_bavail * st.f_frsize};
-    /* Root may use all the free blocks but those that ext4 keeps for itself: 2%, up to 16 MiB. */
-    uint64_t unused = (uint64_t)st.f_bfree * st.f_frsize;
-    uint64_t others = space->free + dfs_min(space->total / 50, UINT64_C(16) << 20);
-    space->reserve = geteuid() == 0 && unused > others ? unused - others : 0;
-    /* Some network filesystems report no size at all, which does not mean that they are full. */
-    if (!space->total)
-        space->total = space->free = UINT64_C(1) << 50;
-    return 0;
-}
-
-static void folder_free(struct dfs_storage *storage)
-{
-    struct folder *folder = folder_of(storage);
-    if (folder->lock_fd >= 0)
-        close(folder->lock_fd);
-    close(folder->fd);
-    free(folder);
-}
-
-static const struct dfs_storage_ops folder_ops = {
-    .create = folder_create,
-    .open = folder_open_file,
-    .close = folder_close,
-    .append = folder_append,
-    .read = folder_read,
-    .size = folder_size,
-    .sync = folder_sync,
-    .start_sync = folder_start_sync,
-    .mkdir = folder_mkdir,
-    .sync_dir = folder_sync_dir,
-    .list = folder_list,
-    .rename = folder_rename,
-    .unlink = folder_unlink,
-    .space = folder_space,
-    .free = folder_free,
-};
-
+/* Returns -ENOLCK if the filesystem has no such lock. */
 static int lock_patiently(int fd, bool exclusive)
 {
     for (unsigned waited_ms = 0; flock(fd, (exclusive ? LOCK_EX : LOCK_SH) | LOCK_NB);
          waited_ms += LOCK_RETRY_MS) {
         if (errno != EWOULDBLOCK)
-            return -errno;
+            return dfs_store_lacks(errno) || errno == EBADF ? -ENOLCK : dfs_file_error();
         if (waited_ms >= LOCK_WAIT_MS)
             return -EBUSY;
         usleep(LOCK_RETRY_MS * 1000);
@@ -283,25 +31,85 @@ static int lock_patiently(int fd, bool exclusive)
     return 0;
 }
 
-/* The folder's lock holds on this machine whatever happens to the files in it. The lock file's reaches
- * other machines too, where the filesystem has such locks. */
-static int lock_folder(struct folder *folder)
+/* A lock file that is gone, is a link, or is closed to this user gives no lock. */
+static int lock_by_file(struct dfs_folder *folder)
 {
-    int err = lock_patiently(folder->fd, folder->writable);
-    if (err)
-        return err;
-    folder->lock_fd =
-        openat(folder->fd, DFS_LOCK_FILE, (folder->writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NONBLOCK);
-    return folder->lock_fd >= 0 && lock_patiently(folder->lock_fd, folder->writable) == -EBUSY ? -EBUSY : 0;
+    int fd = dfs_beneath_file(folder->fd, DFS_LOCK_FILE, folder->writable ? O_RDWR : O_RDONLY);
+    if (fd < 0)
+        return fd == -ENOENT || fd == -ELOOP || fd == -EROFS || dfs_store_lacks(-fd) ? -ENOLCK : fd;
+    folder->lock_fd = fd;
+    return lock_patiently(fd, folder->writable);
 }
 
-static uint64_t origin_of(struct dfs_storage *storage, const char *path)
+/* The folder's lock holds on this machine whatever happens to the files in it. The lock file's reaches other
+ * machines too, where the filesystem has such locks. A writer needs one of the two. A reader can harm
+ * nothing, so it heeds only a lock that someone else holds. */
+static int lock_folder(struct dfs_folder *folder, struct dfs_error *error)
+{
+    int err = lock_patiently(folder->fd, folder->writable);
+    if (!err || err == -ENOLCK) {
+        int file_err = lock_by_file(folder);
+        err = file_err == -ENOLCK ? err : file_err;
+    }
+    if (err == -EBUSY)
+        return dfs_fail(error, err, "the volume is already mounted or being checked; unmount it first");
+    if (!err || !folder->writable)
+        return 0;
+    if (err == -ENOLCK)
+        return dfs_fail(error, err,
+                        "cannot lock the volume, as its filesystem has no flock; read it with -o ro, or copy "
+                        "it to another filesystem");
+    return dfs_fail(error, err, "cannot lock the volume: %s; check the disk, and try again", strerror(-err));
+}
+
+struct link_check {
+    int top;
+    struct dfs_error *error;
+};
+
+/* Any other trouble is left to whoever needs that name. */
+static int refuse_link(const struct link_check *check, const char *path)
+{
+    struct stat st;
+    if (dfs_beneath_stat(&st, check->top, path) || !S_ISLNK(st.st_mode))
+        return 0;
+    return dfs_fail(check->error, -ELOOP,
+                    "%s is a symbolic link, and dynafs follows none inside a volume; if it is yours, move or "
+                    "bind-mount its target in its place, or else remove it",
+                    path);
+}
+
+static int refuse_data_link(void *check, const char *name)
+{
+    char path[sizeof "data/" + NAME_MAX];
+    snprintf(path, sizeof path, "data/%s", name);
+    return dfs_segment_is_subfolder(name) ? refuse_link(check, path) : 0;
+}
+
+/* No call would follow these links. Refusing them here gives the cause in words. */
+static int refuse_links(struct dfs_folder *folder, struct dfs_error *error)
+{
+    static const char *const vital[] = {"header", "header.bak", "head", "head.bak", "meta", "data"};
+    struct link_check check = {folder->fd, error};
+    for (size_t i = 0; i < DFS_COUNT(vital); i++) {
+        if (refuse_link(&check, vital[i]))
+            return -ELOOP;
+    }
+    return dfs_folder_calls.list(&folder->storage, "data", refuse_data_link, &check) == -ELOOP ? -ELOOP : 0;
+}
+
+static uint64_t origin_of(const char *path)
 {
     struct {
         char machine[32], host[HOST_NAME_MAX + 1], path[PATH_MAX];
     } origin = {0};
     /* A part that cannot be had stays zero. */
-    dfs_storage_read_file(storage, origin.machine, sizeof origin.machine, "/etc/machine-id");
+    FILE *file = fopen("/etc/machine-id", "re");
+    if (file) {
+        if (!fread(origin.machine, 1, sizeof origin.machine, file))
+            memset(origin.machine, 0, sizeof origin.machine);
+        fclose(file);
+    }
     gethostname(origin.host, sizeof origin.host - 1);
     char *real = realpath(path, NULL);
     snprintf(origin.path, sizeof origin.path, "%s", real ? real : path);
@@ -309,30 +117,76 @@ static uint64_t origin_of(struct dfs_storage *storage, const char *path)
     return XXH3_64bits(&origin, sizeof origin);
 }
 
+static int cannot_open(int err, struct dfs_error *error)
+{
+    return dfs_fail(error, err, "cannot open the folder: %s; check its path and permissions", strerror(-err));
+}
+
+static int prepare(struct dfs_folder *folder, struct dfs_error *error)
+{
+    int err = lock_folder(folder, error);
+    if (!err)
+        err = refuse_links(folder, error);
+    if (!err && folder->writable && (err = dfs_sharing_limit(&folder->mode_limit, folder->fd)))
+        return cannot_open(err, error);
+    return err;
+}
+
 int dfs_folder_open(struct dfs_storage **storage, const char *path, enum dfs_folder_access access,
                     struct dfs_error *error)
 {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0) {
-        int err = -errno;
-        return dfs_fail(error, err, "cannot open the folder: %s; check its path and permissions",
-                        strerror(-err));
-    }
-    struct folder *folder = malloc(sizeof *folder);
+    if (fd < 0)
+        return cannot_open(dfs_name_error(), error);
+    struct dfs_folder *folder = malloc(sizeof *folder);
     if (!folder) {
         close(fd);
         return dfs_fail(error, -ENOMEM, "out of memory");
     }
-    *folder = (struct folder){{&folder_ops, 0}, fd, -1, access == DFS_FOLDER_WRITE};
-    int err = access == DFS_FOLDER_PEEK ? 0 : lock_folder(folder);
-    if (err) {
-        folder_free(&folder->storage);
-        if (err == -EBUSY)
-            return dfs_fail(error, err, "the volume is already mounted or being checked; unmount it first");
-        return dfs_fail(error, err, "cannot lock the volume: %s; keep it on a filesystem with flock",
+    *folder = (struct dfs_folder){.storage = {&dfs_folder_calls, origin_of(path)},
+                                  .fd = fd,
+                                  .lock_fd = -1,
+                                  .writable = access == DFS_FOLDER_WRITE};
+    int err = access == DFS_FOLDER_PEEK ? 0 : prepare(folder, error);
+    if (err)
+        dfs_folder_calls.free(&folder->storage);
+    else
+        *storage = &folder->storage;
+    return err;
+}
+
+/* A disk that is full or failing proves nothing here, and must still allow a mount in order to delete. */
+static int try_file(struct dfs_storage *storage, struct dfs_handle *file, struct dfs_error *error)
+{
+    static const char text[] = "dynafs";
+    char copy[sizeof text];
+    if (storage->ops->append(storage, file, text, sizeof text))
+        return 0;
+    int err = storage->ops->sync(storage, file);
+    if (err == -ESTALE || dfs_store_lacks(-err))
+        return dfs_fail(error, -ENOTSUP,
+                        "the volume's filesystem cannot sync a file under its name (%s); use -o ro, or keep "
+                        "the volume elsewhere",
                         strerror(-err));
-    }
-    folder->storage.origin = origin_of(&folder->storage, path);
-    *storage = &folder->storage;
-    return 0;
+    if (err)
+        return 0;
+    dfs_folder_uncache(file);
+    ssize_t got = storage->ops->read(storage, file, copy, sizeof copy, 0);
+    if (got == sizeof text && memcmp(copy, text, sizeof text) == 0)
+        return 0;
+    return dfs_fail(error, -ENOTSUP,
+                    "the volume's filesystem cannot read a file that is open for writing (%s); give rclone "
+                    "mount --vfs-cache-mode writes, use -o ro, or keep the volume elsewhere",
+                    got < 0 ? strerror((int)-got) : "it gave other bytes");
+}
+
+int dfs_folder_probe(struct dfs_storage *storage, struct dfs_error *error)
+{
+    struct dfs_handle *file;
+    if (dfs_storage_remove(storage, DFS_PROBE_FILE) || storage->ops->create(storage, &file, DFS_PROBE_FILE))
+        return 0;
+    int err = try_file(storage, file, error);
+    storage->ops->close(storage, file);
+    dfs_storage_remove(storage, DFS_PROBE_FILE);
+    return err;
 }

@@ -1,4 +1,8 @@
-/* Storage in a folder of a mounted filesystem. */
+/* Storage in a folder of a mounted filesystem.
+ *
+ * Someone else may change the folder at any time. So no call follows a link: it fails with -ELOOP instead. A
+ * FIFO or a device counts as absent. Beyond what the seam asks, unlinking removes an empty folder too, and a
+ * file that replaces another is dated after it, so that rsync sees the change. */
 #pragma once
 
 #include "fs/log/storage.h"
@@ -13,6 +17,13 @@ enum dfs_folder_access {
 #define DFS_LOCK_FILE "lock"
 
 /* Opens the folder and takes its lock, which lasts until the storage is freed. Waits briefly for a daemon
- * that is finishing, then returns -EBUSY. Changes nothing. */
+ * that is finishing, then returns -EBUSY. On a filesystem without locks it opens only to read. Changes
+ * nothing. */
 int dfs_folder_open(struct dfs_storage **storage, const char *path, enum dfs_folder_access access,
                     struct dfs_error *error);
+
+#define DFS_PROBE_FILE "probe.new"
+
+/* Before writing segments: tries a small file, and removes it again. Returns -ENOTSUP if the folder's
+ * filesystem cannot sync a file, or cannot read one that is open for writing. */
+int dfs_folder_probe(struct dfs_storage *storage, struct dfs_error *error);

@@ -7,7 +7,7 @@
 
 #include "kernels/bytes.h"
 
-enum { MAGIC_LEN = 8, SEGMENTS_PER_FOLDER = 256 };
+enum { MAGIC_LEN = 8, SEGMENTS_PER_FOLDER = 256, VERIFY_PIECE_LEN = 1 << 20 };
 
 static const char trailer_magic[MAGIC_LEN] = "dynafs\r\n";
 
@@ -69,12 +69,17 @@ static int list_folder(struct listing *listing, dfs_list_fn *visit)
     return err == -ENOENT || err == -ENOTDIR ? 0 : err;
 }
 
+bool dfs_segment_is_subfolder(const char *name)
+{
+    return strspn(name, "0123456789abcdef") == 2 && !name[2];
+}
+
 static int list_subfolder(void *context, const char *name)
 {
     struct listing inner = *(struct listing *)context;
-    if (strlen(name) != 2)
+    if (!dfs_segment_is_subfolder(name))
         return 0;
-    snprintf(inner.folder.text, sizeof inner.folder.text, "data/%s", name);
+    snprintf(inner.folder.text, sizeof inner.folder.text, "data/%.2s", name);
     return list_folder(&inner, list_file);
 }
 
@@ -126,18 +131,24 @@ void dfs_checksum_free(struct dfs_checksum *checksum)
     XXH3_freeState((XXH3_state_t *)checksum);
 }
 
+/* Ciphertext never holds a whole piece of zeros. Stopping there passes over a huge sparse file at once. */
 static int checksum_prefix(struct dfs_checksum *checksum, struct dfs_storage *storage,
                            struct dfs_handle *handle, uint64_t len)
 {
-    uint8_t buffer[65536];
-    for (uint64_t off = 0; off < len;) {
-        ssize_t got = storage->ops->read(storage, handle, buffer, dfs_min(sizeof buffer, len - off), off);
-        if (got <= 0)
-            return got < 0 ? (int)got : -ENODATA;
-        dfs_checksum_add(checksum, buffer, got);
-        off += got;
+    uint8_t *piece = malloc(VERIFY_PIECE_LEN);
+    int err = piece ? 0 : -ENOMEM;
+    for (uint64_t off = 0; !err && off < len; off += VERIFY_PIECE_LEN) {
+        size_t wanted = dfs_min(VERIFY_PIECE_LEN, len - off);
+        ssize_t got = storage->ops->read(storage, handle, piece, wanted, off);
+        if (got != (ssize_t)wanted)
+            err = got < 0 ? (int)got : -ENODATA;
+        else if (wanted == VERIFY_PIECE_LEN && !piece[0] && memcmp(piece, piece + 1, wanted - 1) == 0)
+            err = -EBADMSG;
+        else
+            dfs_checksum_add(checksum, piece, wanted);
     }
-    return 0;
+    free(piece);
+    return err;
 }
 
 static int verify_handle(struct dfs_storage *storage, struct dfs_handle *handle, struct dfs_segment_id id)
@@ -152,6 +163,8 @@ static int verify_handle(struct dfs_storage *storage, struct dfs_handle *handle,
         return (int)got;
     if (memcmp(stored, trailer_magic, MAGIC_LEN) != 0)
         return -ENODATA;
+    if (size > DFS_MAX_SEGMENT_LEN)
+        return -EBADMSG;
 
     struct dfs_checksum *checksum = dfs_checksum_new(id);
     if (!checksum)

@@ -12,7 +12,7 @@
 
 enum { DFS_BLOCK_SIZE = 4096, DFS_TRAILER_LEN = 16 };
 
-/* The mount's random id keeps two copies of a volume from ever writing the same file. */
+/* The writer's random id keeps two copies of a volume from ever writing the same file. */
 struct dfs_segment_id {
     uint64_t seq; /* From 1. Unique in one log of one line of commits. */
     uint64_t mount;
@@ -37,6 +37,9 @@ static inline bool dfs_segment_same(struct dfs_segment_id a, struct dfs_segment_
 struct dfs_path dfs_segment_path(struct dfs_segment_id id, enum dfs_segment_kind kind);
 struct dfs_path dfs_segment_folder(struct dfs_segment_id id, enum dfs_segment_kind kind);
 
+/* Is this the name of one of the folders in "data"? */
+bool dfs_segment_is_subfolder(const char *name);
+
 /* Orders struct dfs_segment_file by sequence number, mount and kind. */
 int dfs_segment_file_compare(const void *a, const void *b);
 
@@ -47,7 +50,7 @@ int dfs_segment_list_data(struct dfs_array *files, struct dfs_storage *storage);
 bool dfs_segment_listed(const struct dfs_array *files, struct dfs_segment_id id, enum dfs_segment_kind kind);
 
 /* Reads a whole file. Returns 0 if its checksum holds, -EBADMSG if not, and -ENODATA if it ends in none:
- * it was cut short, or its mount did not end cleanly. */
+ * it was cut short, or its writer did not end cleanly. */
 int dfs_segment_verify(struct dfs_storage *storage, const struct dfs_segment_file *file);
 
 /* The checksum of a segment that is being written. */

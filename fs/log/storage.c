@@ -39,7 +39,7 @@ int dfs_storage_replace_file(struct dfs_storage *storage, const char *path, cons
 int dfs_storage_ensure_dir(struct dfs_storage *storage, const char *path, const char *parent)
 {
     int err = storage->ops->mkdir(storage, path);
-    /* A folder that exists may be a killed mount's, with its name not durable yet. */
+    /* A folder that exists may be a killed writer's, with its name not durable yet. */
     return err && err != -EEXIST ? err : storage->ops->sync_dir(storage, parent);
 }
 
