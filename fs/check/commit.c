@@ -77,7 +77,7 @@ static int choose_commit(struct dfs_run *run, const struct dfs_head *head)
     uint64_t keep = run->options->keep;
     int err = reopen(run, false, 0);
     if (err == -ENOLINK && head->generation) {
-        struct dfs_path file = dfs_segment_path(head->spot.segment, DFS_TWIN_A);
+        struct dfs_path file = dfs_segment_path(head->addr.segment, DFS_TWIN_A);
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_CHAIN, .file = file.text},
                        "the head names generation %" PRIu64
                        ", but neither twin has all of it or of a later one",
@@ -179,13 +179,13 @@ static void report_files(struct dfs_run *run, const struct dfs_array *files, enu
 static int newest_known(uint64_t *newest, struct dfs_run *run, bool forked)
 {
     struct dfs_head head = read_heads(NULL, run->storage, run->identity);
-    *newest = !forked || head.spot.segment.mount == run->result->line ? head.generation : 0;
+    *newest = !forked || head.addr.segment.mount == run->result->line ? head.generation : 0;
     const struct dfs_twin_findings *segments = run->pages.segments.items;
-    uint64_t in_last = 0;
+    struct dfs_newest_root in_last;
     int err =
         dfs_pages_newest_root(&in_last, run->fs->pages, segments[run->pages.segments.count - 1].segment.id);
-    if (in_last > run->result->generation + 1)
-        *newest = dfs_max(*newest, in_last);
+    if (in_last.generation > run->result->generation + 1)
+        *newest = dfs_max(*newest, in_last.generation);
     return err;
 }
 

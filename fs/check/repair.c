@@ -87,8 +87,7 @@ static int mend_store(void *context, struct dfs_pages *pages)
                         "the volume reads differently than it did a moment ago; stop whatever is changing "
                         "it, check the disk, and try again");
     close_inspection(run);
-    if (run->salvaged)
-        dfs_pages_replace(pages, run->salvaged);
+    dfs_pages_repair(pages, run->salvaged);
     return mend_rows(run, pages);
 }
 

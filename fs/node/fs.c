@@ -125,6 +125,15 @@ static bool await_room(struct dfs_fs *fs)
     return more;
 }
 
+void dfs_fs_set_room_aside(struct dfs_fs *fs)
+{
+    struct dfs_pages_status status;
+    dfs_pages_status(&status, fs->pages);
+    uint64_t allowed = UINT64_C(2) * status.page_count + dfs_min(status.page_count, DFS_MAX_DIRTY_PAGES);
+    uint64_t blocks = allowed - dfs_min(allowed, status.log_bytes / 2 / DFS_PAGE_SIZE);
+    dfs_room_set_aside(fs->room, 2 * dfs_max(blocks, status.dirty_pages) * DFS_PAGE_SIZE);
+}
+
 int dfs_fs_admit(struct dfs_fs *fs, uint64_t len)
 {
     enum { MAX_ROUNDS = 16 };
@@ -136,6 +145,7 @@ int dfs_fs_admit(struct dfs_fs *fs, uint64_t len)
     if (err || dfs_pages_count(fs->pages) > MAX_STORE_PAGES)
         return err ? err : -ENOSPC;
 
+    dfs_fs_set_room_aside(fs);
     err = dfs_room_admit(fs->room, len);
     bool more = true;
     for (unsigned round = 0; err == -ENOSPC && more && round < MAX_ROUNDS; round++) {

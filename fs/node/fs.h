@@ -10,6 +10,7 @@
 #include "crypto/engine.h"
 #include "fs/base/health.h"
 #include "fs/log/datalog.h"
+#include "fs/log/room.h"
 #include "fs/store/store.h"
 
 struct dfs_node;
@@ -77,3 +78,6 @@ void dfs_fs_fail(struct dfs_fs *fs, const char *why);
 
 /* Outside the lock: may a user add about `len` bytes? It waits for the janitor if that can help. */
 int dfs_fs_admit(struct dfs_fs *fs, uint64_t len);
+
+/* Keeps from users the room that the meta log may yet need. */
+void dfs_fs_set_room_aside(struct dfs_fs *fs);

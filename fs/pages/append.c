@@ -1,97 +1,90 @@
-/* Appending to the twin files of this mount's open meta segment. */
-#include <errno.h>
+#include "fs/pages/append.h"
 
-#include "fs/pages/state.h"
+#include <assert.h>
 
-void dfs_append_drop(struct dfs_pages *pages)
+void dfs_meta_appender_destroy(struct dfs_meta_appender *appender)
 {
-    for (unsigned twin = 0; twin < 2; twin++) {
-        if (pages->open.files[twin])
-            pages->storage->ops->close(pages->storage, pages->open.files[twin]);
-    }
-    dfs_checksum_free(pages->open.checksum);
-    pages->open = (struct dfs_open_segment){0};
+    dfs_writer_free(appender->open);
+    dfs_writer_free(appender->unsafe);
 }
 
-int dfs_append_sync(struct dfs_pages *pages, enum dfs_segment_kind twin)
+static void close_segment(struct dfs_meta_appender *appender, bool finished)
 {
-    int err = pages->storage->ops->sync(pages->storage, pages->open.files[twin]);
-    /* The kernel has marked the pages clean, so a second sync would succeed and prove nothing. */
-    if (err)
-        pages->failed = err;
-    return err;
+    struct dfs_page_view *view = appender->view;
+    dfs_writer_free(appender->open);
+    appender->open = NULL;
+    pthread_mutex_lock(&view->lock);
+    struct dfs_meta_segment *segment = dfs_roster_find(&view->roster, appender->next.segment);
+    segment->open = false;
+    segment->finished = finished;
+    pthread_mutex_unlock(&view->lock);
 }
 
-/* Leaves the segment unfinished, for the cleaner. A head may move past it, so what it holds becomes durable
- * in both twins; if it holds no commit, it goes at once: a disk may stay full through more
- * attempts than the table of segments has rows. */
-static int abandon(struct dfs_pages *pages, int err)
+/* The roster has the segment before its files exist, so that whatever a failure leaves is listed. */
+int dfs_meta_appender_begin(struct dfs_meta_appender *appender)
 {
-    struct dfs_open_segment *open = &pages->open;
-    struct dfs_segment_id id = open->segment->id;
-    bool useful = open->has_commit;
-    if (useful && dfs_append_sync(pages, DFS_TWIN_A) == 0)
-        dfs_append_sync(pages, DFS_TWIN_B);
-    dfs_append_drop(pages);
-    if (!useful) {
-        pthread_mutex_lock(&pages->lock);
-        dfs_twins_delete(&pages->twins, id);
-        pthread_mutex_unlock(&pages->lock);
-    }
-    return err;
-}
-
-int dfs_append_begin(struct dfs_pages *pages)
-{
-    struct dfs_storage *storage = pages->storage;
-    struct dfs_open_segment *open = &pages->open;
-    struct dfs_segment_id id = {pages->next_seq++, pages->options.mount};
-    pthread_mutex_lock(&pages->lock);
-    open->segment = dfs_twins_add(&pages->twins, id);
-    pthread_mutex_unlock(&pages->lock);
-    if (!open->segment)
+    struct dfs_page_view *view = appender->view;
+    appender->next.segment.seq++;
+    appender->next.block = 0;
+    pthread_mutex_lock(&view->lock);
+    struct dfs_meta_segment *segment = dfs_roster_add(&view->roster, appender->next.segment);
+    if (segment)
+        segment->open = true;
+    pthread_mutex_unlock(&view->lock);
+    if (!segment)
         return -ENOMEM;
-    open->checksum = dfs_checksum_new(id);
-    int err = open->checksum ? 0 : -ENOMEM;
-    for (enum dfs_segment_kind twin = DFS_TWIN_A; !err && twin <= DFS_TWIN_B; twin++)
-        err = storage->ops->create(storage, &open->files[twin], dfs_segment_path(id, twin).text);
-    if (!err && (err = storage->ops->sync_dir(storage, "meta")))
-        pages->failed = err;
-    return err ? abandon(pages, err) : 0;
-}
-
-static int append_both(struct dfs_pages *pages, const uint8_t *data, size_t len)
-{
-    for (unsigned twin = 0; twin < 2; twin++) {
-        int err = pages->storage->ops->append(pages->storage, pages->open.files[twin], data, len);
-        if (err)
-            return abandon(pages, err);
-    }
-    return 0;
-}
-
-int dfs_append_blocks(struct dfs_pages *pages, const uint8_t *blocks, uint32_t count)
-{
-    size_t len = (size_t)count * DFS_PAGE_SIZE;
-    dfs_checksum_add(pages->open.checksum, blocks, len);
-    int err = append_both(pages, blocks, len);
-    if (!err)
-        pages->open.blocks += count;
-    return err;
-}
-
-int dfs_append_finish(struct dfs_pages *pages)
-{
-    uint8_t trailer[DFS_TRAILER_LEN];
-    dfs_checksum_trailer(trailer, pages->open.checksum);
-    int err = append_both(pages, trailer, sizeof trailer);
+    int err = dfs_writer_new(&appender->open, view->twins.handles, appender->next.segment, DFS_META_LOG);
     if (err)
-        return err;
-    for (enum dfs_segment_kind twin = DFS_TWIN_A; !err && twin <= DFS_TWIN_B; twin++)
-        err = dfs_append_sync(pages, twin);
-    pthread_mutex_lock(&pages->lock);
-    pages->open.segment->finished = !err;
-    pthread_mutex_unlock(&pages->lock);
-    dfs_append_drop(pages);
+        close_segment(appender, false);
     return err;
+}
+
+/* A head will move past the segment, so its commits must be durable in both twins, or else be written again.
+ * The segment writer does not sync a twin whose sync has failed before: it gives that error again. */
+void dfs_meta_appender_abandon(struct dfs_meta_appender *appender)
+{
+    bool has_commit = dfs_segment_same(appender->view->tip.addr.segment, appender->next.segment);
+    if (has_commit &&
+        (dfs_writer_sync(appender->open, DFS_TWIN_A) || dfs_writer_sync(appender->open, DFS_TWIN_B))) {
+        assert(!appender->unsafe);
+        appender->unsafe = appender->open;
+        appender->unsafe_id = appender->next.segment;
+        appender->open = NULL;
+    }
+    close_segment(appender, false);
+}
+
+int dfs_meta_appender_sync(struct dfs_meta_appender *appender, enum dfs_segment_kind twin)
+{
+    int err = dfs_writer_sync(appender->open, twin);
+    if (err)
+        dfs_meta_appender_abandon(appender);
+    return err;
+}
+
+int dfs_meta_appender_finish(struct dfs_meta_appender *appender)
+{
+    int err = dfs_writer_finish(appender->open);
+    for (enum dfs_segment_kind twin = DFS_TWIN_A; !err && twin <= DFS_TWIN_B; twin++)
+        err = dfs_writer_sync(appender->open, twin);
+    if (err)
+        dfs_meta_appender_abandon(appender);
+    else
+        close_segment(appender, true);
+    return err;
+}
+
+void dfs_meta_appender_made_safe(struct dfs_meta_appender *appender)
+{
+    dfs_writer_free(appender->unsafe);
+    appender->unsafe = NULL;
+}
+
+bool dfs_meta_appender_is_damaged(struct dfs_meta_appender *appender)
+{
+    struct dfs_page_view *view = appender->view;
+    pthread_mutex_lock(&view->lock);
+    bool damaged = appender->open && dfs_roster_find(&view->roster, appender->next.segment)->damaged;
+    pthread_mutex_unlock(&view->lock);
+    return damaged;
 }

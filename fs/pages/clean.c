@@ -1,66 +1,43 @@
-/* Emptying and deleting meta segments. A page is moved by writing it again, so healing a damaged twin,
- * tidying after a crash and winning back space are one and the same. */
-#include <errno.h>
+/* Only a walk of the map can say which blocks of a segment are live. A closed segment never gains one, so the
+ * list that one walk makes for it stays complete, and a walk makes lists for the likely victims of later
+ * rounds too. A segment whose list is used up is never chosen again: what is still live in it is either on
+ * its way to a commit, or lost, or beneath a lost node. */
+#include "fs/pages/clean.h"
+
 #include <stdlib.h>
 
-#include "fs/pages/state.h"
-
 enum {
-    PAGES_PER_ROUND = 2048,
-    SMALL_BLOCKS = 256, /* Every mount leaves at least one segment, however little it did. */
+    SMALL_BLOCKS = 256, /* Every writer leaves at least one segment, however little it did. */
     MAX_SMALL = 8,
+    MAX_LISTED = 65536, /* 4 MiB of lists, for 256 MiB of live blocks. */
 };
 
-struct evacuation {
-    struct dfs_pages *pages;
-    struct dfs_table victims; /* By sequence number. */
+struct round {
+    struct dfs_meta_cleaner *cleaner;
+    const struct dfs_meta_cleaning *how;
+    struct dfs_array candidates; /* struct dfs_meta_segment: closed and in use, the emptiest first. */
+    bool merge_small;
+    bool releasing; /* Moving the head brings a segment nearer to being unneeded. */
     size_t budget;
+    struct dfs_table moves;
 };
 
-/* Under the lock. A page that is on its way to the log already needs no help. */
-static int rewrite(struct dfs_pages *pages, const struct dfs_map_item *item)
+struct listing {
+    struct dfs_page_view *view;
+    struct dfs_table lists;
+    uint64_t oldest_seq;
+};
+
+static void free_list(void *list)
 {
-    pages->need_checkpoint = true;
-    if (item->level)
-        return DFS_WALK_REWRITE;
-    uint64_t key = item->page_no + UINT64_C(1);
-    if (pages->base || dfs_table_find(&pages->pending, key) || dfs_table_find(&pages->frozen, key))
-        return 0;
-    uint8_t page[DFS_PAGE_SIZE];
-    int err = dfs_twins_read_page(page, &pages->twins, &item->ref);
-    return err ? err : dfs_pages_put(pages, item->page_no, page);
+    if (list)
+        free(((struct dfs_array *)list)->items);
+    free(list);
 }
 
-/* A node is written after all that it refers to, so nothing recent lies beneath an old one. */
-static int rewrite_if_recent(void *context, const struct dfs_map_item *item)
+void dfs_meta_cleaner_destroy(struct dfs_meta_cleaner *cleaner)
 {
-    struct dfs_pages *pages = context;
-    if (!dfs_spot_after(item->ref.spot, pages->head.spot))
-        return DFS_WALK_SKIP;
-    int answer = rewrite(pages, item);
-    /* A rescue goes on without a page that is lost; the checker deals with it. */
-    return answer == -EBADMSG && pages->options.start == DFS_START_RESCUE ? 0 : answer;
-}
-
-int dfs_pages_rewrite_recent(struct dfs_pages *pages)
-{
-    return dfs_map_walk(&pages->map, rewrite_if_recent, pages);
-}
-
-static int rewrite_if_victim(void *context, const struct dfs_map_item *item)
-{
-    struct evacuation *evacuation = context;
-    if (!evacuation->budget)
-        return DFS_WALK_SKIP;
-    if (!dfs_table_find(&evacuation->victims, item->ref.spot.segment.seq))
-        return DFS_WALK_ON;
-    evacuation->budget--;
-    return rewrite(evacuation->pages, item);
-}
-
-static bool is_open(const struct dfs_pages *pages, const struct dfs_meta_segment *segment)
-{
-    return segment == pages->open.segment;
+    dfs_table_clear(&cleaner->lists, free_list);
 }
 
 static int emptiest_first(const void *a, const void *b)
@@ -69,95 +46,197 @@ static int emptiest_first(const void *a, const void *b)
     return DFS_ORDER((uint64_t)left->live * right->blocks, (uint64_t)right->live * left->blocks);
 }
 
-/* A victim that exceeds the limit is the only one, and comes first again in the next round. So even a small
- * limit frees segments. */
-static int choose_victims(struct evacuation *evacuation, bool *any_dead, size_t limit, bool disk_is_full)
+static int survey(struct round *round)
 {
-    struct dfs_pages *pages = evacuation->pages;
-    struct dfs_array closed = {0};
-    size_t small = 0;
-    int err = 0;
-    for (struct dfs_cell *cell = NULL; !err && (cell = dfs_table_next(&pages->twins.segments, cell));) {
-        const struct dfs_meta_segment *segment = cell->item;
-        small += segment->blocks < SMALL_BLOCKS;
-        *any_dead |= !is_open(pages, segment) && !segment->live && !segment->stuck;
-        err = is_open(pages, segment) || !segment->live ? 0 : dfs_array_push(&closed, segment);
+    struct dfs_array *segments = &round->candidates;
+    int err = dfs_page_view_segments(segments, round->cleaner->view);
+    size_t kept = 0, small = 0;
+    for (size_t i = 0; i < segments->count; i++) {
+        const struct dfs_meta_segment *segment = dfs_roster_at(segments, i);
+        small += segment->live && segment->blocks < SMALL_BLOCKS;
+        /* The next commit closes an open segment that is damaged. */
+        round->releasing |= segment->open ? segment->damaged : segment->needed && !segment->live;
+        if (segment->live && !segment->open)
+            *dfs_roster_at(segments, kept++) = *segment;
     }
-    bool merge = small > MAX_SMALL && pages->options.segment_size > SMALL_BLOCKS * (uint64_t)DFS_PAGE_SIZE;
-    dfs_array_sort(&closed, sizeof(struct dfs_meta_segment), emptiest_first);
-    for (size_t i = 0; !err && i < closed.count && evacuation->budget < limit; i++) {
-        const struct dfs_meta_segment *segment = (struct dfs_meta_segment *)closed.items + i;
-        bool wanted = segment->damaged || !segment->finished ||
-                      segment->live < (disk_is_full ? segment->blocks * 3 / 5 : segment->blocks / 3) ||
-                      (merge && segment->blocks < SMALL_BLOCKS);
-        if (!wanted || (evacuation->budget && evacuation->budget + segment->live > limit))
-            continue;
-        err = dfs_table_put(&evacuation->victims, segment->id.seq) ? 0 : -ENOMEM;
-        evacuation->budget = dfs_min(limit, evacuation->budget + segment->live);
-    }
-    free(closed.items);
+    segments->count = kept;
+    dfs_array_sort(segments, sizeof(struct dfs_meta_segment), emptiest_first);
+    round->merge_small =
+        small > MAX_SMALL && round->cleaner->segment_size > SMALL_BLOCKS * (uint64_t)DFS_PAGE_SIZE;
     return err;
 }
 
-int dfs_pages_clean(struct dfs_pages *pages)
+static bool is_wanted(const struct round *round, const struct dfs_meta_segment *segment)
 {
-    struct evacuation evacuation = {.pages = pages};
-    bool any_dead = false;
-    pthread_mutex_lock(&pages->lock);
-    bool open_damaged = pages->open.segment && pages->open.segment->damaged;
-    pthread_mutex_unlock(&pages->lock);
-    if (open_damaged)
-        dfs_append_finish(pages);
+    return segment->damaged || !segment->finished || (round->merge_small && segment->blocks < SMALL_BLOCKS) ||
+           segment->live < (uint64_t)segment->blocks * round->how->live_percent / 100;
+}
 
-    /* Half of the room is left for the users' changes, which share the commit. */
-    size_t limit = dfs_min(PAGES_PER_ROUND, dfs_room_spare(pages->options.room) / (4 * DFS_PAGE_SIZE));
-    struct dfs_space space;
-    int err = dfs_room_space(&space, pages->options.room);
-    pthread_mutex_lock(&pages->lock);
+/* Returns 1 if the map still leads to the item, 0 if not or if the way there is lost, or else an error. */
+static int is_current(struct dfs_page_view *view, const struct dfs_map_item *item)
+{
+    struct dfs_map_item now = *item;
+    int err = dfs_page_view_find(&now, view);
+    return err ? (dfs_is_loss(err) ? 0 : err) : dfs_ref_same(&now.ref, &item->ref);
+}
+
+/* A node is written after all that it refers to, so nothing new lies beneath an old one. */
+static int list_item(void *context, const struct dfs_map_item *item, bool replaced)
+{
+    struct listing *listing = context;
+    if (replaced || item->ref.addr.segment.seq < listing->oldest_seq)
+        return DFS_WALK_SKIP;
+    uint8_t node[DFS_PAGE_SIZE];
+    int err = item->level ? dfs_map_nodes_read(node, &listing->view->nodes, item) : 0;
+    if (dfs_is_loss(err)) {
+        /* If a commit has replaced the node since the walk began, it is not lost, and we must walk again. */
+        if ((err = is_current(listing->view, item)) <= 0)
+            return err ? err : -EAGAIN;
+        dfs_page_view_report_loss(listing->view);
+        return DFS_WALK_SKIP;
+    }
+    struct dfs_array *list = dfs_table_item(&listing->lists, item->ref.addr.segment.seq);
+    return err || !list ? err : dfs_array_push(list, item);
+}
+
+static int last_block_first(const void *a, const void *b)
+{
+    return DFS_ORDER(((const struct dfs_map_item *)b)->ref.addr.block,
+                     ((const struct dfs_map_item *)a)->ref.addr.block);
+}
+
+static int walk_map(struct listing *listing)
+{
+    struct dfs_page_view *view = listing->view;
+    pthread_mutex_lock(&view->lock);
+    struct dfs_map map = {.top = view->map.top};
+    int err = dfs_array_append(&map.changes, view->map.changes.items, view->map.changes.count,
+                               sizeof(struct dfs_change));
+    pthread_mutex_unlock(&view->lock);
     if (!err)
-        err = choose_victims(&evacuation, &any_dead, limit, space.free < pages->options.segment_size);
-    bool moving = evacuation.budget != 0;
-    if (!err && moving)
-        err = dfs_map_walk(&pages->map, rewrite_if_victim, &evacuation);
-    pthread_mutex_unlock(&pages->lock);
-    dfs_table_clear(&evacuation.victims, NULL);
-    return err ? err : any_dead || moving;
+        err = dfs_map_walk(&map, &view->nodes, list_item, listing);
+    free(map.changes.items);
+    return err;
 }
 
-void dfs_pages_distrust(struct dfs_pages *pages, struct dfs_segment_id id)
+static int add_list(struct dfs_table *lists, uint64_t seq, struct dfs_array *list)
 {
-    pthread_mutex_lock(&pages->lock);
-    struct dfs_meta_segment *segment = dfs_twins_find(&pages->twins, id);
-    if (segment)
-        segment->damaged = true;
-    pthread_mutex_unlock(&pages->lock);
+    struct dfs_cell *cell = list ? dfs_table_put(lists, seq) : NULL;
+    if (cell)
+        cell->item = list;
+    else
+        free_list(list);
+    return cell ? 0 : -ENOMEM;
 }
 
-static struct dfs_meta_segment *find_dead(struct dfs_pages *pages)
+/* Keeps the lists of this round's candidates, and frees the others. Returns how many blocks they hold. */
+static size_t prune_lists(struct round *round)
 {
-    for (struct dfs_cell *cell = NULL; (cell = dfs_table_next(&pages->twins.segments, cell));) {
-        struct dfs_meta_segment *segment = cell->item;
-        if (!segment->live && !segment->stuck && segment->id.seq < pages->head.spot.segment.seq)
-            return segment;
-    }
-    return NULL;
-}
-
-/* The head's table still lists these as dead, so after a crash the next mount knows to finish the job. So it
- * does for a file that will not go, which costs only room. */
-int dfs_pages_delete_dead(struct dfs_pages *pages)
-{
-    bool any = false;
-    pthread_mutex_lock(&pages->lock);
-    for (struct dfs_meta_segment *segment; (segment = find_dead(pages)); any = true) {
-        int err = dfs_twins_delete(&pages->twins, segment->id);
-        if (!err)
+    struct dfs_table old = round->cleaner->lists;
+    round->cleaner->lists = (struct dfs_table){0};
+    size_t listed = 0;
+    for (size_t i = 0; i < round->candidates.count; i++) {
+        struct dfs_cell *cell = dfs_table_find(&old, dfs_roster_at(&round->candidates, i)->id.seq);
+        if (!cell)
             continue;
-        segment->stuck = true;
-        dfs_log(LOG_WARNING, "cannot delete %s or its twin: %s; they are not needed, so remove them by hand",
-                dfs_segment_path(segment->id, DFS_TWIN_A).text, strerror(-err));
+        listed += ((struct dfs_array *)cell->item)->count;
+        add_list(&round->cleaner->lists, cell->key, cell->item);
+        cell->item = NULL;
     }
-    dfs_pages_measure(pages);
-    pthread_mutex_unlock(&pages->lock);
-    return any ? pages->storage->ops->sync_dir(pages->storage, "meta") : 0;
+    dfs_table_clear(&old, free_list);
+    return listed;
+}
+
+/* Makes the list of a victim. The walk stays out of what is older than the oldest victim without a list, and
+ * lists as many of the other candidates on its way as the bound allows. */
+static int make_lists(struct round *round, const struct dfs_meta_segment *victim)
+{
+    struct dfs_table *lists = &round->cleaner->lists;
+    struct listing listing = {.view = round->cleaner->view, .oldest_seq = victim->id.seq};
+    size_t listed = prune_lists(round);
+    int err = 0;
+    for (unsigned pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; !err && i < round->candidates.count; i++) {
+            const struct dfs_meta_segment *segment = dfs_roster_at(&round->candidates, i);
+            uint64_t seq = segment->id.seq;
+            bool worth =
+                pass ? !is_wanted(round, segment) && seq > listing.oldest_seq : is_wanted(round, segment);
+            if (!worth || dfs_table_find(lists, seq) ||
+                (segment != victim && listed + segment->live > MAX_LISTED))
+                continue;
+            listed += segment->live;
+            listing.oldest_seq = dfs_min(listing.oldest_seq, seq);
+            err = add_list(&listing.lists, seq, calloc(1, sizeof(struct dfs_array)));
+        }
+    }
+    if (!err)
+        err = walk_map(&listing);
+    for (struct dfs_cell *cell = NULL; !err && (cell = dfs_table_next(&listing.lists, cell));) {
+        dfs_array_sort(cell->item, sizeof(struct dfs_map_item), last_block_first);
+        err = add_list(lists, cell->key, cell->item);
+        cell->item = NULL;
+    }
+    dfs_table_clear(&listing.lists, free_list);
+    return err;
+}
+
+/* A block that is dead by now needs no move, and one that is lost stays where it is. */
+static int move_item(struct round *round, const struct dfs_map_item *item)
+{
+    struct dfs_page_view *view = round->cleaner->view;
+    int current = is_current(view, item);
+    if (current <= 0)
+        return current;
+    int err = dfs_block_move_read(&round->moves, view, item);
+    if (!dfs_is_loss(err))
+        return err;
+    current = is_current(view, item);
+    if (current > 0)
+        dfs_page_view_report_loss(view);
+    return current < 0 ? current : 0;
+}
+
+static int empty_segment(struct round *round, const struct dfs_meta_segment *victim)
+{
+    struct dfs_table *lists = &round->cleaner->lists;
+    int err = dfs_table_find(lists, victim->id.seq) ? 0 : make_lists(round, victim);
+    if (err)
+        return err;
+    struct dfs_array *list = dfs_table_item(lists, victim->id.seq);
+    while (!err && list->count && round->moves.count < round->budget) {
+        err = move_item(round, (struct dfs_map_item *)list->items + list->count - 1);
+        list->count -= !err;
+    }
+    if (!list->count) {
+        free(list->items);
+        *list = (struct dfs_array){0};
+    }
+    return err;
+}
+
+int dfs_meta_cleaner_run(struct dfs_meta_cleaner *cleaner, const struct dfs_meta_cleaning *how)
+{
+    enum { MAX_FAILURES = 4 };
+    struct dfs_move_queue *queue = cleaner->queue;
+    if (atomic_exchange(&queue->dropped, false))
+        dfs_table_clear(&cleaner->lists, free_list);
+    struct round round = {.cleaner = cleaner, .how = how};
+    round.budget = how->max_pages - dfs_min(how->max_pages, queue->count);
+    int err = survey(&round);
+    /* A segment that the disk will not read must not hold up the others, but nor are all of them tried. */
+    unsigned failures = 0;
+    for (size_t i = 0;
+         i < round.candidates.count && round.moves.count < round.budget && failures < MAX_FAILURES; i++) {
+        const struct dfs_meta_segment *segment = dfs_roster_at(&round.candidates, i);
+        /* A victim that exceeds the budget is taken only if it is the first, and it comes first again in the
+         * next round. So even a small budget frees segments. */
+        bool fits = !round.moves.count || round.moves.count + segment->live <= round.budget;
+        int failure = fits && is_wanted(&round, segment) ? empty_segment(&round, segment) : 0;
+        failures += failure != 0;
+        err = err ? err : failure;
+    }
+    free(round.candidates.items);
+    bool moving = round.moves.count || queue->count;
+    dfs_move_queue_add(queue, &round.moves);
+    return moving || round.releasing ? 1 : err;
 }

@@ -1,318 +1,330 @@
-/* A commit: the frozen pages, then for a checkpoint the changed map and the table of segments, then a root.
- * All but the largest are one append to each twin. */
-#include <errno.h>
+#include "fs/pages/commit.h"
+
+#include <openssl/crypto.h>
 #include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
 
-#include "crypto/aead.h"
-#include "fs/pages/state.h"
+#include "fs/pages/draft.h"
 
-enum {
-    MAX_TRIES = 3,
-    BLOCKS_PER_APPEND = 1024,
-    MAX_DIRTY_NODES = 512, /* Bounds the memory, and the next checkpoint, that small commits can pile up. */
+/* Bounds the next checkpoint, which may have to write a node for each. */
+enum { MAX_CHANGES_OVER_MAP = 512 };
+
+struct debt {
+    struct dfs_page_writer *writer;
+    struct dfs_block_addr first; /* The oldest block that may not be durable in both twins. */
+    bool may_lose;
 };
 
-struct draft {
-    struct dfs_pages *pages;
-    struct dfs_array blocks; /* Sealed, and not appended yet. */
-    uint32_t appended;
-    bool append_failed;
-    struct dfs_nonce nonce;
-    struct dfs_root root;
-};
-
-static struct dfs_spot next_spot(const struct draft *draft)
+/* A node is written after all that it refers to, so nothing recent lies beneath an old one. */
+static int owe_if_recent(void *context, const struct dfs_map_item *item, bool replaced)
 {
-    const struct dfs_open_segment *open = &draft->pages->open;
-    return (struct dfs_spot){open->segment->id, open->blocks + draft->blocks.count};
+    const struct debt *debt = context;
+    struct dfs_page_writer *writer = debt->writer;
+    if (replaced || dfs_addr_after(debt->first, item->ref.addr))
+        return DFS_WALK_SKIP;
+    const struct dfs_hot_page *hot = dfs_hot_find(&writer->view->hot, item->page_no);
+    if (!item->level && ((hot && hot->patched) || dfs_dirty_frozen(&writer->dirty, item->page_no)))
+        return 0;
+    int err = dfs_block_move_read(&writer->owed, writer->view, item);
+    return dfs_is_loss(err) && debt->may_lose ? DFS_WALK_SKIP : err;
 }
 
-static int add_page(void *context, struct dfs_ref *ref, const uint8_t page[DFS_PAGE_SIZE])
+static int owe_from(struct dfs_page_writer *writer, struct dfs_block_addr first, bool may_lose)
 {
-    struct draft *draft = context;
-    *ref = (struct dfs_ref){.spot = next_spot(draft),
-                            .nonce = dfs_nonce_add(draft->nonce, draft->appended + draft->blocks.count)};
-    uint8_t block[DFS_PAGE_SIZE];
-    int err = dfs_aead_seal(block, ref->tag, page, DFS_PAGE_SIZE,
-                            &(struct dfs_aead_params){.key = &draft->pages->keys.page, .nonce = ref->nonce});
-    return err ? err : dfs_array_push(&draft->blocks, &block);
+    struct dfs_page_view *view = writer->view;
+    return dfs_map_walk(&view->map, &view->nodes, owe_if_recent, &(struct debt){writer, first, may_lose});
 }
 
-static int add_blob(struct draft *draft, const uint8_t *bytes, size_t len)
+/* A segment with a twin that is missing or short is emptied like any other damaged one. No read would show
+ * that of the second twin. A twin that the disk will not read just now proves nothing. */
+static void compare_with_files(struct dfs_page_view *view, const struct dfs_meta_segment *segment)
 {
-    if (len > DFS_MAX_BLOB_PAGES * (size_t)DFS_PAGE_SIZE)
-        return -EFBIG;
-    draft->root.has_blob = true;
-    draft->root.blob_len = len;
-    int err = 0;
-    for (size_t off = 0; !err && off < len; off += DFS_PAGE_SIZE) {
-        uint8_t page[DFS_PAGE_SIZE] = {0};
-        memcpy(page, bytes + off, dfs_min(sizeof page, len - off));
-        err = add_page(draft, &draft->root.blob[off / DFS_PAGE_SIZE], page);
+    uint64_t len = (uint64_t)segment->blocks * DFS_PAGE_SIZE + (segment->finished ? DFS_TRAILER_LEN : 0);
+    for (enum dfs_segment_kind twin = DFS_TWIN_A; len && twin <= DFS_TWIN_B; twin++) {
+        uint8_t byte;
+        struct dfs_segment_file file = {segment->id, twin};
+        ssize_t got = dfs_handles_read(view->twins.handles, &byte, 1, file, len - 1);
+        if (!got || (got < 0 && dfs_is_loss((int)got)))
+            dfs_page_view_distrust(view, segment->id);
     }
-    return err;
 }
 
-static int append_draft(struct draft *draft)
+int dfs_page_writer_init(struct dfs_page_writer *writer, struct dfs_page_view *view,
+                         const struct dfs_recovery *recovery, uint64_t writer_id, uint64_t segment_size)
 {
-    int err = dfs_append_blocks(draft->pages, draft->blocks.items, draft->blocks.count);
-    draft->append_failed = err != 0;
-    draft->appended += draft->blocks.count;
-    draft->blocks.count = 0;
-    return err;
-}
+    *writer = (struct dfs_page_writer){.view = view,
+                                       .appender = {.view = view, .next.segment.mount = writer_id},
+                                       .segment_size = segment_size,
+                                       .features = view->features,
+                                       .next_generation = recovery->newest_generation + 1};
+    dfs_dirty_init(&writer->dirty, view->page_count);
+    dfs_move_queue_init(&writer->queue);
+    writer->features.bits[DFS_COMPATIBLE] &= ~dfs_features_unknown(&view->features, DFS_COMPATIBLE);
+    dfs_features_set(&writer->features, &dfs_known_features[DFS_FEATURE_PATCHES], false);
+    if (gethostname(writer->stamp.host, sizeof writer->stamp.host))
+        writer->stamp.host[0] = '\0';
 
-static int compare_cells(const void *a, const void *b)
-{
-    return DFS_ORDER(((const struct dfs_cell *)a)->key, ((const struct dfs_cell *)b)->key);
-}
-
-static int add_store_page(struct draft *draft, uint32_t page_no, const uint8_t page[DFS_PAGE_SIZE])
-{
-    struct dfs_pages *pages = draft->pages;
-    struct dfs_change change = {.page_no = page_no};
-    int err = draft->blocks.count < BLOCKS_PER_APPEND ? 0 : append_draft(draft);
-    if (err || (err = add_page(draft, &change.ref, page)))
-        return err;
-    if (!draft->root.checkpoint)
-        draft->root.changes[draft->root.change_count++] = change;
-    /* Readers still find the page among the frozen, so the map may run ahead of the disk. */
-    pthread_mutex_lock(&pages->lock);
-    err = dfs_map_set(&pages->map, change.page_no, &change.ref);
-    pages->mapped_count = dfs_max(pages->mapped_count, page_no + 1);
-    pthread_mutex_unlock(&pages->lock);
-    return err;
-}
-
-/* In order, so that a scan of the store reads the log forwards. */
-static int add_frozen(struct draft *draft)
-{
-    struct dfs_table *frozen = &draft->pages->frozen;
-    struct dfs_array sorted = {0};
-    int err = 0;
-    for (struct dfs_cell *cell = NULL; !err && (cell = dfs_table_next(frozen, cell));)
-        err = cell->key <= draft->root.page_count ? dfs_array_push(&sorted, cell) : 0;
-    dfs_array_sort(&sorted, sizeof(struct dfs_cell), compare_cells);
-    const struct dfs_cell *cells = sorted.items;
-    for (size_t i = 0; !err && i < sorted.count; i++)
-        err = add_store_page(draft, cells[i].key - 1, cells[i].item);
-    free(sorted.items);
-    return err;
-}
-
-static int add_base(struct draft *draft)
-{
-    struct dfs_pages *pages = draft->pages;
-    int err = 0;
-    for (uint32_t page_no = 0; !err && pages->base && page_no < draft->root.page_count; page_no++) {
-        uint8_t page[DFS_PAGE_SIZE];
-        if (!dfs_table_find(&pages->frozen, page_no + UINT64_C(1)) &&
-            !(err = dfs_scratch_read(page, pages->base, page_no)))
-            err = add_store_page(draft, page_no, page);
+    struct dfs_array segments = {0};
+    int err = dfs_page_view_segments(&segments, view);
+    for (size_t i = 0; i < segments.count; i++) {
+        compare_with_files(view, dfs_roster_at(&segments, i));
+        writer->appender.next.segment.seq = dfs_roster_at(&segments, i)->id.seq;
     }
-    return err;
+    free(segments.items);
+    if (err || (err = dfs_twins_keys(&writer->keys, &view->twins, writer_id)))
+        return err;
+    /* The head's own root is no block of the map. A rescue goes on without a page that is lost, which the
+     * checker deals with. */
+    return owe_from(writer, view->head.addr, recovery->start == DFS_START_RESCUE);
 }
 
-static int add_checkpoint(struct draft *draft)
+void dfs_page_writer_destroy(struct dfs_page_writer *writer)
 {
-    struct dfs_pages *pages = draft->pages;
-    int err = 0;
-    while (!err && pages->mapped_count > draft->root.page_count)
-        err = dfs_map_set(&pages->map, --pages->mapped_count, &(struct dfs_ref){0});
-    if (!err)
-        err = dfs_map_flush(&draft->root.top, &pages->map, add_page, draft);
-    if (err)
-        return err;
-    size_t len = dfs_twins_table_len(&pages->twins);
-    uint8_t *table = malloc(len);
-    if (!table)
-        return -ENOMEM;
-    pages->open.segment->blocks = next_spot(draft).block + dfs_div_up(len, DFS_PAGE_SIZE) + 1;
-    dfs_twins_table_encode(table, &pages->twins);
-    err = add_blob(draft, table, len);
-    free(table);
-    return err;
+    dfs_meta_appender_destroy(&writer->appender);
+    dfs_table_clear(&writer->owed, free);
+    dfs_move_queue_destroy(&writer->queue);
+    dfs_dirty_destroy(&writer->dirty);
+    OPENSSL_cleanse(&writer->keys, sizeof writer->keys);
 }
 
-static int compose(struct draft *draft, const struct dfs_commit *commit)
+static bool has_changes(const struct dfs_page_writer *writer)
 {
-    struct dfs_pages *pages = draft->pages;
-    int err = dfs_random(&draft->nonce, sizeof draft->nonce);
-    if (!err)
-        err = add_base(draft);
-    if (!err)
-        err = add_frozen(draft);
-    if (!err && draft->root.checkpoint) {
-        pthread_mutex_lock(&pages->lock);
-        err = add_checkpoint(draft);
-        pthread_mutex_unlock(&pages->lock);
-    } else if (!err && commit->note) {
-        err = add_blob(draft, commit->note, commit->note_len);
-    }
-    if (err)
-        return err;
-    draft->root.own_blocks = draft->appended + draft->blocks.count;
-    draft->root.spot = next_spot(draft);
-    uint8_t block[DFS_PAGE_SIZE];
-    err = dfs_root_seal(block, &draft->root, &pages->keys);
-    return err ? err : dfs_array_push(&draft->blocks, &block);
+    const struct dfs_dirty *dirty = &writer->dirty;
+    return dirty->frozen.count || dirty->base || dirty->frozen_count != writer->view->page_count ||
+           writer->view->noted || writer->owed.count || writer->features_changed;
+}
+
+bool dfs_page_writer_has_work(const struct dfs_page_writer *writer)
+{
+    return has_changes(writer) || writer->unfinished;
 }
 
 /* Segments grow with the store, so that their table always fits a root's blob. */
-static bool segment_is_full(const struct dfs_pages *pages)
+static bool needs_new_segment(struct dfs_page_writer *writer)
 {
-    return pages->open.blocks >=
-           dfs_max(pages->options.segment_size / DFS_PAGE_SIZE, pages->frozen_count / 1024);
+    uint64_t limit = dfs_max(writer->segment_size / DFS_PAGE_SIZE, writer->dirty.frozen_count / 1024);
+    struct dfs_meta_appender *appender = &writer->appender;
+    return !appender->open || appender->next.block >= limit || dfs_meta_appender_is_damaged(appender);
 }
 
-static size_t dirty_nodes(struct dfs_pages *pages)
+/* The head follows into each new segment, which bounds what a mount has to scan and write again. */
+static bool must_move_head(struct dfs_page_writer *writer)
 {
-    pthread_mutex_lock(&pages->lock);
-    size_t count = dfs_map_dirty(&pages->map);
-    pthread_mutex_unlock(&pages->lock);
-    return count;
+    const struct dfs_head *head = &writer->view->head;
+    return needs_new_segment(writer) || !dfs_segment_same(head->addr.segment, writer->appender.next.segment);
 }
 
-bool dfs_pages_can_note(struct dfs_pages *pages)
+/* Can a root list the frozen pages and so many more, in place of a checkpoint? */
+static bool can_list(const struct dfs_page_writer *writer, size_t more)
 {
-    return pages->open.segment && !segment_is_full(pages) && !pages->need_checkpoint &&
-           pages->frozen.count <= DFS_MAX_CHANGES && pages->frozen_count >= pages->mapped_count &&
-           dirty_nodes(pages) < MAX_DIRTY_NODES;
+    const struct dfs_page_view *view = writer->view;
+    return writer->dirty.frozen.count + more <= DFS_MAX_CHANGES &&
+           writer->dirty.frozen_count >= view->page_count && view->map.changes.count < MAX_CHANGES_OVER_MAP;
 }
 
-bool dfs_pages_need_commit(struct dfs_pages *pages)
+/* Notes continue one another, so none can follow that of a commit which failed. */
+bool dfs_page_writer_can_note(struct dfs_page_writer *writer)
 {
-    return pages->frozen.count || pages->noted || pages->need_checkpoint;
+    return !writer->unfinished && !must_move_head(writer) && can_list(writer, 0);
 }
 
-static void publish(struct dfs_pages *pages, const struct dfs_root *root)
+uint64_t dfs_page_writer_commit_len(struct dfs_page_writer *writer)
 {
-    pthread_mutex_lock(&pages->lock);
-    if (root->checkpoint)
-        dfs_map_settle(&pages->map);
-    struct dfs_table written = pages->frozen;
-    pages->frozen = (struct dfs_table){0};
-    pages->base = NULL;
-    pages->open.has_commit = true;
-    pages->open.segment->blocks = pages->open.blocks;
-    pages->tip = (struct dfs_head){root->generation, root->spot, root->hash};
-    dfs_pages_measure(pages);
-    pthread_mutex_unlock(&pages->lock);
-    dfs_table_clear(&written, free);
-    pages->next_generation++;
-    pages->need_checkpoint = false;
-    pages->noted = root->has_blob && !root->checkpoint;
+    struct dfs_page_view *view = writer->view;
+    const struct dfs_dirty *dirty = &writer->dirty;
+    uint64_t pages =
+        dirty->frozen.count + dfs_hot_patched(&view->hot) + writer->owed.count + writer->queue.frozen.count;
+    pthread_mutex_lock(&view->lock);
+    const struct dfs_meta_segment *unsafe = dfs_roster_find(&view->roster, writer->appender.unsafe_id);
+    pages += unsafe && writer->appender.unsafe && !writer->unsafe_read ? unsafe->live : 0;
+    uint64_t table = dfs_div_up((view->roster.count + 1) * DFS_ROSTER_ROW_LEN, DFS_PAGE_SIZE);
+    pthread_mutex_unlock(&view->lock);
+
+    pages = dirty->base ? dirty->frozen_count : dfs_min(pages, dirty->frozen_count);
+    uint64_t checkpoint = table + 1, edits = pages + view->map.changes.count + 1;
+    for (unsigned level = 1; level <= DFS_MAP_DEPTH; level++)
+        checkpoint += dfs_min(edits, dfs_div_up(dirty->frozen_count, dfs_map_span(level)));
+    uint64_t note = dfs_page_writer_can_note(writer) ? DFS_MAX_NOTE_PAGES + 1 : 0;
+    /* Two trailers may each begin a block, and two checkpoints without changes may follow. */
+    uint64_t extra = 2 + 2 * (table + 1);
+    return 2 * (pages + dfs_max(checkpoint, note) + extra) * DFS_PAGE_SIZE;
 }
 
-static int try_commit(struct dfs_pages *pages, const struct dfs_commit *commit, bool checkpoint)
+static int fail_for_good(struct dfs_page_writer *writer, const char *what)
 {
-    int err = pages->open.segment ? 0 : dfs_append_begin(pages);
-    if (err)
-        return err;
-    struct draft draft = {
-        .pages = pages,
-        .root = {.generation = pages->next_generation,
-                 .parent = pages->tip.hash,
-                 .flags = (pages->opened ? 0 : DFS_ROOT_OPENING) |
-                          (commit->kind == DFS_COMMIT_LAST ? DFS_ROOT_CLOSING : 0),
-                 .page_count = pages->frozen_count,
-                 .checkpoint = checkpoint},
-    };
-    pages->need_checkpoint = true; /* Should this attempt fail, the map is left half changed. */
-    err = compose(&draft, commit);
-    if (!draft.append_failed)
-        pages->failed = err;
+    if (writer->view->health)
+        dfs_health_report(writer->view->health, DFS_FAILED, "%s is lost from both of its twins in meta/",
+                          what);
+    return -EBADMSG;
+}
+
+/* The unsafe segment is the newest with a commit, so all from its start on lies in it. */
+static int read_unsafe_segment(struct dfs_page_writer *writer)
+{
+    if (!writer->appender.unsafe || writer->unsafe_read)
+        return 0;
+    int err = owe_from(writer, (struct dfs_block_addr){writer->appender.unsafe_id, 0}, false);
+    writer->unsafe_read = !err;
+    return dfs_is_loss(err) ? fail_for_good(writer, "a page of the latest commits") : err;
+}
+
+static void fill_root(struct dfs_root *root, struct dfs_page_writer *writer, enum dfs_commit_kind kind)
+{
+    const struct dfs_page_view *view = writer->view;
+    uint64_t contents_generation = view->tip.generation - view->discount + !writer->repairing;
+    root->generation = writer->next_generation;
+    root->discount = root->generation - contents_generation;
+    root->parent = view->tip.hash;
+    root->features = writer->features;
+    root->flags = (writer->opened ? 0 : DFS_ROOT_OPENING) | (kind == DFS_COMMIT_LAST ? DFS_ROOT_CLOSING : 0);
+    root->stamp = writer->stamp;
+    root->stamp.time = time(NULL);
+}
+
+static int write_draft(struct dfs_page_writer *writer, const struct dfs_commit *commit, bool checkpoint)
+{
+    struct dfs_meta_appender *appender = &writer->appender;
+    bool cleaning = commit->kind != DFS_COMMIT_QUICK;
+    struct dfs_draft draft = {.view = writer->view,
+                              .dirty = &writer->dirty,
+                              .keys = &writer->keys,
+                              .segment = appender->open,
+                              .start = appender->next,
+                              .moves = {&writer->owed, cleaning ? &writer->queue.frozen : NULL},
+                              .note = commit->note,
+                              .note_len = commit->note_len,
+                              .root.checkpoint = checkpoint};
+    fill_root(&draft.root, writer, commit->kind);
     /* A crash from here until the sync returns leaves this commit whole, or else the one before it. */
-    if (!err)
-        err = append_draft(&draft);
-    if (!err)
-        err = dfs_append_sync(pages, DFS_TWIN_A);
-    if (!err)
-        publish(pages, &draft.root);
-    free(draft.blocks.items);
-    return err;
-}
-
-static int list_meta_segments(struct dfs_pages *pages)
-{
-    int err = 0;
-    pthread_mutex_lock(&pages->lock);
-    for (struct dfs_cell *cell = NULL; !err && (cell = dfs_table_next(&pages->twins.segments, cell));) {
-        const struct dfs_meta_segment *segment = cell->item;
-        if (segment->live || segment->id.seq == pages->tip.spot.segment.seq)
-            err = dfs_pages_list(pages, &(struct dfs_manifest_row){segment->id, false, segment->finished});
+    int err = dfs_draft_write(&draft);
+    if (err == -EBADMSG)
+        fail_for_good(writer, "a part of the store's map that has to change");
+    if (err && draft.touched_disk)
+        dfs_meta_appender_abandon(appender);
+    if (!err && !(err = dfs_meta_appender_sync(appender, DFS_TWIN_A))) {
+        writer->former_checkpoint = writer->view->checkpoint_generation;
+        dfs_draft_publish(&draft);
+        appender->next.block = draft.root.addr.block + 1;
+        writer->next_generation++;
+        dfs_table_clear(&writer->owed, free);
+        dfs_meta_appender_made_safe(appender);
+        writer->unsafe_read = writer->features_changed = false;
+        if (cleaning)
+            dfs_move_queue_release(&writer->queue, true);
     }
-    pthread_mutex_unlock(&pages->lock);
+    dfs_draft_free(&draft);
     return err;
 }
 
-int dfs_pages_list(struct dfs_pages *pages, const struct dfs_manifest_row *row)
+static int list_segments(struct dfs_array *rows, struct dfs_page_view *view,
+                         const struct dfs_array *data_rows)
 {
-    return dfs_array_push(&pages->manifest, row);
+    struct dfs_array segments = {0};
+    int err = dfs_page_view_segments(&segments, view);
+    for (size_t i = 0; !err && i < segments.count; i++) {
+        const struct dfs_meta_segment *segment = dfs_roster_at(&segments, i);
+        if (segment->live || dfs_segment_same(segment->id, view->tip.addr.segment))
+            err = dfs_array_push(rows, (&(struct dfs_manifest_row){segment->id, false, segment->finished}));
+    }
+    free(segments.items);
+    if (err || !data_rows)
+        return err;
+    return dfs_array_append(rows, data_rows->items, data_rows->count, sizeof(struct dfs_manifest_row));
 }
 
 /* Until both heads are replaced, a crash leaves either of two checkpoints named, and both are whole. */
-static int move_head(struct dfs_pages *pages, enum dfs_commit_kind kind)
+static int move_head(struct dfs_page_writer *writer, const struct dfs_commit *commit)
 {
-    bool last = kind == DFS_COMMIT_LAST;
-    int err = last ? dfs_append_finish(pages) : dfs_append_sync(pages, DFS_TWIN_B);
+    struct dfs_page_view *view = writer->view;
+    struct dfs_array rows = {0};
+    bool last = commit->kind == DFS_COMMIT_LAST;
+    int err = last ? dfs_meta_appender_finish(&writer->appender)
+                   : dfs_meta_appender_sync(&writer->appender, DFS_TWIN_B);
     if (!err && last)
-        err = list_meta_segments(pages);
+        err = list_segments(&rows, view, commit->manifest);
+    if (!err)
+        err =
+            dfs_head_write(dfs_handles_storage(view->twins.handles), view->twins.identity, &view->tip, &rows);
+    free(rows.items);
     if (err)
         return err;
-    do
-        err = dfs_head_write(pages->storage, pages->identity, &pages->tip, last ? &pages->manifest : NULL);
-    while (err == -ENOSPC && dfs_room_yield(pages->options.room));
-    if (err)
-        return err;
-    pthread_mutex_lock(&pages->lock);
-    pages->head = pages->tip;
-    pthread_mutex_unlock(&pages->lock);
-    pages->opened = true;
-    return dfs_pages_delete_dead(pages);
+    pthread_mutex_lock(&view->lock);
+    view->head = view->tip;
+    view->fallback_generation = writer->former_checkpoint;
+    pthread_mutex_unlock(&view->lock);
+    writer->opened = true;
+    return 0;
 }
 
-/* A failed append leaves what was synced before it intact, so the commit can be made again in a new segment.
- */
-static int commit_with_retries(struct dfs_pages *pages, const struct dfs_commit *commit, bool checkpoint)
+/* While the heads cannot be written, each try would otherwise add another checkpoint of the same pages. */
+static bool lacks_only_head(struct dfs_page_writer *writer, const struct dfs_commit *commit)
 {
-    for (unsigned tries = 1;; tries++) {
-        /* Each page may dirty a node of the map, but rarely does. */
-        size_t count = pages->base ? pages->frozen_count : pages->frozen.count;
-        size_t blocks =
-            count + count / 8 + dirty_nodes(pages) + commit->note_len / DFS_PAGE_SIZE + DFS_MAP_DEPTH + 2;
-        dfs_room_make(pages->options.room, 2 * blocks * DFS_PAGE_SIZE);
-        int err = try_commit(pages, commit, checkpoint);
-        if (!err || pages->failed || tries == MAX_TRIES)
-            return err;
-        if (err == -ENOSPC)
-            dfs_room_yield(pages->options.room);
-        /* A checkpoint cannot have a note, so the caller must first make that needless. */
-        if (commit->note)
-            return -EAGAIN;
-        checkpoint = true;
+    return writer->head_failed && writer->appender.open && commit->kind != DFS_COMMIT_LAST &&
+           !writer->queue.frozen.count && !has_changes(writer);
+}
+
+/* Would a segment stay needed only for the sake of the checkpoint before the tip? */
+static bool would_linger(struct dfs_page_writer *writer)
+{
+    struct dfs_page_view *view = writer->view;
+    bool any = false;
+    pthread_mutex_lock(&view->lock);
+    for (size_t i = 0; i < view->roster.count; i++) {
+        const struct dfs_meta_segment *segment = dfs_roster_at(&view->roster, i);
+        any |= !segment->open && !segment->live && segment->last_used >= writer->former_checkpoint;
     }
+    pthread_mutex_unlock(&view->lock);
+    return any;
 }
 
-int dfs_pages_commit(struct dfs_pages *pages, const struct dfs_commit *commit)
+static int write_commit(struct dfs_page_writer *writer, const struct dfs_commit *commit, bool to_head)
 {
-    if (pages->failed)
-        return -EIO;
-    /* The head follows into each new segment, which bounds what a mount has to scan and write again. */
-    bool new_segment = !pages->open.segment || segment_is_full(pages);
-    bool to_head = commit->kind != DFS_COMMIT_QUICK || new_segment || !pages->opened;
-    bool checkpoint = to_head || (!commit->note && !dfs_pages_can_note(pages));
-    if (pages->open.segment && new_segment)
-        dfs_append_finish(pages); /* One that stays unfinished is the cleaner's. */
-    int err = pages->failed ? -EIO : commit_with_retries(pages, commit, checkpoint);
-    if (!err && to_head)
-        err = move_head(pages, commit->kind);
-    if (err && err != -ENOSPC && err != -EAGAIN && !pages->failed)
-        pages->failed = err;
-    return err && pages->failed ? -EIO : err;
+    struct dfs_meta_appender *appender = &writer->appender;
+    bool checkpoint = to_head || (!commit->note && !can_list(writer, dfs_hot_patched(&writer->view->hot)));
+    int err = to_head && appender->open && needs_new_segment(writer) ? dfs_meta_appender_finish(appender) : 0;
+    if (!err)
+        err = read_unsafe_segment(writer);
+    if (!err && !appender->open)
+        err = dfs_meta_appender_begin(appender);
+    if (!err)
+        err = write_draft(writer, commit, checkpoint);
+    /* The checkpoint before the head's is kept whole. So to free segments at once, a second checkpoint with
+     * the same map follows, which takes only a table and a root. */
+    if (!err && commit->kind == DFS_COMMIT_HEAD && writer->opened && would_linger(writer))
+        err = write_draft(writer, commit, true);
+    return err;
 }
 
-int dfs_pages_failure(struct dfs_pages *pages)
+static int commit_once(struct dfs_page_writer *writer, const struct dfs_commit *commit)
 {
-    return pages->failed;
+    bool to_head = !commit->note && (commit->kind != DFS_COMMIT_QUICK || must_move_head(writer));
+    int err = to_head && lacks_only_head(writer, commit) ? 0 : write_commit(writer, commit, to_head);
+    bool written = !err;
+    if (written && to_head)
+        err = move_head(writer, commit);
+    writer->head_failed = written && err;
+    return err;
+}
+
+/* A crash before the heads name a writer's opening commit leaves the volume as it was found, so an opening
+ * root does not count as a fork. Hence a second root must follow it before anything is acknowledged. */
+int dfs_page_writer_commit(struct dfs_page_writer *writer, const struct dfs_commit *commit)
+{
+    if (commit->note && (commit->kind != DFS_COMMIT_QUICK || !dfs_page_writer_can_note(writer) ||
+                         commit->note_len > DFS_MAX_NOTE_PAGES * (size_t)DFS_PAGE_SIZE))
+        return -EMSGSIZE;
+    int err = 0;
+    if (!writer->opened && writer->view->tip.generation)
+        err = commit_once(writer, &(struct dfs_commit){.kind = DFS_COMMIT_HEAD});
+    if (!err)
+        err = commit_once(writer, commit);
+    writer->unfinished = err != 0;
+    if (!err)
+        return 0;
+    /* The cleaner's pages may be what did not fit. And what a failed sync has left is read at once, while the
+     * kernel still has it. If that fails, the next commit tries again. */
+    dfs_move_queue_release(&writer->queue, false);
+    read_unsafe_segment(writer);
+    return err;
 }

@@ -6,12 +6,10 @@
 
 enum {
     GENERATION_OFF = 0,
-    SPOT_OFF = 8,
-    HASH_OFF = SPOT_OFF + DFS_SPOT_LEN,
+    ADDR_OFF = 8,
+    HASH_OFF = ADDR_OFF + DFS_ADDR_LEN,
     PLAIN_LEN = HASH_OFF + DFS_HASH_LEN,
 };
-
-const char *const dfs_head_paths[DFS_HEAD_COPIES] = {"head", "head.bak"};
 
 int dfs_head_read(struct dfs_head *head, struct dfs_storage *storage, const struct dfs_identity *identity,
                   unsigned copy)
@@ -28,7 +26,7 @@ int dfs_head_read(struct dfs_head *head, struct dfs_storage *storage, const stru
     if (err)
         return err;
     head->generation = dfs_load64(plain + GENERATION_OFF);
-    head->spot = dfs_spot_decode(plain + SPOT_OFF);
+    head->addr = dfs_addr_decode(plain + ADDR_OFF);
     memcpy(head->hash.bytes, plain + HASH_OFF, DFS_HASH_LEN);
     return 0;
 }
@@ -38,7 +36,7 @@ int dfs_head_write(struct dfs_storage *storage, const struct dfs_identity *ident
 {
     uint8_t box[DFS_HEAD_BOX_LEN], plain[PLAIN_LEN];
     dfs_store64(plain + GENERATION_OFF, head->generation);
-    dfs_spot_encode(plain + SPOT_OFF, head->spot);
+    dfs_addr_encode(plain + ADDR_OFF, head->addr);
     memcpy(plain + HASH_OFF, head->hash.bytes, DFS_HASH_LEN);
     struct dfs_key key;
     int err = dfs_head_key_derive(&key, identity);

@@ -2,18 +2,11 @@
 #pragma once
 
 #include "fs/pages/manifest.h"
-#include "fs/pages/root.h"
 
-enum {
-    DFS_HEAD_COPIES = 2,
-    DFS_HEAD_BOX_LEN = sizeof(uint64_t) + DFS_SPOT_LEN + DFS_HASH_LEN + DFS_BOX_OVERHEAD,
-};
-
-extern const char *const dfs_head_paths[DFS_HEAD_COPIES];
-
+/* Names one commit. */
 struct dfs_head {
     uint64_t generation;
-    struct dfs_spot spot;
+    struct dfs_block_addr addr;
     struct dfs_hash hash;
 };
 

@@ -3,14 +3,14 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "fs/pages/head.h"
-
 enum {
-    ROW_LEN = DFS_SPOT_LEN, /* Laid out as a spot, with the flags in place of the block. */
+    ROW_LEN = DFS_ADDR_LEN, /* Laid out as a block address, with the flags in place of the block. */
     ROW_DATA = 1,
     ROW_FINISHED = 2,
     MAX_ROWS = 1 << 22, /* 128 TiB of full segments. A larger volume does without. */
 };
+
+const char *const dfs_head_paths[DFS_HEAD_COPIES] = {"head", "head.bak"};
 
 static int make_trailer(uint8_t trailer[DFS_TRAILER_LEN], const uint8_t *bytes, size_t len)
 {
@@ -29,8 +29,8 @@ int dfs_manifest_append(struct dfs_array *head, const struct dfs_array *rows)
     for (size_t i = 0; !err && rows && rows->count <= MAX_ROWS && i < rows->count; i++) {
         const struct dfs_manifest_row *row = (struct dfs_manifest_row *)rows->items + i;
         uint8_t bytes[ROW_LEN];
-        dfs_spot_encode(bytes,
-                        (struct dfs_spot){row->id, row->data * ROW_DATA | row->finished * ROW_FINISHED});
+        dfs_addr_encode(
+            bytes, (struct dfs_block_addr){row->id, row->data * ROW_DATA | row->finished * ROW_FINISHED});
         err = dfs_array_append(head, bytes, sizeof bytes, 1);
     }
     uint8_t trailer[DFS_TRAILER_LEN];
@@ -55,7 +55,7 @@ static int parse(struct dfs_array *rows, const uint8_t *head, size_t len)
     if (!err && memcmp(trailer, head + len, sizeof trailer) != 0)
         err = -EBADMSG;
     for (size_t off = DFS_HEAD_BOX_LEN; !err && off < len; off += ROW_LEN) {
-        struct dfs_spot row = dfs_spot_decode(head + off);
+        struct dfs_block_addr row = dfs_addr_decode(head + off);
         err = dfs_array_push(
             rows, (&(struct dfs_manifest_row){row.segment, row.block & ROW_DATA, row.block & ROW_FINISHED}));
     }

@@ -3,7 +3,14 @@
  * authenticated. */
 #pragma once
 
-#include "fs/pages/ref.h"
+#include "fs/pages/root.h"
+
+enum {
+    DFS_HEAD_COPIES = 2,
+    DFS_HEAD_BOX_LEN = sizeof(uint64_t) + DFS_ADDR_LEN + DFS_HASH_LEN + DFS_BOX_OVERHEAD,
+};
+
+extern const char *const dfs_head_paths[DFS_HEAD_COPIES];
 
 struct dfs_manifest_row {
     struct dfs_segment_id id;

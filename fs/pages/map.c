@@ -1,209 +1,179 @@
 #include "fs/pages/map.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
-/* About 19 MiB, which covers a store of 1.3 GiB. */
-enum { MAX_LOADED = 4096 };
+/* About 16 MiB, which covers a store of 1.3 GiB. */
+enum { MAX_CACHED = 4096 };
 
-struct dfs_map_node {
-    uint8_t page[DFS_PAGE_SIZE];
-    struct dfs_map_node *children[DFS_MAP_FANOUT];
-    bool dirty; /* Then so are its ancestors. */
+struct cached_node {
+    struct dfs_ref ref;
+    uint8_t bytes[DFS_PAGE_SIZE];
 };
 
-/* Where a node's or a page's reference is kept, and the node too once it is loaded. */
-struct link {
-    uint8_t *ref;
-    struct dfs_map_node **node;
-};
-
-static struct link top_link(struct dfs_map *map)
+void dfs_map_nodes_init(struct dfs_map_nodes *nodes, struct dfs_twins *twins)
 {
-    return (struct link){map->top_ref, &map->top};
+    *nodes = (struct dfs_map_nodes){.twins = twins};
+    pthread_mutex_init(&nodes->lock, NULL);
 }
 
-static struct link child_link(struct dfs_map_node *node, unsigned index)
+void dfs_map_nodes_destroy(struct dfs_map_nodes *nodes)
 {
-    return (struct link){node->page + index * DFS_REF_LEN, &node->children[index]};
+    dfs_table_clear(&nodes->cached, free);
+    pthread_mutex_destroy(&nodes->lock);
 }
 
-static uint32_t pages_beneath(unsigned level)
+void dfs_map_nodes_keep(struct dfs_map_nodes *nodes, const struct dfs_map_item *item,
+                        const uint8_t node[DFS_PAGE_SIZE])
 {
-    uint32_t count = 1;
-    while (level--)
-        count *= DFS_MAP_FANOUT;
-    return count;
-}
-
-static void unload(struct dfs_map *map, struct dfs_map_node **slot, bool dirty_too)
-{
-    struct dfs_map_node *node = *slot;
-    if (!node)
+    struct cached_node *spare = malloc(sizeof *spare);
+    if (!spare)
         return;
-    for (unsigned i = 0; i < DFS_MAP_FANOUT; i++)
-        unload(map, &node->children[i], dirty_too);
-    if (dirty_too || !node->dirty) {
-        free(node);
-        *slot = NULL;
-        map->loaded--;
+    spare->ref = item->ref;
+    memcpy(spare->bytes, node, DFS_PAGE_SIZE);
+    struct dfs_table evicted = {0};
+    pthread_mutex_lock(&nodes->lock);
+    if (nodes->cached.count >= MAX_CACHED) {
+        evicted = nodes->cached;
+        nodes->cached = (struct dfs_table){0};
     }
+    struct dfs_cell *cell = dfs_table_put(&nodes->cached, dfs_map_key(item->level, item->page_no));
+    if (cell) {
+        struct cached_node *former = cell->item;
+        cell->item = spare;
+        spare = former;
+    }
+    pthread_mutex_unlock(&nodes->lock);
+    free(spare);
+    dfs_table_clear(&evicted, free);
 }
 
-void dfs_map_reset(struct dfs_map *map, const struct dfs_ref *top)
+/* Copies `len` bytes from `off` in a node. */
+static int read_part(uint8_t *out, size_t len, size_t off, struct dfs_map_nodes *nodes,
+                     const struct dfs_map_item *item)
 {
-    unload(map, &map->top, true);
-    dfs_ref_encode(map->top_ref, top ? top : &(struct dfs_ref){0});
-}
-
-static int load(struct dfs_map *map, struct link link)
-{
-    if (*link.node)
+    if (!dfs_ref_is_set(&item->ref)) {
+        memset(out, 0, len);
         return 0;
-    struct dfs_map_node *node = calloc(1, sizeof *node);
-    if (!node)
-        return -ENOMEM;
-    struct dfs_ref ref = dfs_ref_decode(link.ref);
-    int err = dfs_ref_is_set(&ref) ? dfs_twins_read_page(node->page, map->twins, &ref) : 0;
-    if (err) {
-        free(node);
-        return err;
     }
-    *link.node = node;
-    map->loaded++;
+    pthread_mutex_lock(&nodes->lock);
+    const struct cached_node *cached =
+        dfs_table_item(&nodes->cached, dfs_map_key(item->level, item->page_no));
+    bool hit = cached && dfs_ref_same(&cached->ref, &item->ref);
+    if (hit)
+        memcpy(out, cached->bytes + off, len);
+    pthread_mutex_unlock(&nodes->lock);
+    if (hit)
+        return 0;
+    uint8_t node[DFS_PAGE_SIZE];
+    int err = dfs_twins_read_page(node, nodes->twins, &item->ref);
+    if (err)
+        return err;
+    dfs_map_nodes_keep(nodes, item, node);
+    memcpy(out, node + off, len);
     return 0;
 }
 
-static int descend(struct link *link, struct dfs_map *map, uint32_t page_no, bool dirty)
+int dfs_map_nodes_read(uint8_t node[DFS_PAGE_SIZE], struct dfs_map_nodes *nodes,
+                       const struct dfs_map_item *item)
 {
-    if (page_no >= DFS_MAX_PAGES)
+    return read_part(node, DFS_PAGE_SIZE, 0, nodes, item);
+}
+
+int dfs_map_nodes_find(struct dfs_map_item *item, struct dfs_map_nodes *nodes, const struct dfs_ref *top)
+{
+    if (item->page_no >= DFS_MAX_PAGES)
         return -EFBIG;
-    *link = top_link(map);
-    for (unsigned level = DFS_MAP_DEPTH; level--;) {
-        int err = load(map, *link);
+    struct dfs_map_item at = {*top, DFS_MAP_DEPTH, 0};
+    while (at.level > item->level) {
+        uint32_t span = dfs_map_span(at.level - 1), index = item->page_no / span % DFS_MAP_FANOUT;
+        uint8_t ref[DFS_REF_LEN];
+        int err = read_part(ref, sizeof ref, index * sizeof ref, nodes, &at);
         if (err)
             return err;
-        (*link->node)->dirty |= dirty;
-        *link = child_link(*link->node, page_no / pages_beneath(level) % DFS_MAP_FANOUT);
+        at = (struct dfs_map_item){dfs_ref_decode(ref), at.level - 1, at.page_no + index * span};
     }
+    item->ref = at.ref;
     return 0;
 }
 
-int dfs_map_get(struct dfs_ref *ref, struct dfs_map *map, uint32_t page_no)
+/* The index of the first change to that page or a later one. */
+static size_t search(const struct dfs_map *map, uint32_t page_no)
 {
-    if (map->loaded > MAX_LOADED && map->loaded > 2 * dfs_map_dirty(map))
-        unload(map, &map->top, false);
-    struct link link;
-    int err = descend(&link, map, page_no, false);
-    if (!err)
-        *ref = dfs_ref_decode(link.ref);
-    return err;
+    const struct dfs_change *changes = map->changes.items;
+    size_t low = 0;
+    for (size_t high = map->changes.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (changes[middle].page_no < page_no)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
-static void replace_ref(struct dfs_map *map, uint8_t *stored, const struct dfs_ref *ref)
+const struct dfs_ref *dfs_map_changed(const struct dfs_map *map, uint32_t page_no)
 {
-    struct dfs_meta_segment *from = dfs_twins_find(map->twins, dfs_spot_decode(stored).segment);
-    struct dfs_meta_segment *to = dfs_twins_find(map->twins, ref->spot.segment);
-    if (from)
-        from->live--;
-    if (to)
-        to->live++;
-    dfs_ref_encode(stored, ref);
+    const struct dfs_change *changes = map->changes.items;
+    size_t at = search(map, page_no);
+    return at < map->changes.count && changes[at].page_no == page_no ? &changes[at].ref : NULL;
 }
 
-int dfs_map_set(struct dfs_map *map, uint32_t page_no, const struct dfs_ref *ref)
+int dfs_map_reserve(struct dfs_map *map, size_t count)
 {
-    struct link link;
-    int err = descend(&link, map, page_no, true);
-    if (!err)
-        replace_ref(map, link.ref, ref);
-    return err;
-}
-
-static size_t count_dirty(const struct dfs_map_node *node)
-{
-    if (!node || !node->dirty)
-        return 0;
-    size_t count = 1;
-    for (unsigned i = 0; i < DFS_MAP_FANOUT; i++)
-        count += count_dirty(node->children[i]);
-    return count;
-}
-
-size_t dfs_map_dirty(const struct dfs_map *map)
-{
-    return count_dirty(map->top);
-}
-
-static int flush(struct dfs_map *map, struct link link, dfs_map_write_fn *write, void *context)
-{
-    static const uint8_t empty[DFS_PAGE_SIZE];
-    struct dfs_map_node *node = *link.node;
-    if (!node || !node->dirty)
-        return 0;
+    size_t used = map->changes.count;
     int err = 0;
-    for (unsigned i = 0; !err && i < DFS_MAP_FANOUT; i++)
-        err = flush(map, child_link(node, i), write, context);
-    struct dfs_ref ref = {0};
-    if (!err && memcmp(node->page, empty, sizeof empty) != 0)
-        err = write(context, &ref, node->page);
-    if (!err)
-        replace_ref(map, link.ref, &ref);
+    while (!err && map->changes.capacity < used + count)
+        err = dfs_array_push(&map->changes, &(struct dfs_change){0});
+    map->changes.count = used;
     return err;
 }
 
-int dfs_map_flush(struct dfs_ref *top, struct dfs_map *map, dfs_map_write_fn *write, void *context)
+int dfs_map_change(struct dfs_map *map, struct dfs_array *roster, const struct dfs_change *change)
 {
-    int err = flush(map, top_link(map), write, context);
-    *top = dfs_ref_decode(map->top_ref);
-    return err;
-}
-
-static void settle(struct dfs_map_node *node)
-{
-    if (!node || !node->dirty)
-        return;
-    node->dirty = false;
-    for (unsigned i = 0; i < DFS_MAP_FANOUT; i++)
-        settle(node->children[i]);
-}
-
-void dfs_map_settle(struct dfs_map *map)
-{
-    settle(map->top);
+    int err = dfs_map_reserve(map, 1);
+    if (err)
+        return err;
+    size_t at = search(map, change->page_no);
+    struct dfs_change *slot = (struct dfs_change *)map->changes.items + at;
+    if (at < map->changes.count && slot->page_no == change->page_no)
+        dfs_roster_refer(roster, slot->ref.addr.segment, -1);
+    else
+        memmove(slot + 1, slot, (map->changes.count++ - at) * sizeof *slot);
+    *slot = *change;
+    dfs_roster_refer(roster, change->ref.addr.segment, 1);
+    return 0;
 }
 
 struct walk {
-    struct dfs_map *map;
-    int (*visit)(void *context, const struct dfs_map_item *item);
+    const struct dfs_map *map;
+    struct dfs_map_nodes *nodes;
+    dfs_map_visit_fn *visit;
     void *context;
 };
 
-static int walk_link(const struct walk *walk, struct link link, unsigned level, uint32_t page_no)
+static int walk_item(const struct walk *walk, const struct dfs_map_item *item)
 {
-    struct dfs_map_item item = {dfs_ref_decode(link.ref), level, page_no};
-    int answer = dfs_ref_is_set(&item.ref) ? walk->visit(walk->context, &item) : DFS_WALK_SKIP;
-    if (answer < 0 || !level)
-        return answer < 0 ? answer : 0;
-    bool was_loaded = *link.node != NULL;
-    if (answer == DFS_WALK_SKIP && !(was_loaded && (*link.node)->dirty))
+    if (!dfs_ref_is_set(&item->ref))
         return 0;
-    int err = load(walk->map, link);
-    if (err)
-        return err;
-    struct dfs_map_node *node = *link.node;
-    node->dirty |= answer == DFS_WALK_REWRITE;
+    int answer = walk->visit(walk->context, item, !item->level && dfs_map_changed(walk->map, item->page_no));
+    if (answer != DFS_WALK_ON || !item->level)
+        return answer < 0 ? answer : 0;
+    uint8_t node[DFS_PAGE_SIZE];
+    int err = dfs_map_nodes_read(node, walk->nodes, item);
     for (unsigned i = 0; !err && i < DFS_MAP_FANOUT; i++) {
-        err = walk_link(walk, child_link(node, i), level - 1, page_no + i * pages_beneath(level - 1));
-        node->dirty |= node->children[i] && node->children[i]->dirty;
+        struct dfs_map_item child = dfs_map_child(item, node, i);
+        err = walk_item(walk, &child);
     }
-    if (!was_loaded)
-        unload(walk->map, link.node, false);
     return err;
 }
 
-int dfs_map_walk(struct dfs_map *map, int (*visit)(void *context, const struct dfs_map_item *item),
+int dfs_map_walk(const struct dfs_map *map, struct dfs_map_nodes *nodes, dfs_map_visit_fn *visit,
                  void *context)
 {
-    return walk_link(&(struct walk){map, visit, context}, top_link(map), DFS_MAP_DEPTH, 0);
+    struct dfs_map_item top = {map->top, DFS_MAP_DEPTH, 0};
+    int err = walk_item(&(struct walk){map, nodes, visit, context}, &top);
+    const struct dfs_change *changes = map->changes.items;
+    for (size_t i = 0; err >= 0 && i < map->changes.count; i++)
+        err = visit(context, &(struct dfs_map_item){changes[i].ref, 0, changes[i].page_no}, false);
+    return err < 0 ? err : 0;
 }

@@ -1,7 +1,10 @@
-/* The page map: a tree of sealed pages that holds a reference to each page of the store. Its nodes are loaded
- * when first needed. It keeps every meta segment's count of live blocks. It has no lock. */
+/* The page map says where each page of the store lies. It is the last checkpoint's tree of sealed nodes, with
+ * the changes of the commits since then laid over it. A node never changes, so whoever has copied the top can
+ * go down the tree without a lock. */
 #pragma once
 
+#include "fs/base/table.h"
+#include "fs/pages/roster.h"
 #include "fs/pages/twins.h"
 
 enum {
@@ -10,41 +13,75 @@ enum {
     DFS_MAX_PAGES = DFS_MAP_FANOUT * DFS_MAP_FANOUT * DFS_MAP_FANOUT * DFS_MAP_FANOUT,
 };
 
-struct dfs_map_node;
-
-struct dfs_map {
-    struct dfs_twins *twins;
-    uint8_t top_ref[DFS_REF_LEN];
-    struct dfs_map_node *top;
-    size_t loaded; /* Nodes in memory. */
-};
-
-/* Drops all that is in memory, and starts again from a checkpoint's top, or from nothing for NULL. */
-void dfs_map_reset(struct dfs_map *map, const struct dfs_ref *top);
-
-/* A page that was never written has a reference that is not set. */
-int dfs_map_get(struct dfs_ref *ref, struct dfs_map *map, uint32_t page_no);
-int dfs_map_set(struct dfs_map *map, uint32_t page_no, const struct dfs_ref *ref);
-
-/* How many nodes dfs_map_flush() would write now. */
-size_t dfs_map_dirty(const struct dfs_map *map);
-
-typedef int dfs_map_write_fn(void *context, struct dfs_ref *ref, const uint8_t page[DFS_PAGE_SIZE]);
-
-/* Writes each changed node, children first. They stay changed until dfs_map_settle(), so that a commit
- * that fails can be made again. */
-int dfs_map_flush(struct dfs_ref *top, struct dfs_map *map, dfs_map_write_fn *write, void *context);
-void dfs_map_settle(struct dfs_map *map);
-
-enum dfs_walk { DFS_WALK_ON, DFS_WALK_SKIP, DFS_WALK_REWRITE };
-
+/* A page of the store, or a node. */
 struct dfs_map_item {
     struct dfs_ref ref;
     unsigned level;   /* 0 for a page of the store, and up to DFS_MAP_DEPTH for the nodes above it. */
     uint32_t page_no; /* The first beneath it. */
 };
 
-/* Visits each node before what lies beneath it. For a node, the answer may be DFS_WALK_SKIP, to stay out
- * unless it has changed, or DFS_WALK_REWRITE, to mark it changed. A negative answer ends the walk. */
-int dfs_map_walk(struct dfs_map *map, int (*visit)(void *context, const struct dfs_map_item *item),
+/* How many pages lie beneath an item of that level. */
+static inline uint32_t dfs_map_span(unsigned level)
+{
+    uint32_t count = 1;
+    while (level--)
+        count *= DFS_MAP_FANOUT;
+    return count;
+}
+
+/* Stands for an item's position in the tree, as a key of a table. */
+static inline uint64_t dfs_map_key(unsigned level, uint32_t page_no)
+{
+    return ((uint64_t)level << 32 | page_no) + 1;
+}
+
+static inline struct dfs_map_item dfs_map_child(const struct dfs_map_item *parent,
+                                                const uint8_t node[DFS_PAGE_SIZE], unsigned index)
+{
+    return (struct dfs_map_item){dfs_ref_decode(node + index * DFS_REF_LEN), parent->level - 1,
+                                 parent->page_no + index * dfs_map_span(parent->level - 1)};
+}
+
+/* The nodes that were used lately. Every call is safe from any thread, and reads the disk without a lock. */
+struct dfs_map_nodes {
+    struct dfs_twins *twins;
+    pthread_mutex_t lock; /* Guards the table. No other lock is taken under it. */
+    struct dfs_table cached;
+};
+
+void dfs_map_nodes_init(struct dfs_map_nodes *nodes, struct dfs_twins *twins);
+void dfs_map_nodes_destroy(struct dfs_map_nodes *nodes);
+
+/* A node whose reference is not set reads as zeros. */
+int dfs_map_nodes_read(uint8_t node[DFS_PAGE_SIZE], struct dfs_map_nodes *nodes,
+                       const struct dfs_map_item *item);
+/* Keeps a node that was just written, if there is memory for it. */
+void dfs_map_nodes_keep(struct dfs_map_nodes *nodes, const struct dfs_map_item *item,
+                        const uint8_t node[DFS_PAGE_SIZE]);
+
+/* Sets the reference of the item at that position in the tree. It is not set if nothing was written there. */
+int dfs_map_nodes_find(struct dfs_map_item *item, struct dfs_map_nodes *nodes, const struct dfs_ref *top);
+
+/* It has no lock. */
+struct dfs_map {
+    struct dfs_ref top;
+    struct dfs_array changes; /* struct dfs_change, in the order of their pages. */
+};
+
+/* NULL unless the page has changed since the checkpoint. */
+const struct dfs_ref *dfs_map_changed(const struct dfs_map *map, uint32_t page_no);
+
+/* Makes sure that so many calls of dfs_map_change() will find memory. */
+int dfs_map_reserve(struct dfs_map *map, size_t count);
+/* Lays a change over the map, and keeps the roster's counts. */
+int dfs_map_change(struct dfs_map *map, struct dfs_array *roster, const struct dfs_change *change);
+
+enum dfs_walk { DFS_WALK_ON, DFS_WALK_SKIP };
+
+/* `replaced` says that the item is a page of the tree with a change laid over it. For a node, the answer
+ * DFS_WALK_SKIP keeps the walk out of it. A negative answer ends the walk. */
+typedef int dfs_map_visit_fn(void *context, const struct dfs_map_item *item, bool replaced);
+
+/* Visits each node before what lies beneath it, and then the changes. */
+int dfs_map_walk(const struct dfs_map *map, struct dfs_map_nodes *nodes, dfs_map_visit_fn *visit,
                  void *context);

@@ -1,62 +1,69 @@
-/* The page store as its user sees it: pages in memory, in front of the map. */
+/* Joins the parts of the page store: a view, and perhaps a writer with its dirty pages and its cleaner. */
 #include <assert.h>
-#include <errno.h>
-#include <openssl/crypto.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
+#include "fs/pages/scan.h"
 #include "fs/pages/state.h"
-
-static uint64_t largest_commit(uint32_t page_count)
-{
-    return dfs_min(page_count, DFS_MAX_DIRTY_PAGES);
-}
-
-/* Deleting a file writes pages too, so on a full disk it relies on the cleaner. That gains room only from
- * segments that are well dead, and in a log of twice the store's size some always are. A commit frees
- * nothing until it is written, so it must fit on top of that. */
-static void set_room_aside(struct dfs_pages *pages)
-{
-    uint64_t allowed = UINT64_C(2) * pages->page_count + largest_commit(pages->page_count);
-    uint64_t blocks =
-        dfs_max(allowed - dfs_min(allowed, pages->log_blocks), pages->pending.count + pages->frozen.count);
-    if (pages->options.mount)
-        dfs_room_set_aside(pages->options.room, 2 * blocks * DFS_PAGE_SIZE);
-}
-
-void dfs_pages_measure(struct dfs_pages *pages)
-{
-    pages->log_blocks = 0;
-    for (struct dfs_cell *cell = NULL; (cell = dfs_table_next(&pages->twins.segments, cell));)
-        pages->log_blocks += ((struct dfs_meta_segment *)cell->item)->blocks;
-    set_room_aside(pages);
-}
 
 int dfs_pages_open(struct dfs_pages **out, struct dfs_storage *storage, const struct dfs_identity *identity,
                    const struct dfs_pages_options *options, struct dfs_error *error)
 {
     struct dfs_pages *pages = calloc(1, sizeof *pages);
-    if (!pages)
+    if (!pages || (!options->handles && dfs_handles_new(&pages->own_handles, storage))) {
+        free(pages);
         return dfs_fail(error, -ENOMEM, "out of memory");
-    pages->storage = pages->twins.storage = storage;
-    pages->identity = pages->twins.identity = identity;
-    pages->options = *options;
-    pages->map.twins = &pages->twins;
-    pages->next_seq = pages->next_generation = 1;
-    pthread_mutex_init(&pages->lock, NULL);
-
-    int err = dfs_mount_keys_derive(&pages->keys, identity, options->mount);
-    if (err)
-        dfs_error_set(error, "cannot derive keys: OpenSSL failed");
-    else if (options->start != DFS_START_EMPTY)
-        err = dfs_pages_recover(pages, error);
-    if (!err && options->mount && (err = dfs_pages_rewrite_recent(pages)))
-        dfs_error_set(error, "cannot read the latest changes to the store; run dynafs-fsck --repair");
-    if (err) {
-        dfs_pages_free(pages);
-        return err;
     }
-    dfs_pages_measure(pages);
-    *out = pages;
+    dfs_page_view_init(&pages->view, options->handles ? options->handles : pages->own_handles, identity,
+                       options->health);
+    pages->recovery =
+        (struct dfs_recovery){.start = options->start, .line = options->line, .below = options->below};
+    int err = options->start == DFS_START_EMPTY ? 0 : dfs_recover_view(&pages->view, &pages->recovery, error);
+    if (err)
+        dfs_pages_free(pages);
+    else
+        *out = pages;
+    return err;
+}
+
+static void free_writer(struct dfs_page_writer *writer)
+{
+    if (writer)
+        dfs_page_writer_destroy(writer);
+    free(writer);
+}
+
+int dfs_pages_attach(struct dfs_pages *pages, uint64_t writer_id, uint64_t segment_size,
+                     struct dfs_error *error)
+{
+    struct dfs_page_view *view = &pages->view;
+    assert(writer_id && !pages->writer);
+    uint32_t unknown = dfs_features_unknown(&view->features, DFS_READ_ONLY);
+    if (unknown)
+        return dfs_fail(error, -ENOTSUP,
+                        "the store uses read-only feature %d; writing needs a newer dynafs, but -o ro works",
+                        __builtin_ctz(unknown));
+    if (pages->recovery.broken_chain)
+        return dfs_fail(error, -ENOLINK,
+                        "segments are missing or damaged: the commit after generation %" PRIu64
+                        " is gone, but "
+                        "later ones exist; if this is a copy, finish copying it, or else use -o ro or run "
+                        "dynafs-fsck --repair",
+                        view->tip.generation - view->discount);
+    struct dfs_page_writer *writer = malloc(sizeof *writer);
+    int err =
+        writer ? dfs_page_writer_init(writer, view, &pages->recovery, writer_id, segment_size) : -ENOMEM;
+    if (err) {
+        free_writer(writer);
+        if (dfs_is_loss(err))
+            return dfs_fail(error, err, "a page of the latest commits is lost; run dynafs-fsck --repair");
+        return dfs_fail(error, err,
+                        "cannot read meta/: %s; check the disk and the permissions, and try again",
+                        strerror(-err));
+    }
+    pages->cleaner =
+        (struct dfs_meta_cleaner){.view = view, .queue = &writer->queue, .segment_size = segment_size};
+    pages->writer = writer;
     return 0;
 }
 
@@ -64,179 +71,158 @@ void dfs_pages_free(struct dfs_pages *pages)
 {
     if (!pages)
         return;
-    dfs_append_drop(pages);
-    dfs_map_reset(&pages->map, NULL);
-    dfs_twins_clear(&pages->twins);
-    dfs_table_clear(&pages->pending, free);
-    dfs_table_clear(&pages->frozen, free);
-    free(pages->notes.items);
-    free(pages->manifest.items);
-    pthread_mutex_destroy(&pages->lock);
-    OPENSSL_cleanse(&pages->keys, sizeof pages->keys);
+    dfs_meta_cleaner_destroy(&pages->cleaner);
+    free_writer(pages->writer);
+    dfs_page_view_destroy(&pages->view);
+    dfs_handles_free(pages->own_handles);
+    free(pages->recovery.notes.items);
     free(pages);
 }
 
 void dfs_pages_status(struct dfs_pages_status *status, struct dfs_pages *pages)
 {
-    pthread_mutex_lock(&pages->lock);
+    struct dfs_page_view *view = &pages->view;
+    pthread_mutex_lock(&view->lock);
     *status = (struct dfs_pages_status){
-        .generation = pages->tip.generation,
-        .hash = pages->tip.hash,
-        .mount = pages->tip.spot.segment.mount,
-        .dirty_pages = pages->pending.count,
-        .log_bytes = 2 * pages->log_blocks * DFS_PAGE_SIZE,
-        .head_behind = pages->head.generation != pages->tip.generation,
-        .broken_chain = pages->broken_chain,
+        .generation = view->tip.generation,
+        .contents_generation = view->tip.generation - view->discount,
+        .hash = view->tip.hash,
+        .mount = view->tip.addr.segment.mount,
+        .stamp = view->stamp,
+        .features = view->features,
+        .page_count = view->page_count,
+        .log_bytes = 2 * view->log_blocks * DFS_PAGE_SIZE,
+        .head_behind = view->head.generation != view->tip.generation,
+        .broken_chain = pages->recovery.broken_chain,
     };
-    pthread_mutex_unlock(&pages->lock);
+    pthread_mutex_unlock(&view->lock);
+    if (pages->writer)
+        status->page_count = dfs_dirty_count(&status->dirty_pages, &pages->writer->dirty);
 }
 
 uint32_t dfs_pages_count(struct dfs_pages *pages)
 {
-    pthread_mutex_lock(&pages->lock);
-    uint32_t count = pages->page_count;
-    pthread_mutex_unlock(&pages->lock);
-    return count;
+    return pages->writer ? dfs_dirty_count(NULL, &pages->writer->dirty) : pages->view.page_count;
 }
 
-uint64_t dfs_pages_commit_room(struct dfs_pages *pages)
-{
-    return 2 * largest_commit(dfs_pages_count(pages)) * DFS_PAGE_SIZE;
-}
-
-static int read_locked(uint8_t page[DFS_PAGE_SIZE], struct dfs_pages *pages, uint32_t page_no)
-{
-    const uint8_t *held = dfs_table_item(&pages->pending, page_no + UINT64_C(1));
-    if (held || (held = dfs_table_item(&pages->frozen, page_no + UINT64_C(1)))) {
-        memcpy(page, held, DFS_PAGE_SIZE);
-        return 0;
-    }
-    if (pages->base)
-        return dfs_scratch_read(page, pages->base, page_no);
-    struct dfs_ref ref;
-    int err = dfs_map_get(&ref, &pages->map, page_no);
-    if (err || dfs_ref_is_set(&ref))
-        return err ? err : dfs_twins_read_page(page, &pages->twins, &ref);
-    memset(page, 0, DFS_PAGE_SIZE);
-    return 0;
-}
-
+/* A commit gives its pages to the view before it drops them from the dirty ones, so one of the two has them.
+ */
 int dfs_pages_read(uint8_t page[DFS_PAGE_SIZE], struct dfs_pages *pages, uint32_t page_no)
 {
-    pthread_mutex_lock(&pages->lock);
-    int err = read_locked(page, pages, page_no);
-    pthread_mutex_unlock(&pages->lock);
-    return err;
-}
-
-int dfs_pages_put(struct dfs_pages *pages, uint32_t page_no, const uint8_t page[DFS_PAGE_SIZE])
-{
-    struct dfs_cell *cell = dfs_table_put(&pages->pending, page_no + UINT64_C(1));
-    if (!cell)
-        return -ENOMEM;
-    if (!cell->item && !(cell->item = malloc(DFS_PAGE_SIZE))) {
-        dfs_table_remove(&pages->pending, cell);
-        return -ENOMEM;
-    }
-    memcpy(cell->item, page, DFS_PAGE_SIZE);
-    return 0;
+    int found = pages->writer ? dfs_dirty_read(page, &pages->writer->dirty, page_no) : 0;
+    return found ? (found < 0 ? found : 0) : dfs_page_view_read(page, &pages->view, page_no);
 }
 
 int dfs_pages_write(struct dfs_pages *pages, uint32_t page_no, const uint8_t page[DFS_PAGE_SIZE])
 {
-    if (!pages->options.mount || page_no >= DFS_MAX_PAGES)
-        return pages->options.mount ? -EFBIG : -EROFS;
-    pthread_mutex_lock(&pages->lock);
-    int err = dfs_pages_put(pages, page_no, page);
-    if (!err && page_no >= pages->page_count)
-        pages->page_count = page_no + 1;
-    set_room_aside(pages);
-    pthread_mutex_unlock(&pages->lock);
-    return err;
+    if (!pages->writer)
+        return -EROFS;
+    return page_no < DFS_MAX_PAGES ? dfs_dirty_write(&pages->writer->dirty, page_no, page) : -EFBIG;
 }
 
 void dfs_pages_truncate(struct dfs_pages *pages, uint32_t page_count)
 {
-    pthread_mutex_lock(&pages->lock);
-    pages->page_count = page_count;
-    pthread_mutex_unlock(&pages->lock);
+    if (pages->writer)
+        dfs_dirty_truncate(&pages->writer->dirty, page_count);
 }
 
 void dfs_pages_discard(struct dfs_pages *pages)
 {
-    pthread_mutex_lock(&pages->lock);
-    dfs_table_clear(&pages->pending, free);
-    pages->page_count = pages->frozen_count;
-    pthread_mutex_unlock(&pages->lock);
-}
-
-void dfs_pages_replace(struct dfs_pages *pages, const struct dfs_scratch *scratch)
-{
-    pthread_mutex_lock(&pages->lock);
-    assert(!pages->opened && !pages->frozen.count);
-    dfs_table_clear(&pages->pending, free);
-    pages->base = scratch;
-    pages->page_count = pages->frozen_count = dfs_scratch_count(scratch);
-    pages->need_checkpoint = true;
-    pthread_mutex_unlock(&pages->lock);
-}
-
-int dfs_pages_freeze(struct dfs_pages *pages)
-{
-    int err = 0;
-    pthread_mutex_lock(&pages->lock);
-    if (!pages->frozen.count) {
-        dfs_table_clear(&pages->frozen, NULL);
-        pages->frozen = pages->pending;
-        pages->pending = (struct dfs_table){0};
-    }
-    /* Otherwise a commit found no room, and this one takes its pages along. */
-    for (struct dfs_cell *cell = NULL; (cell = dfs_table_next(&pages->pending, cell));) {
-        struct dfs_cell *target = dfs_table_put(&pages->frozen, cell->key);
-        if (!target) {
-            err = -ENOMEM;
-            pages->failed = err;
-            break;
-        }
-        free(target->item);
-        target->item = cell->item;
-        cell->item = NULL;
-    }
-    dfs_table_clear(&pages->pending, free);
-    pages->frozen_count = pages->page_count;
-    pthread_mutex_unlock(&pages->lock);
-    return err;
+    if (pages->writer)
+        dfs_dirty_discard(&pages->writer->dirty);
 }
 
 void dfs_pages_take_notes(struct dfs_array *bytes, struct dfs_pages *pages)
 {
-    *bytes = pages->notes;
-    pages->notes = (struct dfs_array){0};
+    *bytes = pages->recovery.notes;
+    pages->recovery.notes = (struct dfs_array){0};
+}
+
+static int keep_newest(void *context, const struct dfs_root *root)
+{
+    struct dfs_newest_root *newest = context;
+    if (!(root->flags & DFS_ROOT_OPENING) && root->generation > newest->generation)
+        *newest = (struct dfs_newest_root){root->generation, root->generation - root->discount, root->stamp};
+    return 0;
+}
+
+int dfs_pages_newest_root(struct dfs_newest_root *newest, struct dfs_pages *pages, struct dfs_segment_id id)
+{
+    *newest = (struct dfs_newest_root){0};
+    return dfs_scan_roots(&pages->view.twins, (struct dfs_block_addr){id, 0}, keep_newest, newest);
 }
 
 int dfs_pages_segments(struct dfs_array *segments, struct dfs_pages *pages)
 {
-    int err = 0;
-    pthread_mutex_lock(&pages->lock);
-    for (struct dfs_cell *cell = NULL; !err && (cell = dfs_table_next(&pages->twins.segments, cell));)
-        err = dfs_array_push(segments, (struct dfs_meta_segment *)cell->item);
-    pthread_mutex_unlock(&pages->lock);
-    return err;
+    return dfs_page_view_segments(segments, &pages->view);
 }
 
-static int note_generation(void *context, const struct dfs_root *root)
+/* The head's table still lists the segment as dead, so after a crash the next writer knows to finish the job.
+ */
+void dfs_pages_forget(struct dfs_pages *pages, struct dfs_segment_id id)
 {
-    uint64_t *generation = context;
-    if (!(root->flags & DFS_ROOT_OPENING))
-        *generation = dfs_max(*generation, root->generation);
-    return 0;
+    struct dfs_page_view *view = &pages->view;
+    pthread_mutex_lock(&view->lock);
+    struct dfs_meta_segment *segment = dfs_roster_find(&view->roster, id);
+    if (segment) {
+        assert(!segment->live && !segment->open);
+        view->log_blocks -= segment->blocks;
+        dfs_roster_remove(&view->roster, segment);
+    }
+    pthread_mutex_unlock(&view->lock);
+    for (enum dfs_segment_kind twin = DFS_TWIN_A; twin <= DFS_TWIN_B; twin++)
+        dfs_handles_drop(view->twins.handles, (struct dfs_segment_file){id, twin});
 }
 
-int dfs_pages_newest_root(uint64_t *generation, struct dfs_pages *pages, struct dfs_segment_id id)
+void dfs_pages_distrust(struct dfs_pages *pages, struct dfs_segment_id id)
 {
-    *generation = 0;
-    pthread_mutex_lock(&pages->lock);
-    int err = dfs_twins_scan(&pages->twins, (struct dfs_spot){id, 0}, note_generation, generation);
-    pthread_mutex_unlock(&pages->lock);
-    return err;
+    dfs_page_view_distrust(&pages->view, id);
+}
+
+int dfs_pages_clean(struct dfs_pages *pages, const struct dfs_meta_cleaning *how)
+{
+    return pages->writer ? dfs_meta_cleaner_run(&pages->cleaner, how) : -EROFS;
+}
+
+void dfs_pages_repair(struct dfs_pages *pages, const struct dfs_scratch *scratch)
+{
+    assert(!pages->writer->opened);
+    pages->writer->repairing = true;
+    if (scratch)
+        dfs_dirty_replace(&pages->writer->dirty, scratch);
+}
+
+void dfs_pages_set_feature(struct dfs_pages *pages, const struct dfs_feature *feature, bool on)
+{
+    struct dfs_page_writer *writer = pages->writer;
+    writer->features_changed |= dfs_features_has(&writer->features, feature) != on;
+    dfs_features_set(&writer->features, feature, on);
+}
+
+int dfs_pages_freeze(struct dfs_pages *pages)
+{
+    if (!pages->writer)
+        return -EROFS;
+    dfs_move_queue_freeze(&pages->writer->queue);
+    return dfs_dirty_freeze(&pages->writer->dirty);
+}
+
+bool dfs_pages_need_commit(struct dfs_pages *pages)
+{
+    return dfs_page_writer_has_work(pages->writer);
+}
+
+bool dfs_pages_can_note(struct dfs_pages *pages)
+{
+    return dfs_page_writer_can_note(pages->writer);
+}
+
+uint64_t dfs_pages_commit_len(struct dfs_pages *pages)
+{
+    return dfs_page_writer_commit_len(pages->writer);
+}
+
+int dfs_pages_commit(struct dfs_pages *pages, const struct dfs_commit *commit)
+{
+    return dfs_page_writer_commit(pages->writer, commit);
 }

@@ -1,117 +1,127 @@
 /* The page store: an array of pages that changes only by atomic, authenticated commits to the meta log.
  *
- * Pages may be read and written from any thread, during a commit too. The calls under "Commits" must not
- * overlap each other. */
+ * It opens as a read-only view of one commit, and a writer can then attach to it. Every call is safe from any
+ * thread, during a commit too, and none waits for another's use of the disk. But the calls under "Commits"
+ * must not overlap each other, nor may two of dfs_pages_clean(). */
 #pragma once
 
-#include "fs/log/handles.h"
-#include "fs/log/room.h"
+#include "fs/base/health.h"
 #include "fs/pages/head.h"
 #include "fs/pages/map.h"
+#include "fs/pages/requests.h"
 #include "fs/pages/scratch.h"
 
 struct dfs_pages;
 
-/* Users wait for a commit once so many pages are dirty. The ballast can still hold that. */
+/* Users wait for a commit once so many pages are dirty. */
 enum { DFS_MAX_DIRTY_PAGES = 3072 };
-
-enum dfs_pages_start {
-    DFS_START_AT_HEAD,
-    DFS_START_EMPTY,  /* For a new volume. */
-    DFS_START_RESCUE, /* Ignores the heads, and takes the newest checkpoint that is whole. */
-};
 
 struct dfs_pages_options {
     enum dfs_pages_start start;
-    uint64_t line;         /* With DFS_START_RESCUE and not 0: only checkpoints of the mount with this id. */
-    uint64_t mount;        /* This mount's id, or 0 to open read-only. */
-    struct dfs_room *room; /* Unless read-only. */
-    uint64_t segment_size;
+    uint64_t line; /* If not 0, takes the newest commit of the writer with this id, whatever the heads say. */
+    uint64_t below; /* With `line`, and if not 0: only commits before this generation count. */
     struct dfs_handles
-        *handles; /* The volume's, which the data log shares. It must outlive the page store. */
+        *handles; /* The volume's, which must outlive the store, or NULL for a cache of its own. */
+    struct dfs_health *health; /* Or NULL. It hears of DFS_DAMAGED, and with a writer of DFS_FAILED. */
 };
 
 /* Finds the newest commit. Changes nothing. `storage` and `identity` must outlive the result. Returns
- * -ENOLINK if no head leads to a usable commit, which DFS_START_RESCUE may get past. */
+ * -ENOLINK if no head leads to a usable commit, which DFS_START_RESCUE may get past, and -ENOTSUP if it needs
+ * a newer dynafs. */
 int dfs_pages_open(struct dfs_pages **out, struct dfs_storage *storage, const struct dfs_identity *identity,
                    const struct dfs_pages_options *options, struct dfs_error *error);
+
+/* Makes the store writable, but changes no stored byte before its first commit. Returns -ENOLINK for a broken
+ * chain, and -ENOTSUP if writing needs a newer dynafs. After a failure it is still a view. */
+int dfs_pages_attach(struct dfs_pages *pages, uint64_t writer_id, uint64_t segment_size,
+                     struct dfs_error *error);
+
 /* Commits nothing. */
 void dfs_pages_free(struct dfs_pages *pages);
 
 struct dfs_pages_status {
     uint64_t generation; /* Of the last commit. */
+    /* The same, less the generations that repairs have made or skipped. It is the number to show to users and
+     * to hold against min_generation, since old contents get no newer by being repaired. */
+    uint64_t contents_generation;
     struct dfs_hash hash;
-    uint64_t mount;     /* The mount that made it, which names this line of commits. */
-    size_t dirty_pages; /* Written and not yet frozen. */
-    uint64_t log_bytes; /* In both twins. */
+    uint64_t mount; /* The writer that made it, which names this line of commits. */
+    struct dfs_stamp stamp;
+    struct dfs_features features;
+    uint32_t page_count; /* As dfs_pages_count() gives it. */
+    size_t dirty_pages;  /* Written and not yet frozen. */
+    uint64_t log_bytes;  /* In both twins. */
     bool head_behind;
-    bool broken_chain; /* Later commits exist, but one on the way to them is lost. Only when read-only. */
+    bool broken_chain; /* Later commits exist, but one on the way to them is lost. Only without a writer. */
 };
 
+/* These two take constant time. */
 void dfs_pages_status(struct dfs_pages_status *status, struct dfs_pages *pages);
-
 /* The length in pages, with what is not committed yet. */
 uint32_t dfs_pages_count(struct dfs_pages *pages);
 
-/* About the most bytes that users' changes can make one commit write. */
-uint64_t dfs_pages_commit_room(struct dfs_pages *pages);
-
 /* A page that was never written reads as zeros. Returns -EBADMSG if neither twin holds it whole. */
 int dfs_pages_read(uint8_t page[DFS_PAGE_SIZE], struct dfs_pages *pages, uint32_t page_no);
+/* Returns -EROFS without a writer. */
 int dfs_pages_write(struct dfs_pages *pages, uint32_t page_no, const uint8_t page[DFS_PAGE_SIZE]);
 void dfs_pages_truncate(struct dfs_pages *pages, uint32_t page_count);
 /* Forgets every write since the last freeze. */
 void dfs_pages_discard(struct dfs_pages *pages);
 
-/* Before a mount's first commit: puts the scratch's pages in place of all, as if they were frozen. They are
- * not copied, so it must stay as it is until that commit has succeeded. */
-void dfs_pages_replace(struct dfs_pages *pages, const struct dfs_scratch *scratch);
-
 /* Hands over, joined in order, the notes of the commits since the last one that had none. */
 void dfs_pages_take_notes(struct dfs_array *bytes, struct dfs_pages *pages);
 
-/* Adds a struct dfs_meta_segment for each segment of this line. */
+/* The newest root in a segment of any line. An opening root does not count. */
+struct dfs_newest_root {
+    uint64_t generation, contents_generation; /* 0 if there is none. */
+    struct dfs_stamp stamp;
+};
+
+int dfs_pages_newest_root(struct dfs_newest_root *newest, struct dfs_pages *pages, struct dfs_segment_id id);
+
+/* Segments */
+
+/* Adds a struct dfs_meta_segment for each segment of this line, in order. One that is not `needed` never will
+ * be again, and either of its files may be gone already. */
 int dfs_pages_segments(struct dfs_array *segments, struct dfs_pages *pages);
 
-/* The generation of the newest root in any segment of this volume, or 0. An opening root does not count. */
-int dfs_pages_newest_root(uint64_t *generation, struct dfs_pages *pages, struct dfs_segment_id id);
+/* Drops a segment that is not needed, once the caller has unlinked its twins. It closes them too. */
+void dfs_pages_forget(struct dfs_pages *pages, struct dfs_segment_id id);
 
-/* Commits */
-
-/* Sets aside what has been written so far as the next commit's contents. */
-int dfs_pages_freeze(struct dfs_pages *pages);
-
-/* Is there anything frozen, or a note that a commit without one would lift? */
-bool dfs_pages_need_commit(struct dfs_pages *pages);
-
-/* Is the frozen commit small enough to have a note? */
-bool dfs_pages_can_note(struct dfs_pages *pages);
-
-enum dfs_commit_kind {
-    DFS_COMMIT_QUICK, /* Durable in one twin. */
-    DFS_COMMIT_HEAD,  /* A checkpoint, durable in both twins and named by the heads; dead segments go. */
-    DFS_COMMIT_LAST,  /* The same, its segment is finished, and the heads get a manifest. */
-};
-
-struct dfs_commit {
-    enum dfs_commit_kind kind;
-    const void *note; /* NULL, or up to DFS_MAX_NOTE_PAGES of bytes that the next mount gets back. */
-    size_t note_len;
-};
-
-/* Makes the frozen pages durable. After -ENOSPC they stay frozen, and a later commit may succeed. -EAGAIN
- * asks for the same commit without its note. After any other error, none will. */
-int dfs_pages_commit(struct dfs_pages *pages, const struct dfs_commit *commit);
-
-/* Adds a data segment to the manifest that DFS_COMMIT_LAST writes. */
-int dfs_pages_list(struct dfs_pages *pages, const struct dfs_manifest_row *row);
-
-/* The error that ended all commits, where dfs_pages_commit() says only -EIO; or 0. */
-int dfs_pages_failure(struct dfs_pages *pages);
-
-/* Marks a segment's live pages to be written again, since one of its twins cannot be trusted. */
+/* Has the cleaner empty a segment, since one of its twins cannot be trusted. */
 void dfs_pages_distrust(struct dfs_pages *pages, struct dfs_segment_id id);
 
-/* Writes again the live pages of some segments that are damaged, unfinished, small or mostly dead. Returns 1
- * if a DFS_COMMIT_HEAD would now delete a segment, or else 0 or an error. */
-int dfs_pages_clean(struct dfs_pages *pages);
+/* Reads live pages out of segments that are damaged, unfinished, small or mostly dead. The next
+ * DFS_COMMIT_HEAD after a freeze writes them again. Returns 1 if such a commit would now make a segment
+ * unneeded or bring that nearer, or else 0 or an error that may pass. A block that is lost from both twins is
+ * reported to the health, and keeps its segment needed. */
+int dfs_pages_clean(struct dfs_pages *pages, const struct dfs_meta_cleaning *how);
+
+/* Commits. These need a writer. */
+
+/* Before the first commit: makes this writer a repair, whose commits leave `contents_generation` as it is.
+ * If `scratch` is not NULL, its pages take the place of all, as if they were frozen. They are not copied, so
+ * it must stay as it is until that commit has succeeded. */
+void dfs_pages_repair(struct dfs_pages *pages, const struct dfs_scratch *scratch);
+
+/* Sets or clears a feature bit from the next commit on. */
+void dfs_pages_set_feature(struct dfs_pages *pages, const struct dfs_feature *feature, bool on);
+
+/* Sets aside what has been written so far as the next commit's contents. A failure changes nothing. */
+int dfs_pages_freeze(struct dfs_pages *pages);
+
+/* Is anything frozen, or left to do by a crash or a failed commit, or a note that a commit without one would
+ * lift? The cleaner's pages do not count. */
+bool dfs_pages_need_commit(struct dfs_pages *pages);
+
+/* Can the next commit have a note? */
+bool dfs_pages_can_note(struct dfs_pages *pages);
+
+/* At least as many bytes as committing what is frozen would add to both twins, whatever the kind. The heads'
+ * files are not counted. */
+uint64_t dfs_pages_commit_len(struct dfs_pages *pages);
+
+/* Makes one try at making the frozen pages durable. -EMSGSIZE asks for the same commit without its note, and
+ * means that nothing was done. After any other error nothing acknowledged is lost, and a later commit may
+ * succeed, unless the health has been told DFS_FAILED. */
+int dfs_pages_commit(struct dfs_pages *pages, const struct dfs_commit *commit);

@@ -1,21 +1,24 @@
-/* A root ends a commit and authenticates all of it. A checkpoint's root holds the top of the page map; the
- * roots between checkpoints only list the pages that changed, which makes a small commit cheap. */
+/* A root ends a commit and authenticates all of it. A checkpoint's root holds the top of the page map. The
+ * roots between checkpoints only list or patch the pages that changed, which makes a small commit cheap. */
 #pragma once
 
+#include "fs/pages/features.h"
 #include "fs/pages/ref.h"
 #include "fs/pages/seal.h"
 
 enum {
     DFS_HASH_LEN = 32,
     DFS_ROOT_PLAIN_LEN = DFS_PAGE_SIZE - DFS_BOX_OVERHEAD,
+    DFS_CHANGE_LEN = 4 + DFS_REF_LEN,
     DFS_MAX_CHANGES = 48,
     DFS_MAX_NOTE_PAGES = 24,
     DFS_MAX_BLOB_PAGES = 80,
+    DFS_MAX_HOST_LEN = 64,
 };
 
 enum dfs_root_flag {
-    DFS_ROOT_OPENING = 1, /* A mount's first: it holds no change of a user's. */
-    DFS_ROOT_CLOSING = 2, /* A mount's last: its segment is finished before a head names it. */
+    DFS_ROOT_OPENING = 1, /* A writer's first. Nothing in it is acknowledged until another root follows. */
+    DFS_ROOT_CLOSING = 2, /* A writer's last: its segment is finished before a head names it. */
 };
 
 struct dfs_hash {
@@ -27,13 +30,21 @@ struct dfs_change {
     struct dfs_ref ref;
 };
 
+/* When and where a commit was made, to tell the sides of a fork apart. All zeros if its root does not say. */
+struct dfs_stamp {
+    int64_t time;                    /* In seconds since 1970. */
+    char host[DFS_MAX_HOST_LEN + 1]; /* Any bytes, so print it escaped. */
+};
+
 struct dfs_root {
     uint64_t generation;
     struct dfs_hash parent;
-    uint32_t compatible, read_only, incompatible; /* Feature bits, of which there are none yet. */
+    struct dfs_features features;
     uint32_t flags;
     uint32_t page_count; /* The store's length. */
     uint32_t own_blocks; /* How many blocks just before this one its commit wrote. */
+    uint64_t discount;   /* How many generations repairs have made or skipped. */
+    struct dfs_stamp stamp;
 
     bool checkpoint;
     struct dfs_ref top; /* Of a checkpoint. */
@@ -45,8 +56,12 @@ struct dfs_root {
     uint32_t blob_len;
     struct dfs_ref blob[DFS_MAX_BLOB_PAGES];
 
+    /* Only with a note: patches, and then those last bytes of the note that the blob leaves out. */
+    size_t patches_len, note_end_len;
+    uint8_t packed[DFS_ROOT_PLAIN_LEN];
+
     /* Not in the root, but of it. */
-    struct dfs_spot spot;
+    struct dfs_block_addr addr;
     struct dfs_hash hash;
 };
 
@@ -55,12 +70,20 @@ static inline bool dfs_hash_same(const struct dfs_hash *a, const struct dfs_hash
     return memcmp(a->bytes, b->bytes, DFS_HASH_LEN) == 0;
 }
 
+static inline bool dfs_root_has_note(const struct dfs_root *root)
+{
+    return root->has_blob && !root->checkpoint;
+}
+
+/* How many more packed bytes fit in a root with a note, if it ends up with so many changes and blob pages. */
+size_t dfs_root_room(const struct dfs_root *root, size_t change_count, size_t blob_pages);
+
 /* Parses an opened root. Returns -EPROTO if it is malformed. */
 int dfs_root_decode(struct dfs_root *root, const uint8_t plain[DFS_ROOT_PLAIN_LEN]);
 
-/* Seals it for `root->spot`, and sets `root->hash`. */
-int dfs_root_seal(uint8_t block[DFS_PAGE_SIZE], struct dfs_root *root, const struct dfs_mount_keys *keys);
+/* Seals it for `root->addr`, and sets `root->hash`. */
+int dfs_root_seal(uint8_t block[DFS_PAGE_SIZE], struct dfs_root *root, const struct dfs_writer_keys *keys);
 
-/* Returns -EBADMSG unless the block is a root that was sealed for this spot. */
-int dfs_root_open(struct dfs_root *root, const uint8_t block[DFS_PAGE_SIZE], struct dfs_spot spot,
-                  const struct dfs_mount_keys *keys);
+/* Returns -EBADMSG unless the block is a root that was sealed for this address. */
+int dfs_root_open(struct dfs_root *root, const uint8_t block[DFS_PAGE_SIZE], struct dfs_block_addr addr,
+                  const struct dfs_writer_keys *keys);

@@ -3,11 +3,12 @@
 #include "crypto/aead.h"
 #include "kernels/bytes.h"
 
-int dfs_mount_keys_derive(struct dfs_mount_keys *keys, const struct dfs_identity *identity, uint64_t mount)
+int dfs_writer_keys_derive(struct dfs_writer_keys *keys, const struct dfs_identity *identity,
+                           uint64_t writer_id)
 {
-    uint8_t context[DFS_VOLUME_ID_LEN + sizeof mount];
+    uint8_t context[DFS_VOLUME_ID_LEN + sizeof writer_id];
     memcpy(context, identity->id, DFS_VOLUME_ID_LEN);
-    dfs_store64(context + DFS_VOLUME_ID_LEN, mount);
+    dfs_store64(context + DFS_VOLUME_ID_LEN, writer_id);
     int err = dfs_derive(&keys->page, DFS_KEY_LEN, &identity->master, "dynafs page", context, sizeof context);
     return err ? err
                : dfs_derive(&keys->root, DFS_KEY_LEN, &identity->master, "dynafs root", context,

@@ -5,12 +5,12 @@
 
 enum { DFS_BOX_OVERHEAD = DFS_NONCE_LEN + DFS_TAG_LEN };
 
-struct dfs_mount_keys {
+struct dfs_writer_keys {
     struct dfs_key page, root;
 };
 
-DFS_MUST_CHECK int dfs_mount_keys_derive(struct dfs_mount_keys *keys, const struct dfs_identity *identity,
-                                         uint64_t mount);
+DFS_MUST_CHECK int dfs_writer_keys_derive(struct dfs_writer_keys *keys, const struct dfs_identity *identity,
+                                          uint64_t writer_id);
 DFS_MUST_CHECK int dfs_head_key_derive(struct dfs_key *key, const struct dfs_identity *identity);
 
 /* A box is a random nonce, `len` bytes of ciphertext and the tag. */

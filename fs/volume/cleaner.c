@@ -78,7 +78,7 @@ static bool has_room(const struct choice *choice, const struct dfs_usage *usage)
     uint64_t needed = choice->moving + usage->live + choice->volume->options.sizes.data_segment / 16;
     uint64_t spare = dfs_room_spare(fs->room);
     if (storage->ops->space(storage, &space) == 0 && space.free + space.reserve >= needed &&
-        spare >= needed + dfs_pages_commit_room(fs->pages))
+        spare >= needed + 2 * dfs_min(dfs_pages_count(fs->pages), DFS_MAX_DIRTY_PAGES) * DFS_PAGE_SIZE)
         return true;
     return !choice->victim_count && choice->effort == DFS_TIDY_URGENT && needed <= spare / 2 &&
            dfs_room_make(fs->room, needed);

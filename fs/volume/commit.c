@@ -1,6 +1,7 @@
 /* The order of a commit: freeze the store, make its data durable, and only then the store itself. Only the
  * first step holds the filesystem's lock. */
 #include <errno.h>
+#include <stdlib.h>
 
 #include "fs/node/node.h"
 #include "fs/volume/state.h"
@@ -29,6 +30,57 @@ static int freeze(uint64_t *changes, struct dfs_fs *fs)
     return dfs_fs_leave(fs, err);
 }
 
+static void delete_unneeded(struct dfs_volume *volume)
+{
+    struct dfs_array segments = {0};
+    dfs_pages_segments(&segments, volume->fs.pages);
+    bool any = false;
+    for (size_t i = 0; i < segments.count; i++) {
+        const struct dfs_meta_segment *segment = dfs_roster_at(&segments, i);
+        int err = segment->needed ? -EBUSY : 0;
+        for (enum dfs_segment_kind twin = DFS_TWIN_A; !err && twin <= DFS_TWIN_B; twin++)
+            err = dfs_storage_remove(volume->storage, dfs_segment_path(segment->id, twin).text);
+        any |= !err;
+        if (!err) {
+            dfs_pages_forget(volume->fs.pages, segment->id);
+        } else if (!segment->needed && segment->id.seq > volume->undeletable_meta) {
+            volume->undeletable_meta = segment->id.seq;
+            dfs_log(LOG_WARNING,
+                    "cannot delete %s or its twin: %s; they are not needed, so remove them by hand",
+                    dfs_segment_path(segment->id, DFS_TWIN_A).text, strerror(-err));
+        }
+    }
+    free(segments.items);
+    if (any)
+        volume->storage->ops->sync_dir(volume->storage, "meta");
+}
+
+static int commit_pages(struct dfs_volume *volume, const struct dfs_commit *commit)
+{
+    enum { MAX_TRIES = 3 };
+    struct dfs_fs *fs = &volume->fs;
+    int err = -ENOSPC;
+    for (unsigned tries = 0; err == -ENOSPC && tries < MAX_TRIES; tries++) {
+        if (tries)
+            dfs_room_yield(fs->room);
+        dfs_room_make(fs->room, dfs_pages_commit_len(fs->pages));
+        err = dfs_pages_commit(fs->pages, commit);
+        if (!commit->note && (!err || err == -ENOSPC))
+            delete_unneeded(volume);
+    }
+    dfs_fs_set_room_aside(fs);
+    return err;
+}
+
+int dfs_volume_clean_meta(struct dfs_volume *volume)
+{
+    struct dfs_space space;
+    int err = dfs_room_space(&space, volume->fs.room);
+    struct dfs_meta_cleaning how = {dfs_min(2048, dfs_room_spare(volume->fs.room) / (4 * DFS_PAGE_SIZE)),
+                                    !err && space.free < volume->options.sizes.meta_segment ? 60 : 33};
+    return err ? err : dfs_pages_clean(volume->fs.pages, &how);
+}
+
 /* Sets `*data_err` if it was the data that failed. */
 static int write_commit(int *data_err, struct dfs_volume *volume, enum dfs_commit_kind kind, bool may_note)
 {
@@ -37,19 +89,21 @@ static int write_commit(int *data_err, struct dfs_volume *volume, enum dfs_commi
         return 0;
     ssize_t note_len =
         may_note && dfs_pages_can_note(fs->pages) ? dfs_note_make(volume->note, fs->log) : -EAGAIN;
-    int err = note_len < 0 ? -EAGAIN
-                           : dfs_pages_commit(fs->pages, &(struct dfs_commit){kind, volume->note, note_len});
-    if (err != -EAGAIN)
+    int err = note_len < 0 ? -EMSGSIZE
+                           : commit_pages(volume, &(struct dfs_commit){kind, volume->note, note_len, NULL});
+    if (err != -EMSGSIZE)
         return err;
     /* A crash after this sync leaves data that no commit names, which the next mount removes. */
     *data_err = dfs_datalog_sync(fs->log);
-    return *data_err ? -EIO : dfs_pages_commit(fs->pages, &(struct dfs_commit){.kind = kind});
+    return *data_err
+               ? -EIO
+               : commit_pages(volume, &(struct dfs_commit){.kind = kind, .manifest = &volume->manifest});
 }
 
-static void fail(struct dfs_volume *volume, int data_err)
+static void fail(struct dfs_volume *volume, int err, int data_err)
 {
     char why[256];
-    volume->failure = data_err ? data_err : dfs_pages_failure(volume->fs.pages);
+    volume->failure = data_err ? data_err : err;
     snprintf(why, sizeof why, "%s failed: %s",
              data_err ? "syncing a data segment" : "writing or syncing the store",
              strerror(-volume->failure));
@@ -70,7 +124,7 @@ static int commit_locked(struct dfs_volume *volume, enum dfs_commit_kind kind, b
     if (!err)
         dfs_node_durable(fs);
     else if (err != -ENOSPC)
-        fail(volume, data_err);
+        fail(volume, err, data_err);
     pthread_mutex_unlock(&fs->lock);
     if (!err)
         volume->durable_changes = changes;
@@ -78,7 +132,7 @@ static int commit_locked(struct dfs_volume *volume, enum dfs_commit_kind kind, b
         dfs_log(LOG_ERR,
                 "the disk is too full to commit, so recent changes are only in memory; free space on it");
     volume->no_room = err == -ENOSPC;
-    return err;
+    return err && err != -ENOSPC ? -EIO : err;
 }
 
 /* Commits can fill what is left of a disk with dead pages well within one tick of the janitor's, and then
@@ -96,7 +150,7 @@ static void keep_room_to_commit(struct dfs_volume *volume)
             return;
         volume->checked_log_bytes = status.log_bytes;
         struct dfs_space space;
-        if (dfs_room_space(&space, fs->room) || space.free >= step || dfs_pages_clean(fs->pages) <= 0 ||
+        if (dfs_room_space(&space, fs->room) || space.free >= step || dfs_volume_clean_meta(volume) <= 0 ||
             commit_locked(volume, DFS_COMMIT_HEAD, false))
             return;
     }

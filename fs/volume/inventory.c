@@ -63,8 +63,9 @@ static int look_for_line(bool *diverges, struct census *census, struct dfs_segme
     *diverges = false;
     if (record && record->state == DFS_MOUNT_CLOSED)
         return 0;
-    uint64_t generation;
-    int err = dfs_pages_newest_root(&generation, census->volume->fs.pages, id);
+    struct dfs_newest_root newest;
+    int err = dfs_pages_newest_root(&newest, census->volume->fs.pages, id);
+    uint64_t generation = newest.generation;
     *diverges = !err && generation > (record ? record->last_generation + 1 : 0);
     return *diverges ? add_line(&census->inventory->lines, (struct dfs_line){id.mount, generation}) : err;
 }

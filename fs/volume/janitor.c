@@ -53,7 +53,7 @@ static int clean_store(struct dfs_volume *volume, enum dfs_effort effort)
         shrunk = dfs_fs_leave(fs, shrunk ? shrunk : dfs_store_shrink(fs->store));
     }
     pthread_mutex_lock(&volume->commit_lock);
-    int cleaned = dfs_pages_clean(fs->pages);
+    int cleaned = dfs_volume_clean_meta(volume);
     pthread_mutex_unlock(&volume->commit_lock);
     return shrunk > 0 || cleaned > 0;
 }
@@ -84,8 +84,9 @@ int dfs_volume_tidy(struct dfs_volume *volume, enum dfs_effort effort)
     pthread_mutex_unlock(&fs->lock);
     if (err || clean_err)
         return err ? err : clean_err;
+    uint64_t before = status.generation;
     dfs_pages_status(&status, fs->pages);
-    return rejoining || freeing || survey.worked || (effort == DFS_TIDY_IDLE && status.head_behind);
+    return rejoining || freeing || survey.worked || (effort == DFS_TIDY_IDLE && status.generation != before);
 }
 
 static void *run_janitor(void *context)

@@ -18,6 +18,8 @@ struct dfs_volume {
     uint64_t checked_log_bytes;  /* The size of the meta log when the room for it was last looked at. */
     int failure;                 /* What the disk answered to the commit that ended all commits, or 0. */
     uint8_t *note;
+    struct dfs_array manifest;
+    uint64_t undeletable_meta; /* The newest meta segment that would not go. */
 
     struct dfs_array orphans; /* The numbers of the inodes that the last mount left without a name. */
     pthread_t reaper;         /* Runs if there are any. */
@@ -35,6 +37,7 @@ struct dfs_volume {
 
 /* commit.c. Takes the commit lock. */
 int dfs_volume_commit(struct dfs_volume *volume, enum dfs_commit_kind kind);
+int dfs_volume_clean_meta(struct dfs_volume *volume);
 
 /* note.c. An fsync of a little data would need two syncs in a row: the data's, then the store's. Instead its
  * commit carries a copy of the new ciphertext as a note, and the data segment is synced later. */

@@ -79,10 +79,13 @@ static int refuse_store(struct dfs_error *error)
 static int open_layers(struct dfs_volume *volume, enum dfs_pages_start start, struct dfs_error *error)
 {
     struct dfs_fs *fs = &volume->fs;
-    struct dfs_pages_options options = {
-        start,          volume->options.line, volume->mount, fs->room, volume->options.sizes.meta_segment,
-        volume->handles};
+    struct dfs_pages_options options = {.start = start,
+                                        .line = start == DFS_START_RESCUE ? volume->options.line : 0,
+                                        .handles = volume->handles,
+                                        .health = &fs->health};
     int err = dfs_pages_open(&fs->pages, volume->storage, fs->identity, &options, error);
+    if (!err && volume->mount)
+        err = dfs_pages_attach(fs->pages, volume->mount, volume->options.sizes.meta_segment, error);
     if (!err && volume->options.mend)
         err = volume->options.mend(volume->options.mend_context, fs->pages);
     if (err)
@@ -185,11 +188,11 @@ static int recover(struct dfs_volume *volume, struct dfs_error *error)
 {
     struct dfs_pages_status status;
     dfs_pages_status(&status, volume->fs.pages);
-    if (status.generation < volume->options.min_generation)
+    if (status.contents_generation < volume->options.min_generation)
         return dfs_fail(error, -ESTALE,
                         "the volume is at generation %" PRIu64 ", below min_generation=%" PRIu64
                         ": it is an older copy, or has been rolled back; find the newer one",
-                        status.generation, volume->options.min_generation);
+                        status.contents_generation, volume->options.min_generation);
     struct dfs_place tail;
     struct dfs_inventory inventory;
     int err = dfs_inventory_take(&inventory, volume);
@@ -291,7 +294,7 @@ static int list_data_segments(struct dfs_volume *volume)
     for (size_t i = 0; !err && i < segments.count; i++) {
         const struct dfs_usage *usage = (struct dfs_usage *)segments.items + i;
         struct dfs_manifest_row row = {usage->id, true, usage->state == DFS_SEGMENT_FINISHED};
-        err = usage->live ? dfs_pages_list(volume->fs.pages, &row) : 0;
+        err = usage->live ? dfs_array_push(&volume->manifest, &row) : 0;
     }
     free(segments.items);
     return err;
@@ -306,7 +309,7 @@ static int end_writing(struct dfs_volume *volume)
         return err;
     dfs_inode_reap_orphans(&volume->fs);
     delete_dead(volume);
-    dfs_pages_clean(volume->fs.pages);
+    dfs_volume_clean_meta(volume);
     err = list_data_segments(volume);
     if (!err)
         err = record_mount(volume, DFS_MOUNT_CLOSED);
@@ -338,6 +341,7 @@ void dfs_volume_abandon(struct dfs_volume *volume)
     dfs_table_clear(&volume->undeletable, NULL);
     dfs_defrag_clear(&volume->defrag);
     pthread_mutex_destroy(&volume->commit_lock);
+    free(volume->manifest.items);
     free(volume->note);
     free(volume);
 }

@@ -59,16 +59,16 @@ void spoil_chunk(struct rig *rig, const char *path, uint64_t chunk_no)
     sim_flip(rig->sim, chunk.file.text, chunk.off, 3);
 }
 
-static int add_item(void *items, const struct dfs_map_item *item)
+static int add_item(void *items, const struct dfs_map_item *item, bool replaced)
 {
-    return dfs_array_push((struct dfs_array *)items, item);
+    return replaced ? 0 : dfs_array_push((struct dfs_array *)items, item);
 }
 
 struct dfs_array pages_of(struct rig *rig)
 {
     struct dfs_array items = {0};
     open_to_read(rig);
-    assert_ok(dfs_map_walk(&rig->fs->pages->map, add_item, &items));
+    assert_ok(dfs_map_walk(&rig->fs->pages->view.map, &rig->fs->pages->view.nodes, add_item, &items));
     rig_close(rig);
     return items;
 }
@@ -81,15 +81,15 @@ struct dfs_map_item page_of(struct rig *rig, const char *table)
                               "SELECT rootpage FROM sqlite_schema WHERE name = CAST(? AS TEXT)",
                               DFS_ARGS(DFS_NAME(table))));
     struct dfs_map_item item = {.page_no = number - 1};
-    assert_ok(dfs_map_get(&item.ref, &rig->fs->pages->map, item.page_no));
+    assert_ok(dfs_page_view_find(&item, &rig->fs->pages->view));
     rig_close(rig);
     return item;
 }
 
 struct dfs_path spoil_twin(struct sim *sim, const struct dfs_map_item *item, enum dfs_segment_kind twin)
 {
-    struct dfs_path path = dfs_segment_path(item->ref.spot.segment, twin);
-    sim_zero(sim, path.text, (size_t)item->ref.spot.block * DFS_PAGE_SIZE, DFS_PAGE_SIZE);
+    struct dfs_path path = dfs_segment_path(item->ref.addr.segment, twin);
+    sim_zero(sim, path.text, (size_t)item->ref.addr.block * DFS_PAGE_SIZE, DFS_PAGE_SIZE);
     return path;
 }
 

@@ -109,7 +109,7 @@ static void a_file_that_is_closed_to_the_user_is_no_damage(void **state)
     const struct dfs_path files[] = {chunk_of(rig, "twin", 0).file,
                                      {"header.bak"},
                                      {"head"},
-                                     dfs_segment_path(page_of(rig, "inode").ref.spot.segment, DFS_TWIN_B)};
+                                     dfs_segment_path(page_of(rig, "inode").ref.addr.segment, DFS_TWIN_B)};
     for (size_t i = 0; i < DFS_COUNT(files); i++) {
         repair_while_refused(rig, files[i], -EACCES);
         assert_int_equal(found.err, -EACCES);

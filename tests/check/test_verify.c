@@ -134,7 +134,7 @@ static void rot_in_any_stored_file_is_found_without_the_key(void **state)
 static void harm_to_both_twins_is_found_without_the_key(void **state)
 {
     struct rig *rig = *state, copy;
-    struct dfs_segment_id id = page_of(rig, "inode").ref.spot.segment;
+    struct dfs_segment_id id = page_of(rig, "inode").ref.addr.segment;
     for (enum harm harm = CUT; harm <= DELETE; harm++) {
         rig_like(&copy, rig, sim_clone(rig->sim));
         sim_delete(copy.sim, "head");

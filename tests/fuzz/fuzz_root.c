@@ -9,7 +9,7 @@ static struct dfs_identity identity;
 
 static void parse_root(const uint8_t *data, size_t len)
 {
-    static const struct dfs_mount_keys keys;
+    static const struct dfs_writer_keys keys;
     uint8_t plain[DFS_ROOT_PLAIN_LEN] = {0}, block[DFS_PAGE_SIZE];
     memcpy(plain, data, dfs_min(len, sizeof plain));
     struct dfs_root root, again;
@@ -18,7 +18,7 @@ static void parse_root(const uint8_t *data, size_t len)
     if (err || root.incompatible)
         return;
     err = dfs_root_seal(block, &root, &keys);
-    assert(!err && !dfs_root_open(&again, block, root.spot, &keys));
+    assert(!err && !dfs_root_open(&again, block, root.addr, &keys));
     assert(again.generation == root.generation && again.checkpoint == root.checkpoint &&
            again.change_count == root.change_count && again.blob_len == root.blob_len);
 }
@@ -111,22 +111,22 @@ static void mount_with_root(const uint8_t *data, size_t len)
     enum { USED_LEN = 256 };
     struct sim *sim = clone_empty_volume();
     struct dfs_head head;
-    struct dfs_mount_keys keys;
+    struct dfs_writer_keys keys;
     if (dfs_head_read(&head, sim_storage(sim), &identity, 0) ||
-        dfs_mount_keys_derive(&keys, &identity, head.spot.segment.mount))
+        dfs_writer_keys_derive(&keys, &identity, head.addr.segment.mount))
         abort();
-    struct dfs_path path = dfs_segment_path(head.spot.segment, DFS_TWIN_A);
+    struct dfs_path path = dfs_segment_path(head.addr.segment, DFS_TWIN_A);
     size_t file_len;
-    uint8_t plain[DFS_ROOT_PLAIN_LEN], ad[DFS_SPOT_LEN], *file = sim_read(sim, path.text, &file_len);
-    uint8_t *block = file + (size_t)head.spot.block * DFS_PAGE_SIZE;
-    dfs_spot_encode(ad, head.spot);
+    uint8_t plain[DFS_ROOT_PLAIN_LEN], ad[DFS_ADDR_LEN], *file = sim_read(sim, path.text, &file_len);
+    uint8_t *block = file + (size_t)head.addr.block * DFS_PAGE_SIZE;
+    dfs_addr_encode(ad, head.addr);
     if (dfs_box_open(plain, sizeof plain, block, &keys.root, ad, sizeof ad))
         abort();
     fuzz_patch(plain, USED_LEN, data, len);
     if (dfs_box_seal(block, plain, sizeof plain, &keys.root, ad, sizeof ad))
         abort();
     struct dfs_root root;
-    if (dfs_root_open(&root, block, head.spot, &keys) == 0)
+    if (dfs_root_open(&root, block, head.addr, &keys) == 0)
         head.hash = root.hash;
     sim_replace(sim, path.text, file, file_len);
     free(file);
@@ -144,7 +144,7 @@ static void parse_manifest(const uint8_t *data, size_t len)
         abort();
     sim_replace(sim, dfs_head_paths[0], head.items, head.count);
     int err = dfs_manifest_read(&rows, sim_storage(sim), 0);
-    assert(err ? err == -EBADMSG : DFS_HEAD_BOX_LEN + rows.count * DFS_SPOT_LEN == len);
+    assert(err ? err == -EBADMSG : DFS_HEAD_BOX_LEN + rows.count * DFS_ADDR_LEN == len);
     for (size_t i = 0; i < rows.count; i++) {
         const struct dfs_manifest_row *row = (struct dfs_manifest_row *)rows.items + i;
         assert(dfs_manifest_find(&rows, row->id, row->data));

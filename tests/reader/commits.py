@@ -4,7 +4,7 @@ import struct
 from typing import NamedTuple
 
 from basics import VolumeError, pieces
-from meta import MAP, NOTE, REFERENCE, SEGMENTS, Spot, blob_references
+from meta import MAP, NOTE, REFERENCE, SEGMENTS, Address, blob_references
 
 FAN_OUT = 85
 LEVELS = 4
@@ -18,9 +18,9 @@ class Note(NamedTuple):
 
 
 def map_leaves(log, reference, wanted, level=LEVELS, number=0):
-    """Yields (page number, reference) for the pages below a node, following only `wanted` spots."""
-    spot = Spot.parse(reference)
-    if spot.sequence == 0 or not wanted(spot):
+    """Yields (page number, reference) for the pages below a node, following only `wanted` addresses."""
+    address = Address.parse(reference)
+    if address.sequence == 0 or not wanted(address):
         return
     if level == 0:
         yield number, reference
@@ -37,7 +37,7 @@ def own_pages_verify(log, root):
         if MAP in root.records:
             references += [leaf for _, leaf in map_leaves(log, root.records[MAP], root.owns)]
         for reference in references:
-            if root.owns(Spot.parse(reference)):
+            if root.owns(Address.parse(reference)):
                 log.page(reference)
     except VolumeError:
         return False
@@ -49,7 +49,7 @@ def newest_chain(log):
     head = max(log.heads(), default=None)
     if head is None:
         raise VolumeError("neither head is authentic")
-    roots = log.roots_from(head.spot)
+    roots = log.roots_from(head.address)
     chain = [root for root in roots if root.hash == head.root_hash]
     if not chain or MAP not in chain[0].records:
         raise VolumeError(f"the checkpoint of generation {head.generation}, which the head names, is lost")
@@ -73,16 +73,29 @@ def store_image(log, chain):
     references = dict(map_leaves(log, chain[start].records[MAP], lambda _: True))
     for root in chain[start + 1 :]:
         references.update(root.changes())
-    return b"".join(log.page(references.get(number, bytes(REFERENCE))) for number in range(chain[-1].pages))
+    pages = [bytearray(log.page(references.get(number, bytes(REFERENCE)))) for number in range(chain[-1].pages)]
+    patches = {}
+    for root in roots_in_force(chain):
+        for number in root.changes():
+            patches.pop(number, None)
+        for number, offset, data in root.patches():
+            patches.setdefault(number, []).append((offset, data))
+    for number, ranges in patches.items():
+        for offset, data in ranges:
+            pages[number][offset : offset + len(data)] = data
+    return b"".join(pages)
+
+
+def roots_in_force(chain):
+    """Returns the roots whose notes and patches have not lapsed."""
+    return chain[1 + max(index for index, root in enumerate(chain) if NOTE not in root.records) :]
 
 
 def notes_in_force(log, chain):
     """Returns the notes that are not empty, oldest first."""
     notes = []
-    for root in reversed(chain):
-        if NOTE not in root.records:
-            break
-        if raw := log.blob(root.records[NOTE]):
+    for root in roots_in_force(chain):
+        if raw := log.blob(root.records[NOTE]) + root.packed()[1]:
             sequence, mount, offset, length = struct.unpack_from("<QQQI", raw)
-            notes.insert(0, Note(sequence, mount, offset, raw[28 : 28 + length]))
+            notes.append(Note(sequence, mount, offset, raw[28 : 28 + length]))
     return notes

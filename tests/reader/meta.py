@@ -10,7 +10,8 @@ from basics import UnsupportedError, VolumeError, derive, gcm_open, name_feature
 
 BLOCK = 4096
 REFERENCE = 48
-MAP, SEGMENTS, CHANGES, NOTE = 1, 2, 3, 4
+MAP, SEGMENTS, CHANGES, NOTE, PACKED, STAMP, DISCOUNT = range(1, 8)
+PATCHES_FEATURE = 1
 KNOWN_FLAGS = 3
 
 
@@ -18,7 +19,7 @@ def segment_name(sequence, mount):
     return f"{sequence:016x}-{mount:016x}"
 
 
-class Spot(NamedTuple):
+class Address(NamedTuple):
     sequence: int
     mount: int
     block: int
@@ -33,13 +34,13 @@ class Spot(NamedTuple):
 
 class Head(NamedTuple):
     generation: int
-    spot: Spot
+    address: Address
     root_hash: bytes
 
 
 @dataclass(frozen=True)
 class Root:
-    spot: Spot
+    address: Address
     hash: bytes
     generation: int
     parent: bytes
@@ -47,19 +48,35 @@ class Root:
     own_blocks: int
     records: dict
 
-    def owns(self, spot):
-        return spot[:2] == self.spot[:2] and 0 < self.spot.block - spot.block <= self.own_blocks
+    def owns(self, address):
+        return address[:2] == self.address[:2] and 0 < self.address.block - address.block <= self.own_blocks
 
     def changes(self):
         """Maps page numbers to references."""
         entries = pieces(self.records.get(CHANGES, b""), 4 + REFERENCE)
         return {int.from_bytes(entry[:4], "little"): entry[4:] for entry in entries}
 
+    def packed(self):
+        """Returns the bytes of the patches, and the end of the note."""
+        body = self.records.get(PACKED, b"")
+        end = 4 + int.from_bytes(body[:4], "little")
+        return body[4:end], body[end:]
 
-def parse_root(spot, block, plain):
+    def patches(self):
+        """Yields (page number, offset, bytes) in order."""
+        raw, _ = self.packed()
+        while raw:
+            number, offset, length = struct.unpack_from("<IHH", raw)
+            if number >= self.pages or offset + length > BLOCK or 8 + length > len(raw):
+                raise VolumeError(f"a patch of commit {self.generation} is out of bounds")
+            yield number, offset, raw[8 : 8 + length]
+            raw = raw[8 + length :]
+
+
+def parse_root(address, block, plain):
     generation, parent, _, _, incompatible, flags, pages, own_blocks = struct.unpack_from("<Q32s6I", plain)
-    if incompatible:
-        raise UnsupportedError(f"commit {generation} has {name_feature(incompatible)}")
+    if unknown := incompatible & ~PATCHES_FEATURE:
+        raise UnsupportedError(f"commit {generation} has {name_feature(unknown)}")
     if flags & ~KNOWN_FLAGS:
         raise VolumeError(f"commit {generation} has unknown flags {flags:#x}")
     records, at = {}, 64
@@ -71,7 +88,9 @@ def parse_root(spot, block, plain):
         if at > len(plain):
             raise VolumeError(f"a record of commit {generation} overruns its root")
         records[kind] = plain[at - length : at]
-    return Root(spot, hashlib.sha256(block).digest(), generation, parent, pages, own_blocks, records)
+    if (PACKED in records) != bool(incompatible):
+        raise VolumeError(f"the records of commit {generation} disagree with its features")
+    return Root(address, hashlib.sha256(block).digest(), generation, parent, pages, own_blocks, records)
 
 
 def blob_references(body):
@@ -100,31 +119,31 @@ class MetaLog:
         for name in ("head", "head.bak"):
             plain = open_box(key, read_file(self.folder / name, 0, 88))
             if plain and len(plain) == 60:
-                yield Head(int.from_bytes(plain[:8], "little"), Spot.parse(plain[8:]), plain[28:])
+                yield Head(int.from_bytes(plain[:8], "little"), Address.parse(plain[8:]), plain[28:])
 
     def roots_from(self, start):
-        """Every root of a spot's mount from that spot on, in the order of the log."""
+        """Every root of an address's writer from that address on, in the order of the log."""
         key = self.key("dynafs root", start.mount)
         found = {}
         for sequence in self.sequences(start.mount):
             for twin in self.twins(sequence, start.mount):
                 for number, block in enumerate(pieces(read_file(twin), BLOCK)):
-                    spot = Spot(sequence, start.mount, number)
-                    if spot >= start and len(block) == BLOCK and (plain := open_box(key, block, spot.pack())):
-                        root = parse_root(spot, block, plain)
+                    address = Address(sequence, start.mount, number)
+                    if address >= start and len(block) == BLOCK and (plain := open_box(key, block, address.pack())):
+                        root = parse_root(address, block, plain)
                         found[root.hash] = root
-        return sorted(found.values(), key=lambda root: root.spot)
+        return sorted(found.values(), key=lambda root: root.address)
 
     def page(self, reference):
-        spot = Spot.parse(reference)
-        if spot.sequence == 0:
+        address = Address.parse(reference)
+        if address.sequence == 0:
             return bytes(BLOCK)
-        key = self.key("dynafs page", spot.mount)
-        for twin in self.twins(spot.sequence, spot.mount):
-            block = read_file(twin, spot.block * BLOCK, BLOCK)
+        key = self.key("dynafs page", address.mount)
+        for twin in self.twins(address.sequence, address.mount):
+            block = read_file(twin, address.block * BLOCK, BLOCK)
             if plain := gcm_open(key, reference[20:32], block + reference[32:]):
                 return plain
-        raise VolumeError(f"block {spot.block} of meta segment {spot.sequence} verifies in neither twin")
+        raise VolumeError(f"block {address.block} of meta segment {address.sequence} verifies in neither twin")
 
     def blob(self, body):
         length = int.from_bytes(body[:4], "little")

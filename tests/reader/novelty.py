@@ -46,31 +46,31 @@ def change_header(folder, keys, offset, value):
         (folder / name).write_bytes(raw + checksum(raw))
 
 
-def replace_block(log, spot, old, new):
-    for twin in log.twins(spot.sequence, spot.mount):
+def replace_block(log, address, old, new):
+    for twin in log.twins(address.sequence, address.mount):
         raw = twin.read_bytes().replace(old, new)
         if raw[-16:-8] == TRAILER_MAGIC:
-            raw = raw[:-8] + checksum(raw[:-16], spot.sequence ^ spot.mount)
+            raw = raw[:-8] + checksum(raw[:-16], address.sequence ^ address.mount)
         twin.write_bytes(raw)
 
 
 def change_newest_root(folder, keys, novelty):
     log = MetaLog(folder, keys)
     root = commits.newest_chain(log)[-1]
-    key, spot = log.key("dynafs root", root.spot.mount), root.spot
+    key, address = log.key("dynafs root", root.address.mount), root.address
     blocks = (
-        twin.read_bytes()[spot.block * BLOCK :][:BLOCK] for twin in log.twins(spot.sequence, spot.mount)
+        twin.read_bytes()[address.block * BLOCK :][:BLOCK] for twin in log.twins(address.sequence, address.mount)
     )
     old = next(block for block in blocks if hashlib.sha256(block).digest() == root.hash)
-    plain = bytearray(open_box(key, old, spot.pack()))
+    plain = bytearray(open_box(key, old, address.pack()))
     if novelty == "root-record":
         plain[64:] = struct.pack("<II4s", 1000, 4, b"news") + plain[64:-12]
     else:
-        struct.pack_into("<I", plain, ROOT_FIELDS[novelty], FEATURE)
-    new = seal_box(key, plain, spot.pack())
-    replace_block(log, spot, old, new)
+        plain[ROOT_FIELDS[novelty]] |= FEATURE
+    new = seal_box(key, plain, address.pack())
+    replace_block(log, address, old, new)
     if max(log.heads()).root_hash == root.hash:
-        head = struct.pack("<Q", root.generation) + spot.pack() + hashlib.sha256(new).digest()
+        head = struct.pack("<Q", root.generation) + address.pack() + hashlib.sha256(new).digest()
         box = seal_box(derive(keys.master, "dynafs head", keys.volume_id), head)
         trailer = b"dynafs\r\n" + struct.pack("<Q", xxhash.xxh3_64_intdigest(box))
         for name in ("head", "head.bak"):

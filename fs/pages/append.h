@@ -1,0 +1,33 @@
+/* The meta segments that a writer appends to, one after another, and what becomes of one that the disk fails.
+ * It is the committing thread's alone. */
+#pragma once
+
+#include "fs/log/writer.h"
+#include "fs/pages/view.h"
+
+struct dfs_meta_appender {
+    struct dfs_page_view *view;
+    struct dfs_writer *open;    /* NULL if no segment is. */
+    struct dfs_block_addr next; /* Where the next block goes. Until a segment is open, the last one's id. */
+
+    /* An abandoned segment with commits that may not be durable in both twins, or NULL. Its files stay open
+     * until its live blocks are written again, because their names may now lead to other files. */
+    struct dfs_writer *unsafe;
+    struct dfs_segment_id unsafe_id;
+};
+
+/* Closes the files, and syncs nothing. */
+void dfs_meta_appender_destroy(struct dfs_meta_appender *appender);
+
+/* These abandon the segment if they fail. */
+int dfs_meta_appender_begin(struct dfs_meta_appender *appender);
+int dfs_meta_appender_sync(struct dfs_meta_appender *appender, enum dfs_segment_kind twin);
+int dfs_meta_appender_finish(struct dfs_meta_appender *appender);
+
+/* Leaves the open segment unfinished, for the cleaner. */
+void dfs_meta_appender_abandon(struct dfs_meta_appender *appender);
+
+/* Call it once a commit has written the unsafe segment's live blocks again. */
+void dfs_meta_appender_made_safe(struct dfs_meta_appender *appender);
+
+bool dfs_meta_appender_is_damaged(struct dfs_meta_appender *appender);

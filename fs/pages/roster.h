@@ -1,0 +1,39 @@
+/* The roster: what a line of commits knows of each of its meta segments. A checkpoint stores it as the table
+ * of meta segments. It is an array of struct dfs_meta_segment in order, and has no lock. */
+#pragma once
+
+#include "fs/pages/ref.h"
+
+enum { DFS_ROSTER_ROW_LEN = DFS_ADDR_LEN + 8 };
+
+struct dfs_meta_segment {
+    struct dfs_segment_id id;
+    uint32_t blocks; /* Written, not counting the trailer. */
+    uint32_t live;   /* References into it from the last checkpoint's map, and from the changes since. */
+    bool finished;   /* Both twins were given their checksum and synced. */
+
+    /* These are not stored. */
+    bool open;          /* The writer is appending to it. */
+    bool damaged;       /* A twin was found wanting since the volume was opened. */
+    bool needed;        /* Set only in a listing. If false, its files may be unlinked. */
+    uint64_t last_used; /* The generation of the last root that led into it, or 0 if none did. */
+};
+
+static inline struct dfs_meta_segment *dfs_roster_at(const struct dfs_array *roster, size_t index)
+{
+    return (struct dfs_meta_segment *)roster->items + index;
+}
+
+/* NULL if the line does not know it. A row's address holds until the roster next gains or loses one. */
+struct dfs_meta_segment *dfs_roster_find(const struct dfs_array *roster, struct dfs_segment_id id);
+/* Finds it or adds it. NULL if memory ran out. */
+struct dfs_meta_segment *dfs_roster_add(struct dfs_array *roster, struct dfs_segment_id id);
+void dfs_roster_remove(struct dfs_array *roster, struct dfs_meta_segment *segment);
+
+/* Counts one reference more or less into that segment, if the line knows it. */
+void dfs_roster_refer(struct dfs_array *roster, struct dfs_segment_id id, int change);
+
+/* Appends the table to an array of bytes. */
+int dfs_roster_encode(struct dfs_array *bytes, const struct dfs_array *roster);
+/* Replaces the roster. Returns -EPROTO if the table is malformed. */
+int dfs_roster_decode(struct dfs_array *roster, const uint8_t *in, size_t len);
