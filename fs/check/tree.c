@@ -65,8 +65,16 @@ static int salvage(struct dfs_run *run, const struct dfs_auditor *auditor)
     fs->store = NULL;
     dfs_run_progress(run, "salvage", 0, 1);
     int err = dfs_scratch_new(&run->salvaged, &run->options->scratch);
+    uint64_t malformed = 0;
     if (!err)
-        err = dfs_store_salvage(&fs->store, run->salvaged, fs->pages);
+        err = dfs_store_salvage(&fs->store, &malformed, run->salvaged, fs->pages);
+    if (err == -ENOTSUP)
+        return dfs_fail(run->error, err,
+                        "the store is damaged, and has rows that only a newer dynafs can salvage; use that "
+                        "one's dynafs-fsck");
+    if (!err && malformed)
+        dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_STORE},
+                       "records of the store that are malformed and cannot be kept: %" PRIu64, malformed);
     return err ? err : dfs_audit_mend(fs->store, auditor);
 }
 

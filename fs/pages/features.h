@@ -19,7 +19,8 @@ struct dfs_feature {
 
 /* A new feature is a name here and a row in features.c. */
 enum {
-    DFS_FEATURE_PATCHES, /* Set in just those roots that hold patches, or bytes of their note. */
+    DFS_FEATURE_PATCHES,      /* Set in just those roots that hold patches, or bytes of their note. */
+    DFS_FEATURE_LARGE_XATTRS, /* The store has the table `large_xattr`. */
     DFS_KNOWN_FEATURES
 };
 

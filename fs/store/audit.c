@@ -5,8 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "fs/store/ddl.h"
+#include "fs/store/rows.h"
 #include "fs/store/rules.h"
-#include "fs/store/sql.h"
 
 static int take_verdict(void *error, sqlite3_stmt *row)
 {
@@ -51,6 +52,21 @@ static void sql_group_id(sqlite3_context *call, int count, sqlite3_value **args)
     sqlite3_result_int64(call, getegid());
 }
 
+/* The rules speak of every table, so an empty one stands in for each that the store has not needed yet. */
+static int add_stand_ins(struct dfs_store *store)
+{
+    int err = 0;
+    for (size_t i = 0; !err && i < DFS_TABLES; i++) {
+        const struct dfs_table_spec *table = &store->schema->tables[i];
+        if (table->stage <= store->stage)
+            continue;
+        char *sql = dfs_ddl_create(table, table->stage, true);
+        err = sql ? run_script(store, sql) : -ENOMEM;
+        sqlite3_free(sql);
+    }
+    return err;
+}
+
 static int begin(struct dfs_store *store)
 {
     sqlite3 *db = store->db;
@@ -58,7 +74,8 @@ static int begin(struct dfs_store *store)
         sqlite3_create_function(db, "user_id", 0, SQLITE_UTF8, NULL, sql_user_id, NULL, NULL) ||
         sqlite3_create_function(db, "group_id", 0, SQLITE_UTF8, NULL, sql_group_id, NULL, NULL))
         return -ENOMEM;
-    return run_script(store, dfs_rules_index);
+    int err = add_stand_ins(store);
+    return err ? err : run_script(store, dfs_rules_index);
 }
 
 static int refuse(void *context, sqlite3_stmt *row)
@@ -91,7 +108,7 @@ static int report_flaw(void *context, sqlite3_stmt *row)
                             .text = application->rule->text,
                             .ino = sqlite3_column_int64(row, 0)};
     char name[256];
-    if (sqlite3_column_count(row) == 2 && dfs_sql_name(name, row, 1))
+    if (sqlite3_column_count(row) == 2 && dfs_blob_name(name, dfs_sql_column(row, 1)))
         flaw.name = name;
     if (sqlite3_column_count(row) == 3) {
         flaw.off = sqlite3_column_int64(row, 1);
@@ -126,7 +143,7 @@ static int take_step(void *context, sqlite3_stmt *row)
 {
     struct step *step = context;
     step->parent = sqlite3_column_int64(row, 0);
-    return dfs_sql_name(step->name, row, 1);
+    return dfs_blob_name(step->name, dfs_sql_column(row, 1));
 }
 
 char *dfs_audit_path(struct dfs_store *store, uint64_t ino)
@@ -152,23 +169,27 @@ char *dfs_audit_path(struct dfs_store *store, uint64_t ino)
 }
 
 struct extent_scan {
+    const struct dfs_store *store;
     uint64_t *cursor;
     int (*visit)(void *context, const struct dfs_inode *inode, const struct dfs_extent *extent);
     void *context;
 };
 
 /* The rules have vouched for every column. */
-static int visit_extent(void *context, sqlite3_stmt *row)
+static int visit_extent(void *context, sqlite3_stmt *found)
 {
     const struct extent_scan *scan = context;
+    struct dfs_extent_row row;
     struct dfs_extent extent;
-    int err = dfs_extent_decode(&extent, row, 0);
-    struct dfs_inode inode = {.ino = extent.ino, .chunk_size = sqlite3_column_int64(row, 11)};
-    if (err || !dfs_sql_fixed(&inode.nonce, sizeof inode.nonce, row, 12))
+    if (dfs_rows_decode(&row, scan->store, DFS_TABLE_EXTENT, found) || dfs_extent_decode(&extent, &row, 0))
+        return -ENOMEM;
+    int last = sqlite3_column_count(found) - 1;
+    struct dfs_inode inode = {.ino = extent.ino, .chunk_size = sqlite3_column_int64(found, last - 1)};
+    if (!dfs_blob_fixed(&inode.nonce, sizeof inode.nonce, dfs_sql_column(found, last)))
         return -ENOMEM;
     int result = scan->visit(scan->context, &inode, &extent);
     if (!result)
-        *scan->cursor = sqlite3_column_int64(row, 0);
+        *scan->cursor = row.id;
     return result;
 }
 
@@ -181,5 +202,5 @@ int dfs_audit_extents(uint64_t *cursor, struct dfs_store *store, uint64_t seq,
                         "SELECT extent.*, chunk_size, inode.nonce FROM extent INDEXED BY extent_by_segment"
                         " CROSS JOIN inode USING (ino) WHERE segment = ? AND id > ? ORDER BY id",
                         DFS_ARGS(DFS_INT(seq), DFS_INT(*cursor)), visit_extent,
-                        &(struct extent_scan){cursor, visit, context});
+                        &(struct extent_scan){store, cursor, visit, context});
 }

@@ -105,8 +105,11 @@ static bool parse_record(struct dfs_record *record, const uint8_t *payload, size
     struct cursor head = {payload, 0, len, false};
     uint64_t head_len = take_varint(&head);
     struct cursor body = {payload, head_len, len, head_len > len};
-    for (record->count = 0; !body.overrun && head.at < head_len && record->count < DFS_MAX_COLUMNS;)
-        record->columns[record->count++] = take_column(&body, take_varint(&head));
+    for (record->count = 0; !body.overrun && !head.overrun && head.at < head_len; record->count++) {
+        struct dfs_column column = take_column(&body, take_varint(&head));
+        if (record->count < DFS_MAX_COLUMNS)
+            record->columns[record->count] = column;
+    }
     return record->count && head.at == head_len && !head.overrun && !body.overrun;
 }
 
@@ -115,7 +118,7 @@ static int read_page(uint8_t page[DFS_PAGE_SIZE], const struct scan *scan, uint3
     return number && number <= scan->page_count ? dfs_pages_read(page, scan->pages, number - 1) : -EBADMSG;
 }
 
-/* Joins a cell's bytes with those on its overflow pages. Returns -EBADMSG if any are lost. */
+/* Joins a cell's bytes with those on its overflow pages. Returns -EUCLEAN if the cell cannot be. */
 static int fetch_payload(const struct scan *scan, struct cursor *cell, uint64_t len, size_t max_local)
 {
     size_t local = len;
@@ -125,7 +128,7 @@ static int fetch_payload(const struct scan *scan, struct cursor *cell, uint64_t 
     }
     const uint8_t *bytes = take_bytes(cell, local);
     if (!bytes || len > MAX_PAYLOAD)
-        return -EBADMSG;
+        return -EUCLEAN;
     memcpy(scan->payload, bytes, local);
     uint32_t next = local < len ? take_number(cell, LINK_LEN) : 0;
     for (size_t at = local; at < len; at += DFS_PAGE_SIZE - LINK_LEN) {
@@ -156,8 +159,10 @@ static int scan_cell(struct scan *scan, struct cursor cell, uint8_t type)
     struct dfs_record record = {.in_index = type != TABLE_LEAF};
     uint64_t len = take_varint(&cell), rowid = record.in_index ? 0 : take_varint(&cell);
     err = fetch_payload(scan, &cell, len, record.in_index ? MAX_INDEX_LOCAL : MAX_TABLE_LOCAL);
-    if (err || !parse_record(&record, scan->payload, len))
+    if (err && err != -EUCLEAN)
         return dfs_is_loss(err) ? 0 : err;
+    if (err || !parse_record(&record, scan->payload, len))
+        record.count = 0;
     if (!record.in_index && record.columns[0].type == 'n')
         record.columns[0] = (struct dfs_column){'i', (int64_t)rowid, NULL};
     return scan->visit(scan->context, &record);

@@ -1,9 +1,7 @@
 /* Reading SQLite's file format without SQLite, which gives up at the first page that is lost. */
 #pragma once
 
-#include "fs/pages/pages.h"
-
-enum { DFS_MAX_COLUMNS = 18 };
+#include "fs/store/schema.h"
 
 struct dfs_column {
     char type;            /* 'i' for an integer, 'b' for a blob, 'n' for NULL and '?' for anything else. */
@@ -14,11 +12,12 @@ struct dfs_column {
 /* A table's row, or an index's entry. Where a column is the rowid's alias, it holds the rowid. */
 struct dfs_record {
     bool in_index;
-    unsigned count;
+    unsigned count; /* 0 if it cannot be parsed. Only the first DFS_MAX_COLUMNS are kept. */
     struct dfs_column columns[DFS_MAX_COLUMNS];
 };
 
-/* Visits each whole record of each b-tree page that is in use, but for the schema's. The trees' roots are
- * the pages from 3 to `last_root`. A nonzero answer ends the scan and becomes its result. */
+/* Visits each record of each b-tree page that is in use, but for the schema's and those that run on into a
+ * lost page. The trees' roots are the pages from 3 to `last_root`. A nonzero answer ends the scan and becomes
+ * its result. */
 int dfs_btree_scan(struct dfs_pages *pages, uint32_t last_root,
                    int (*visit)(void *context, const struct dfs_record *record), void *context);

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "fs/store/sql.h"
+#include "fs/store/rows.h"
 
 int dfs_entry_find(struct dfs_entry *entry, struct dfs_store *store)
 {
@@ -18,9 +18,7 @@ int dfs_entry_find(struct dfs_entry *entry, struct dfs_store *store)
 
 int dfs_entry_put(struct dfs_store *store, const struct dfs_entry *entry)
 {
-    return dfs_sql_run(
-        store, "REPLACE INTO entry VALUES(?, ?, ?, ?)",
-        DFS_ARGS(DFS_INT(entry->parent), DFS_NAME(entry->name), DFS_INT(entry->ino), DFS_INT(entry->cookie)));
+    return dfs_rows_put(store, DFS_TABLE_ENTRY, &(struct dfs_entry_row){*entry, DFS_NAME(entry->name)});
 }
 
 int dfs_entry_delete(struct dfs_store *store, const struct dfs_entry *entry)
@@ -34,20 +32,21 @@ struct listing {
     void *context;
 };
 
-static int visit_row(void *context, sqlite3_stmt *row)
+static int visit_row(void *context, const void *found)
 {
     const struct listing *listing = context;
+    const struct dfs_entry_row *row = found;
     char name[DFS_NAME_MAX + 1];
-    struct dfs_entry entry = {sqlite3_column_int64(row, 0), name, sqlite3_column_int64(row, 2),
-                              sqlite3_column_int64(row, 3)};
-    return dfs_sql_name(name, row, 1) ? listing->visit(listing->context, &entry) : DFS_MALFORMED;
+    struct dfs_entry entry = row->entry;
+    entry.name = name;
+    return dfs_blob_name(name, row->name) ? listing->visit(listing->context, &entry) : DFS_MALFORMED;
 }
 
 int dfs_entry_list(struct dfs_store *store, uint64_t parent, uint64_t cookie, dfs_entry_fn *visit,
                    void *context)
 {
-    return dfs_sql_each(
-        store,
+    return dfs_rows_each(
+        store, DFS_TABLE_ENTRY,
         "SELECT * FROM entry INDEXED BY entry_by_cookie WHERE parent = ? AND cookie < ? ORDER BY cookie DESC",
         DFS_ARGS(DFS_INT(parent), DFS_INT(cookie)), visit_row, &(struct listing){visit, context});
 }
@@ -61,7 +60,7 @@ static int take_name(void *context, sqlite3_stmt *row)
 {
     const struct naming *naming = context;
     *naming->parent = sqlite3_column_int64(row, 0);
-    return dfs_sql_name(naming->name, row, 1) ? 1 : DFS_MALFORMED;
+    return dfs_blob_name(naming->name, dfs_sql_column(row, 1)) ? 1 : DFS_MALFORMED;
 }
 
 int dfs_entry_name_of(char name[static DFS_NAME_MAX + 1], uint64_t *parent, struct dfs_store *store,

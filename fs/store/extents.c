@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "fs/store/sql.h"
+#include "fs/store/rows.h"
 
 /* Five such rows fill a page, and an overwrite that splits one copies little. */
 enum { MAX_ROW_TAGS_LEN = 768, STOP = INT32_MAX };
@@ -47,22 +47,15 @@ bool dfs_extent_continues(const struct dfs_extent *before, const struct dfs_exte
            memcmp(&expected, &after->nonce, sizeof expected) == 0;
 }
 
-int dfs_extent_decode(struct dfs_extent *extent, sqlite3_stmt *row, uint32_t chunk_size)
+int dfs_extent_decode(struct dfs_extent *extent, const struct dfs_extent_row *row, uint32_t chunk_size)
 {
-    *extent = (struct dfs_extent){
-        .ino = sqlite3_column_int64(row, 1),
-        .first = sqlite3_column_int64(row, 2),
-        .last = sqlite3_column_int64(row, 3),
-        .len = sqlite3_column_int64(row, 4),
-        .place = {{sqlite3_column_int64(row, 5), sqlite3_column_int64(row, 6)}, sqlite3_column_int64(row, 7)},
-        .suite = sqlite3_column_int(row, 8),
-        .tags = sqlite3_column_blob(row, 10),
-    };
-    size_t len = sqlite3_column_bytes(row, 10);
+    *extent = row->extent;
+    extent->tags = row->tags.bytes;
+    size_t len = row->tags.number;
     bool sound = extent->tags && extent->last - extent->first < MAX_ROW_TAGS_LEN && len <= MAX_ROW_TAGS_LEN &&
                  len == tags_len(extent) && extent->place.segment.seq &&
                  (!chunk_size || dfs_div_up(extent->len, chunk_size) == extent->last - extent->first + 1);
-    return sound && dfs_sql_fixed(&extent->nonce, sizeof extent->nonce, row, 9) ? 0 : DFS_MALFORMED;
+    return sound && dfs_blob_fixed(&extent->nonce, sizeof extent->nonce, row->nonce) ? 0 : DFS_MALFORMED;
 }
 
 static const char select_from_chunk[] = "SELECT * FROM extent WHERE ino = ? AND last >= ? ORDER BY last";
@@ -74,7 +67,7 @@ struct query {
     void *context;
 };
 
-static int visit_part(void *context, sqlite3_stmt *row)
+static int visit_part(void *context, const void *row)
 {
     const struct query *query = context;
     struct dfs_extent extent;
@@ -91,8 +84,9 @@ int dfs_extent_each(struct dfs_store *store, const struct dfs_inode *inode, uint
 {
     if (!inode->stored)
         return 0;
-    int result = dfs_sql_each(store, select_from_chunk, DFS_ARGS(DFS_INT(inode->ino), DFS_INT(first)),
-                              visit_part, &(struct query){first, last, inode->chunk_size, visit, context});
+    int result = dfs_rows_each(store, DFS_TABLE_EXTENT, select_from_chunk,
+                               DFS_ARGS(DFS_INT(inode->ino), DFS_INT(first)), visit_part,
+                               &(struct query){first, last, inode->chunk_size, visit, context});
     return result == STOP ? 0 : result;
 }
 
@@ -118,35 +112,32 @@ struct scan {
     void *context;
 };
 
-static int visit_whole(void *context, sqlite3_stmt *row)
+static int visit_whole(void *context, const void *row)
 {
     const struct scan *scan = context;
-    uint64_t id = sqlite3_column_int64(row, 0);
     struct dfs_extent extent;
     int result = dfs_extent_decode(&extent, row, 0);
     if (!result)
         result = scan->visit(scan->context, &extent);
     if (!result)
-        *scan->cursor = id;
+        *scan->cursor = ((const struct dfs_extent_row *)row)->id;
     return result;
 }
 
 int dfs_extent_each_in(uint64_t *cursor, struct dfs_store *store, uint64_t seq, dfs_extent_fn *visit,
                        void *context)
 {
-    return dfs_sql_each(
-        store, "SELECT * FROM extent INDEXED BY extent_by_segment WHERE segment = ? AND id > ? ORDER BY id",
+    return dfs_rows_each(
+        store, DFS_TABLE_EXTENT,
+        "SELECT * FROM extent INDEXED BY extent_by_segment WHERE segment = ? AND id > ? ORDER BY id",
         DFS_ARGS(DFS_INT(seq), DFS_INT(*cursor)), visit_whole, &(struct scan){cursor, visit, context});
 }
 
 static int insert(struct dfs_store *store, const struct dfs_extent *extent)
 {
-    return dfs_sql_run(store, "INSERT INTO extent VALUES(NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                       DFS_ARGS(DFS_INT(extent->ino), DFS_INT(extent->first), DFS_INT(extent->last),
-                                DFS_INT(extent->len), DFS_INT(extent->place.segment.seq),
-                                DFS_INT(extent->place.segment.mount), DFS_INT(extent->place.off),
-                                DFS_INT(extent->suite), DFS_BLOB(&extent->nonce, sizeof extent->nonce),
-                                DFS_BLOB(extent->tags, tags_len(extent))));
+    return dfs_rows_put(store, DFS_TABLE_EXTENT,
+                        &(struct dfs_extent_row){0, *extent, DFS_BLOB(&extent->nonce, sizeof extent->nonce),
+                                                 DFS_BLOB(extent->tags, tags_len(extent))});
 }
 
 int dfs_extent_add(struct dfs_store *store, struct dfs_inode *inode, const struct dfs_extent *extent)
@@ -167,14 +158,14 @@ struct fetch {
     uint32_t chunk_size;
 };
 
-static int copy_row(void *context, sqlite3_stmt *found)
+static int copy_row(void *context, const void *found)
 {
     const struct fetch *fetch = context;
     struct row *row = fetch->row;
     int err = dfs_extent_decode(&row->extent, found, fetch->chunk_size);
     if (err)
         return err;
-    row->id = sqlite3_column_int64(found, 0);
+    row->id = ((const struct dfs_extent_row *)found)->id;
     row->extent.tags = memcpy(row->tags, row->extent.tags, tags_len(&row->extent));
     return STOP;
 }
@@ -209,8 +200,9 @@ int dfs_extent_cut(struct dfs_store *store, struct dfs_inode *inode, uint64_t fi
         if (!max_rows--)
             return 1;
         struct row row;
-        int result = dfs_sql_each(store, select_from_chunk, DFS_ARGS(DFS_INT(inode->ino), DFS_INT(first)),
-                                  copy_row, &(struct fetch){&row, inode->chunk_size});
+        int result = dfs_rows_each(store, DFS_TABLE_EXTENT, select_from_chunk,
+                                   DFS_ARGS(DFS_INT(inode->ino), DFS_INT(first)), copy_row,
+                                   &(struct fetch){&row, inode->chunk_size});
         if (result != STOP || row.extent.first > last)
             return result == STOP ? 0 : result;
         uint32_t released = dfs_extent_slice(&row.extent, first, last, inode->chunk_size).len;

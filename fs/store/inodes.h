@@ -23,7 +23,8 @@ struct dfs_inode {
 
 int dfs_inode_row_get(struct dfs_inode *inode, struct dfs_store *store, uint64_t ino);
 int dfs_inode_row_put(struct dfs_store *store, const struct dfs_inode *inode);
-/* With its target and its extended attributes, but not its extents. */
+/* With its target and its extended attributes, but not its extents. Many attributes go in steps: it then
+ * returns 1, and the inode stays until a call in a later operation returns 0. */
 int dfs_inode_row_delete(struct dfs_store *store, const struct dfs_inode *inode);
 
 /* Adds to an array of uint64_t each inode that has no name left. */
@@ -37,7 +38,9 @@ ssize_t dfs_xattr_row_get(void *out, size_t capacity, struct dfs_store *store, u
                           const char *name);
 int dfs_xattr_row_put(struct dfs_store *store, uint64_t ino, const char *name, const void *value, size_t len);
 int dfs_xattr_row_delete(struct dfs_store *store, uint64_t ino, const char *name);
-/* Adds each name, with its zero byte, to an array of char. */
+/* Adds each name, in order and with its zero byte, to an array of char. */
 int dfs_xattr_row_names(struct dfs_array *names, struct dfs_store *store, uint64_t ino);
+/* The length of that list. A long one is remembered, so asking before each new name costs little. */
+ssize_t dfs_xattr_row_names_len(struct dfs_store *store, uint64_t ino);
 /* Finds any one inode that has an SELinux label. */
 int dfs_xattr_row_labelled(uint64_t *ino, struct dfs_store *store);

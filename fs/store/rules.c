@@ -8,12 +8,20 @@
 #define IS_LINK TYPE " = 0xa000"
 #define NOW "CAST(strftime('%s') AS INTEGER), 0"
 
-/* Stands in for a lost inode. It is private to the root's owner, as its own owner and mode are not known. */
+#define WITH_XATTRS "(SELECT ino FROM xattr UNION ALL SELECT ino FROM large_xattr)"
+
+/* Stands in for a lost inode. It is private to the root's owner, as its own owner and mode are not known.
+ * Rules name the columns that they fill, so those that the schema gains later take their defaults. */
 #define STAND_IN(ino, mode, nlink, size)                                                                     \
-    "REPLACE INTO inode SELECT " ino ", " mode ", " nlink ","                                                \
+    "REPLACE INTO inode(ino, mode, nlink, size, has_xattrs, uid, gid, atime, atime_ns, mtime, mtime_ns, "    \
+    "ctime,"                                                                                                 \
+    " ctime_ns, parent, rdev, stored, chunk_size, nonce)"                                                    \
+    " SELECT " ino ", " mode ", " nlink ", " size ", " ino " IN " WITH_XATTRS ","                            \
     " coalesce((SELECT uid FROM inode WHERE ino = 1), user_id()),"                                           \
-    " coalesce((SELECT gid FROM inode WHERE ino = 1), group_id()), 0, " size ", 0, 1, " NOW ", " NOW         \
-    ", " NOW ", " ino " IN (SELECT ino FROM xattr), 0, x''"
+    " coalesce((SELECT gid FROM inode WHERE ino = 1), group_id()), " NOW ", " NOW ", " NOW                   \
+    ", 1, 0, 0, 0, x''"
+
+#define INSERT_ENTRY "INSERT INTO entry(parent, name, ino, cookie)"
 
 #define HIGHEST_INO                                                                                          \
     "max((SELECT coalesce(max(ino), 1) FROM inode), (SELECT coalesce(max(ino), 1) FROM named),"              \
@@ -67,10 +75,10 @@
     " WHERE entry.parent = 1 AND name = CAST('lost+found' AS BLOB) AND " IS_DIR "), " NEXT_INO ") AS dir;" \
     STAND_IN("dir", "0x41c0", "2", "0") " FROM home WHERE dir = " NEXT_INO ";" \
     "UPDATE inode SET nlink = nlink + 1 WHERE ino = 1 AND " NEXT_INO " IN home;" \
-    "INSERT INTO entry SELECT 1, " FREE_NAME("1", "'lost+found'") ", dir, " NEXT_COOKIE \
+    INSERT_ENTRY " SELECT 1, " FREE_NAME("1", "'lost+found'") ", dir, " NEXT_COOKIE \
     " FROM home WHERE dir = " NEXT_INO ";" \
     "UPDATE counters SET next_ino = next_ino + 1, inodes = inodes + 1 WHERE next_ino IN home;" \
-    "INSERT INTO entry SELECT dir, " FREE_NAME("dir", "'#' || number") ", number, " NEXT_COOKIE " + waif.rowid" \
+    INSERT_ENTRY " SELECT dir, " FREE_NAME("dir", "'#' || number") ", number, " NEXT_COOKIE " + waif.rowid" \
     " FROM home, waif;" \
     "UPDATE inode SET parent = (SELECT dir FROM home) WHERE ino IN waif;" \
     ADVANCE_COOKIE "DROP TABLE waif; DROP TABLE home"
@@ -93,10 +101,15 @@
 
 #define STRAY_TARGETS                                                                                        \
     " FROM symlink WHERE NOT EXISTS (SELECT 1 FROM inode WHERE ino = symlink.ino AND " IS_LINK ")"
-#define STRAY_XATTRS                                                                                         \
-    " FROM xattr WHERE ino NOT IN (SELECT ino FROM inode) OR length(name) NOT BETWEEN 1 AND 255"             \
-    " OR instr(name, x'00') OR length(value) > 65536"
-#define HIDDEN_XATTRS " WHERE ino IN (SELECT ino FROM xattr) AND NOT has_xattrs"
+#define IS_STRAY_XATTR                                                                                       \
+    "ino NOT IN (SELECT ino FROM inode) OR length(name) NOT BETWEEN 1 AND 255 OR instr(name, x'00')"         \
+    " OR length(value) > 65536"
+#define STRAY_XATTRS " FROM xattr WHERE " IS_STRAY_XATTR
+#define STRAY_LARGE_XATTRS                                                                                   \
+    " FROM large_xattr WHERE " IS_STRAY_XATTR                                                                \
+    " OR EXISTS (SELECT 1 FROM xattr WHERE xattr.ino = large_xattr.ino AND xattr.name = large_xattr.name)"
+#define LOST_VALUES " FROM large_xattr WHERE typeof(value) = 'null'"
+#define HIDDEN_XATTRS " WHERE ino IN " WITH_XATTRS " AND NOT has_xattrs"
 
 #define UNUSABLE_EXTENTS                                                                                     \
     " FROM extent WHERE NOT EXISTS (SELECT 1 FROM inode WHERE inode.ino = extent.ino AND " IS_FILE           \
@@ -137,8 +150,8 @@ const struct dfs_rule dfs_rules[] = {
     {DFS_FLAW_COUNT, DFS_RULE_ALWAYS, "the counters of inode numbers and entries are lost or behind",
      "SELECT 0 WHERE (SELECT count(*) FROM counters) != 1 OR " NEXT_INO " <= " HIGHEST_INO " OR " NEXT_COOKIE
      " <= " HIGHEST_COOKIE,
-     "DELETE FROM counters; INSERT INTO counters VALUES(" HIGHEST_INO " + (1 << 24), " HIGHEST_COOKIE
-     " + 1, (SELECT count(*) FROM inode))"},
+     "DELETE FROM counters; INSERT INTO counters(next_ino, next_cookie, inodes) VALUES(" HIGHEST_INO
+     " + (1 << 24), " HIGHEST_COOKIE " + 1, (SELECT count(*) FROM inode))"},
     {DFS_FLAW_TREE, DFS_RULE_ALWAYS, "its inode is malformed", "SELECT ino" MALFORMED_INODES,
      "DELETE" MALFORMED_INODES},
     {DFS_FLAW_LOST_ATTRIBUTES, DFS_RULE_ALWAYS, "the root directory's mode, owner and times are lost",
@@ -175,12 +188,15 @@ const struct dfs_rule dfs_rules[] = {
      "SELECT ino FROM symlink CROSS JOIN inode USING (ino) WHERE size != length(target)",
      "UPDATE inode SET size = " TARGET_LEN " WHERE " IS_LINK},
     {DFS_FLAW_TREE, DFS_RULE_ALWAYS, "some extended attributes are malformed or belong to no inode",
-     "SELECT 0" STRAY_XATTRS " LIMIT 1", "DELETE" STRAY_XATTRS},
+     "SELECT 0" STRAY_XATTRS " UNION ALL SELECT 0" STRAY_LARGE_XATTRS " LIMIT 1",
+     "DELETE" STRAY_XATTRS "; DELETE" STRAY_LARGE_XATTRS},
+    {DFS_FLAW_LOST_ATTRIBUTES, DFS_RULE_ALWAYS, "some of its extended attributes are lost",
+     "SELECT DISTINCT ino" LOST_VALUES, "DELETE" LOST_VALUES},
     {DFS_FLAW_TREE, DFS_RULE_ALWAYS, "its inode denies its extended attributes",
      "SELECT ino FROM inode" HIDDEN_XATTRS, "UPDATE inode SET has_xattrs = 1" HIDDEN_XATTRS},
     {DFS_FLAW_LOST_ATTRIBUTES, DFS_RULE_AFTER_LOSS,
      "it once had extended attributes or an ACL, and has none now",
-     "SELECT ino FROM inode WHERE has_xattrs AND nlink AND ino NOT IN (SELECT ino FROM xattr)", NULL},
+     "SELECT ino FROM inode WHERE has_xattrs AND nlink AND ino NOT IN " WITH_XATTRS, NULL},
     {DFS_FLAW_TREE, DFS_RULE_ALWAYS, "some extents are malformed or belong to no file",
      "SELECT 0" UNUSABLE_EXTENTS " LIMIT 1", "DELETE" UNUSABLE_EXTENTS},
     {DFS_FLAW_TREE, DFS_RULE_ALWAYS, "its extents overlap", "SELECT DISTINCT ino" OVERLAPS,
@@ -198,7 +214,8 @@ const struct dfs_rule dfs_rules[] = {
     {DFS_FLAW_COUNT, DFS_RULE_ALWAYS, "the data segments' counts of live bytes are wrong",
      "SELECT 0 FROM " USED " LEFT JOIN segment ON seq = segment"
      " WHERE live IS NOT bytes OR size < reach OR mount != writer UNION SELECT 0" EMPTIED,
-     "DELETE" EMPTIED "; INSERT INTO segment SELECT *, 2 FROM " USED " WHERE true ON CONFLICT(seq) DO UPDATE"
+     "DELETE" EMPTIED "; INSERT INTO segment(seq, mount, size, live, state) SELECT *, 2 FROM " USED
+     " WHERE true ON CONFLICT(seq) DO UPDATE"
      " SET mount = excluded.mount, size = max(size, excluded.size), live = excluded.live"},
     {DFS_FLAW_COUNT, DFS_RULE_ALWAYS, "the count of inodes is wrong",
      "SELECT 0 FROM counters WHERE inodes != (SELECT count(*) FROM inode)",

@@ -3,71 +3,109 @@
 #include <errno.h>
 
 #include "fs/store/btree.h"
-#include "fs/store/sql.h"
+#include "fs/store/ddl.h"
+#include "fs/store/rows.h"
 
-/* No two trees of the schema that hold anything of their own have records of the same shape, so a leaf tells
- * whose it is even when the pages above it are gone. */
-static const struct shape {
-    bool in_index;
-    const char *types;
-    const char *insert;
-} shapes[] = {
-    {false, "iii", "INSERT INTO counters VALUES(?, ?, ?)"},
-    {false, "iiiiiiiiiiiiiiiiib",
-     "INSERT OR IGNORE INTO inode VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"},
-    {false, "ib", "INSERT OR IGNORE INTO symlink VALUES(?, ?)"},
-    {true, "ibb", "INSERT OR IGNORE INTO xattr VALUES(?, ?, ?)"},
-    {true, "ibii", "INSERT OR IGNORE INTO entry VALUES(?, ?, ?, ?)"},
-    /* entry_by_cookie is a second copy of every entry. */
-    {true, "iiib", "INSERT OR IGNORE INTO entry VALUES(?1, ?4, ?3, ?2)"},
-    {false, "iiiiiiiiibb", "INSERT OR IGNORE INTO extent VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"},
-    {false, "iiiii", "INSERT OR IGNORE INTO segment VALUES(?, ?, ?, ?, ?)"},
-    {false, "iiii", "INSERT OR IGNORE INTO mount VALUES(?, ?, ?, ?)"},
+struct salvage {
+    struct dfs_store *store;
+    struct dfs_array shapes;
+    uint64_t malformed;
 };
 
-static int insert_record(void *store, const struct dfs_record *record)
+static bool has_types(const struct dfs_record *record, const char *types)
 {
-    char types[DFS_MAX_COLUMNS + 1] = "";
-    struct dfs_arg args[DFS_MAX_COLUMNS];
     for (unsigned i = 0; i < record->count; i++) {
-        types[i] = record->columns[i].type;
+        if (record->columns[i].type != types[i])
+            return false;
+    }
+    return true;
+}
+
+static int insert(struct dfs_store *store, const char *sql, const struct dfs_record *record)
+{
+    struct dfs_arg args[DFS_MAX_COLUMNS];
+    for (unsigned i = 0; i < record->count; i++)
         args[i] = (struct dfs_arg){record->columns[i].number, record->columns[i].bytes};
+    return dfs_sql_each(store, sql, (struct dfs_args){args, (int)record->count}, NULL, NULL);
+}
+
+/* No tree that holds anything of its own shares a shape with another, so a record tells whose it is even when
+ * the pages above it are gone. */
+static int take_record(void *context, const struct dfs_record *record)
+{
+    struct salvage *salvage = context;
+    const struct dfs_shape *shapes = salvage->shapes.items;
+    bool known_width = false;
+    for (const struct dfs_shape *shape = shapes; shape < shapes + salvage->shapes.count; shape++) {
+        if (shape->in_index != record->in_index || strlen(shape->types) != record->count)
+            continue;
+        known_width = true;
+        if (has_types(record, shape->types))
+            return shape->insert ? insert(salvage->store, shape->insert, record) : 0;
     }
-    for (size_t i = 0; i < DFS_COUNT(shapes); i++) {
-        if (shapes[i].in_index == record->in_index && strcmp(shapes[i].types, types) == 0)
-            return dfs_sql_each(store, shapes[i].insert, (struct dfs_args){args, (int)record->count}, NULL,
-                                NULL);
-    }
+    if (record->count && !known_width)
+        return -ENOTSUP;
+    salvage->malformed++;
     return 0;
 }
 
-static int fill(struct dfs_store *store, struct dfs_scratch *scratch, struct dfs_pages *pages)
+static struct dfs_features features_of(struct dfs_pages *pages)
 {
+    struct dfs_pages_status status;
+    dfs_pages_status(&status, pages);
+    return status.features;
+}
+
+static int fill(struct salvage *salvage, struct dfs_scratch *scratch, struct dfs_pages *pages)
+{
+    struct dfs_store *store = salvage->store;
     int code = dfs_vfs_open_scratch(&store->db, &store->io, scratch);
-    const char *const scripts[] = {
-        "PRAGMA page_size = 4096; PRAGMA journal_mode = OFF; PRAGMA auto_vacuum = INCREMENTAL;"
-        "PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON;"
-        "PRAGMA cache_size = -49152",
-        dfs_schema, "DELETE FROM counters; BEGIN"};
-    for (size_t i = 0; code == SQLITE_OK && i < DFS_COUNT(scripts); i++)
-        code = sqlite3_exec(store->db, scripts[i], NULL, NULL, NULL);
+    if (code == SQLITE_OK)
+        code = sqlite3_exec(
+            store->db,
+            "PRAGMA page_size = 4096; PRAGMA journal_mode = OFF; PRAGMA auto_vacuum = INCREMENTAL;"
+            "PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON;"
+            "PRAGMA cache_size = -49152; BEGIN",
+            NULL, NULL, NULL);
     if (code != SQLITE_OK)
         return dfs_sql_failed(store, code);
+    struct dfs_features features = features_of(pages);
+    store->stage = store->stage_before = dfs_ddl_stage(store->schema, &features);
+    int err = dfs_rows_create(store);
+    if (!err)
+        err = dfs_ddl_shapes(&salvage->shapes, store->schema, store->stage);
     /* The same schema puts its roots on the same pages, so the old store's first page is not needed. */
     uint64_t last_root;
-    int err = dfs_sql_numbers(&last_root, store, "SELECT max(rootpage) FROM sqlite_schema", DFS_NO_ARGS);
     if (!err)
-        err = dfs_btree_scan(pages, last_root, insert_record, store);
+        err = dfs_sql_numbers(&last_root, store, "SELECT max(rootpage) FROM sqlite_schema", DFS_NO_ARGS);
+    if (!err)
+        err = dfs_btree_scan(pages, last_root, take_record, salvage);
     return err ? err : dfs_sql_each(store, "COMMIT", DFS_NO_ARGS, NULL, NULL);
 }
 
-int dfs_store_salvage(struct dfs_store **out, struct dfs_scratch *scratch, struct dfs_pages *pages)
+int dfs_store_salvage_as(struct dfs_store **out, uint64_t *malformed, const struct dfs_schema *schema,
+                         struct dfs_scratch *scratch, struct dfs_pages *pages)
 {
-    struct dfs_store *store = dfs_sql_new(NULL, NULL);
-    int err = store ? fill(store, scratch, pages) : -ENOMEM;
+    struct salvage salvage = {.store = dfs_sql_new(schema, NULL, NULL)};
+    if (!salvage.store)
+        return -ENOMEM;
+    int err = fill(&salvage, scratch, pages);
+    dfs_sql_forget(salvage.store);
+    dfs_ddl_free_shapes(&salvage.shapes);
+    *malformed = salvage.malformed;
     if (err)
-        dfs_store_close(store);
+        dfs_store_close(salvage.store);
     else
-        *out = store;
+        *out = salvage.store;
     return err;
+}
+
+int dfs_store_salvage(struct dfs_store **out, uint64_t *malformed, struct dfs_scratch *scratch,
+                      struct dfs_pages *pages)
+{
+    /* An unknown feature may have added a column that makes one table's rows look like another's. */
+    struct dfs_features features = features_of(pages);
+    if (dfs_features_unknown(&features, DFS_READ_ONLY))
+        return -ENOTSUP;
+    return dfs_store_salvage_as(out, malformed, &dfs_schema, scratch, pages);
 }

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "fs/store/sql.h"
+#include "fs/store/rows.h"
 
 /* Nearly every write changes the same one or two rows, so rows are written only at a commit. */
 struct tracked {
@@ -58,15 +58,12 @@ static void assign(struct dfs_census *census, struct tracked *tracked, const str
     tracked->usage = *usage;
 }
 
-static int load_row(void *census, sqlite3_stmt *row)
+static int load_row(void *census, const void *row)
 {
-    struct dfs_usage usage = {{sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)},
-                              sqlite3_column_int64(row, 2),
-                              sqlite3_column_int64(row, 3),
-                              sqlite3_column_int(row, 4)};
-    struct tracked *tracked = insert(census, usage.id);
+    const struct dfs_usage *usage = row;
+    struct tracked *tracked = insert(census, usage->id);
     if (tracked)
-        assign(census, tracked, &usage);
+        assign(census, tracked, usage);
     return tracked ? 0 : -ENOMEM;
 }
 
@@ -82,8 +79,8 @@ int dfs_usage_load(struct dfs_store *store)
 {
     if (store->census.loaded)
         return 0;
-    int err =
-        dfs_sql_each(store, "SELECT * FROM segment ORDER BY seq", DFS_NO_ARGS, load_row, &store->census);
+    int err = dfs_rows_each(store, DFS_TABLE_SEGMENT, "SELECT * FROM segment ORDER BY seq", DFS_NO_ARGS,
+                            load_row, &store->census);
     if (err)
         dfs_usage_unload(store);
     store->census.loaded = !err;
@@ -110,10 +107,11 @@ static int merge(struct dfs_store *store, const struct dfs_usage *change)
     if (mark_dirty(census, tracked) ||
         (change->live && dfs_array_push(&census->undo, (&(struct addition){change->id.seq, change->live}))))
         return -ENOMEM;
-    const struct dfs_usage *old = &tracked->usage;
-    assign(census, tracked,
-           &(struct dfs_usage){old->id, dfs_max(old->size, change->size), old->live + change->live,
-                               dfs_max(old->state, change->state)});
+    struct dfs_usage merged = tracked->usage;
+    merged.size = dfs_max(merged.size, change->size);
+    merged.live += change->live;
+    merged.state = dfs_max(merged.state, change->state);
+    assign(census, tracked, &merged);
     return 0;
 }
 
@@ -158,20 +156,13 @@ void dfs_usage_end_operation(struct dfs_store *store, bool undo)
     census->released_before = census->released;
 }
 
-static int put_row(struct dfs_store *store, const struct dfs_usage *usage)
-{
-    return dfs_sql_run(store, "REPLACE INTO segment VALUES(?, ?, ?, ?, ?)",
-                       DFS_ARGS(DFS_INT(usage->id.seq), DFS_INT(usage->id.mount), DFS_INT(usage->size),
-                                DFS_INT(usage->live), DFS_INT(usage->state)));
-}
-
 int dfs_usage_flush(struct dfs_store *store)
 {
     const uint64_t *seqs = store->census.dirty.items;
     int err = 0;
     for (size_t i = 0; !err && i < store->census.dirty.count; i++) {
         const struct tracked *tracked = find(&store->census, seqs[i]);
-        err = tracked ? put_row(store, &tracked->usage)
+        err = tracked ? dfs_rows_put(store, DFS_TABLE_SEGMENT, &tracked->usage)
                       : dfs_sql_run(store, "DELETE FROM segment WHERE seq = ?", DFS_ARGS(DFS_INT(seqs[i])));
     }
     return err;

@@ -7,15 +7,24 @@
 
 enum { FOUND = 1, QUIET_SECONDS = 10 };
 
-struct dfs_store *dfs_sql_new(struct dfs_pages *pages, struct dfs_health *health)
+struct dfs_store *dfs_sql_new(const struct dfs_schema *schema, struct dfs_pages *pages,
+                              struct dfs_health *health)
 {
     struct dfs_store *store = calloc(1, sizeof *store);
     if (!store)
         return NULL;
     dfs_health_init(&store->own_health);
     store->health = health ? health : &store->own_health;
+    store->schema = schema;
     store->pages = pages;
     return store;
+}
+
+void dfs_sql_forget(struct dfs_store *store)
+{
+    for (struct dfs_cell *cell = NULL; (cell = dfs_table_next(&store->statements, cell));)
+        sqlite3_finalize(cell->item);
+    dfs_table_clear(&store->statements, NULL);
 }
 
 static int prepare(sqlite3_stmt **statement, struct dfs_store *store, const char *sql, struct dfs_args args)
@@ -150,11 +159,12 @@ int dfs_sql_failed(struct dfs_store *store, int code)
     return -EIO;
 }
 
-void dfs_sql_undo(struct dfs_store *store)
+void dfs_sql_undo(struct dfs_store *store, size_t count)
 {
-    if (store->completed == dfs_redo_count(&store->redo) || store->transaction == DFS_TRANSACTION_LOST)
+    count += store->completed;
+    if (count >= dfs_redo_count(&store->redo) || store->transaction == DFS_TRANSACTION_LOST)
         return;
-    dfs_redo_keep(&store->redo, store->completed);
+    dfs_redo_keep(&store->redo, count);
     store->transaction = DFS_TRANSACTION_STALE;
     make_usable(store);
 }
@@ -250,20 +260,8 @@ ssize_t dfs_sql_blob(void *out, size_t capacity, struct dfs_store *store, const 
     return result == FOUND ? (ssize_t)blob.len : result ? result : -ENOENT;
 }
 
-bool dfs_sql_fixed(void *out, size_t len, sqlite3_stmt *row, int column)
+struct dfs_arg dfs_sql_column(sqlite3_stmt *row, int column)
 {
     const void *bytes = sqlite3_column_blob(row, column);
-    if (!bytes || (size_t)sqlite3_column_bytes(row, column) != len)
-        return false;
-    memcpy(out, bytes, len);
-    return true;
-}
-
-bool dfs_sql_name(char out[static 256], sqlite3_stmt *row, int column)
-{
-    size_t len = sqlite3_column_bytes(row, column);
-    if (len > 255 || !dfs_sql_fixed(out, len, row, column))
-        return false;
-    out[len] = '\0';
-    return strlen(out) == len;
+    return (struct dfs_arg){sqlite3_column_bytes(row, column), bytes};
 }

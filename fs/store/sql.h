@@ -9,7 +9,7 @@
 
 #include "fs/pages/vfs.h"
 #include "fs/store/redo.h"
-#include "fs/store/store.h"
+#include "fs/store/schema.h"
 
 /* The table of segments in memory, which belongs to segments.c. */
 struct dfs_census {
@@ -19,6 +19,12 @@ struct dfs_census {
     struct dfs_array undo;     /* What the operation under way has added to their live bytes. */
     uint64_t live, size;
     uint64_t released, released_before; /* Now, and when the operation under way began. */
+};
+
+/* How long an inode's list of extended attributes is, as xattrs.c remembers it for a few long ones. */
+struct dfs_list_len {
+    uint64_t ino;
+    size_t len;
 };
 
 enum dfs_transaction {
@@ -35,6 +41,13 @@ struct dfs_store {
     struct dfs_vfs_errors io;
     struct dfs_table statements;
 
+    const struct dfs_schema *schema;
+    unsigned stage, stage_before; /* Now, and when the operation under way began. */
+    unsigned frozen_stage;        /* That of the last commit. */
+    /* The texts of statements that rows.c has made from the schema. */
+    struct dfs_array growth[DFS_MAX_STAGES];
+    char *puts[DFS_MAX_STAGES][DFS_TABLES];
+
     enum dfs_transaction transaction;
     struct dfs_redo redo;
     size_t completed;     /* So many statements of the redo list belong to operations that have ended. */
@@ -47,10 +60,15 @@ struct dfs_store {
     uint64_t quiet_until_ns; /* No error that may pass is logged before then. */
 
     struct dfs_census census;
+    struct dfs_list_len list_lens[16];
 };
 
 /* A store without a connection, for dfs_store_close(). NULL if memory ran out. */
-struct dfs_store *dfs_sql_new(struct dfs_pages *pages, struct dfs_health *health);
+struct dfs_store *dfs_sql_new(const struct dfs_schema *schema, struct dfs_pages *pages,
+                              struct dfs_health *health);
+
+/* Finalizes every prepared statement. That must come before the text of any is freed. */
+void dfs_sql_forget(struct dfs_store *store);
 
 /* What a dfs_row_fn answers for a row that cannot be. That is reported as damage, and the query gives -EIO.
  */
@@ -77,26 +95,26 @@ int dfs_sql_run(struct dfs_store *store, const char *sql, struct dfs_args args);
 /* Ends the transaction, so that its statements can no longer be undone. After a failure, they still can. */
 int dfs_sql_spill(struct dfs_store *store);
 
-/* Undoes the statements of the operation under way. */
-void dfs_sql_undo(struct dfs_store *store);
+/* Undoes all but the first `count` statements of the operation under way. */
+void dfs_sql_undo(struct dfs_store *store, size_t count);
 
 /* Reports SQLite's failure as what it is, puts the transaction back if it can, and returns -EIO. */
 int dfs_sql_failed(struct dfs_store *store, int code);
 
-/* Copies a column that must be exactly `len` long. */
-bool dfs_sql_fixed(void *out, size_t len, sqlite3_stmt *row, int column);
+/* A column as a blob, which lasts until the statement moves on. */
+struct dfs_arg dfs_sql_column(sqlite3_stmt *row, int column);
 
-/* Copies a column that holds a name, and ends it with a zero byte. */
-bool dfs_sql_name(char out[static 256], sqlite3_stmt *row, int column);
+/* store.c and salvage.c: their public calls, for any schema. */
+int dfs_store_open_as(struct dfs_store **out, const struct dfs_schema *schema, struct dfs_pages *pages,
+                      bool writable, struct dfs_health *health);
+int dfs_store_salvage_as(struct dfs_store **out, uint64_t *malformed, const struct dfs_schema *schema,
+                         struct dfs_scratch *scratch, struct dfs_pages *pages);
 
-/* schema.c */
-extern const char dfs_schema[];
-/* A query uses the index of SELinux labels only if it repeats the index's condition. */
-#define DFS_IS_LABEL "name = CAST('security.selinux' AS BLOB)"
+/* extents.c. `chunk_size` is 0 if it is not known. */
+int dfs_extent_decode(struct dfs_extent *extent, const struct dfs_extent_row *row, uint32_t chunk_size);
 
-/* extents.c. Takes a row that begins with the table's columns. `chunk_size` is 0 if it is not known. */
-struct dfs_extent;
-int dfs_extent_decode(struct dfs_extent *extent, sqlite3_stmt *row, uint32_t chunk_size);
+/* xattrs.c. Deletes some of an inode's extended attributes, and returns 1 if more are left. */
+int dfs_xattr_row_clear(struct dfs_store *store, uint64_t ino);
 
 /* segments.c */
 int dfs_usage_add(struct dfs_store *store, struct dfs_segment_id id, int64_t live_change, uint64_t end);

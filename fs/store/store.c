@@ -2,7 +2,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "fs/store/sql.h"
+#include "fs/store/ddl.h"
+#include "fs/store/rows.h"
 
 enum {
     /* SQLite does not say how many pages it has changed, but the page store counts them after a spill. So
@@ -19,14 +20,21 @@ static const char settings[] =
 
 static void disconnect(struct dfs_store *store)
 {
-    for (struct dfs_cell *cell = NULL; (cell = dfs_table_next(&store->statements, cell));)
-        sqlite3_finalize(cell->item);
-    dfs_table_clear(&store->statements, NULL);
+    dfs_sql_forget(store);
     dfs_usage_unload(store);
     dfs_redo_free(&store->redo);
     sqlite3_close(store->db);
     store->db = NULL;
+    memset(store->list_lens, 0, sizeof store->list_lens);
     store->completed = store->spilled_pages = store->guessed_pages = 0;
+}
+
+static int create(struct dfs_store *store)
+{
+    int err = dfs_rows_create(store);
+    return err ? err
+               : dfs_sql_each(store, "INSERT INTO counters(next_ino, next_cookie, inodes) VALUES(1, 3, 0)",
+                              DFS_NO_ARGS, NULL, NULL);
 }
 
 static int connect_to_pages(struct dfs_store *store, bool writable)
@@ -40,21 +48,32 @@ static int connect_to_pages(struct dfs_store *store, bool writable)
             NULL, NULL, NULL);
     if (code == SQLITE_OK)
         code = sqlite3_exec(store->db, settings, NULL, NULL, NULL);
-    if (code == SQLITE_OK && empty)
-        code = sqlite3_exec(store->db, dfs_schema, NULL, NULL, NULL);
     if (code != SQLITE_OK)
         return dfs_sql_failed(store, code);
     store->transaction = DFS_TRANSACTION_NONE;
+    store->stage = store->stage_before = store->frozen_stage;
+    int err = empty ? create(store) : 0;
+    if (err)
+        return err;
     /* Files can be read without the table of segments, so only a writer is refused for the lack of it. */
-    int err = dfs_usage_load(store);
+    err = dfs_usage_load(store);
     return writable ? err : 0;
 }
 
 int dfs_store_open(struct dfs_store **out, struct dfs_pages *pages, bool writable, struct dfs_health *health)
 {
-    struct dfs_store *store = dfs_sql_new(pages, health);
+    return dfs_store_open_as(out, &dfs_schema, pages, writable, health);
+}
+
+int dfs_store_open_as(struct dfs_store **out, const struct dfs_schema *schema, struct dfs_pages *pages,
+                      bool writable, struct dfs_health *health)
+{
+    struct dfs_store *store = dfs_sql_new(schema, pages, health);
     if (!store)
         return -ENOMEM;
+    struct dfs_pages_status status;
+    dfs_pages_status(&status, pages);
+    store->frozen_stage = dfs_ddl_stage(schema, &status.features);
     int err = connect_to_pages(store, writable);
     if (err && store->trouble == DFS_STORE_DAMAGED)
         err = -EUCLEAN;
@@ -70,6 +89,7 @@ void dfs_store_close(struct dfs_store *store)
     if (!store)
         return;
     disconnect(store);
+    dfs_rows_free(store);
     dfs_health_destroy(&store->own_health);
     free(store);
 }
@@ -81,8 +101,15 @@ int dfs_store_commit(struct dfs_store *store)
         return err;
     dfs_usage_flushed(store);
     dfs_usage_end_operation(store, false);
+    store->stage_before = store->stage;
+    if ((err = dfs_pages_freeze(store->pages)))
+        return err;
     store->spilled_pages = 0;
-    return dfs_pages_freeze(store->pages);
+    /* A feature's bit goes with the first commit that has its part of the schema, and never with an earlier
+     * one. */
+    while (store->frozen_stage < store->stage)
+        dfs_pages_set_feature(store->pages, store->schema->features[++store->frozen_stage], true);
+    return 0;
 }
 
 /* No query is under way between operations, so the connection can be replaced. */
@@ -96,8 +123,12 @@ static void return_to_last_commit(struct dfs_store *store)
 void dfs_store_end_operation(struct dfs_store *store, int err)
 {
     dfs_usage_end_operation(store, err < 0);
-    if (err < 0)
-        dfs_sql_undo(store);
+    if (err < 0 && store->writes) {
+        dfs_sql_undo(store, 0);
+        store->stage = store->stage_before;
+        memset(store->list_lens, 0, sizeof store->list_lens);
+    }
+    store->stage_before = store->stage;
     store->completed = dfs_redo_count(&store->redo);
     store->writes = 0;
     size_t due = dfs_min(dfs_max(store->spilled_pages, MIN_PAGES_PER_SPILL), MAX_PAGES_PER_SPILL);
@@ -138,16 +169,10 @@ int dfs_store_shrink(struct dfs_store *store)
 
 int dfs_counters_get(struct dfs_counters *counters, struct dfs_store *store)
 {
-    uint64_t row[3];
-    int err = dfs_sql_numbers(row, store, "SELECT next_ino, next_cookie, inodes FROM counters", DFS_NO_ARGS);
-    if (!err)
-        *counters = (struct dfs_counters){row[0], row[1], row[2]};
-    return err;
+    return dfs_rows_get(counters, store, DFS_TABLE_COUNTERS, "SELECT * FROM counters", DFS_NO_ARGS);
 }
 
 int dfs_counters_put(struct dfs_store *store, const struct dfs_counters *counters)
 {
-    return dfs_sql_run(
-        store, "UPDATE counters SET next_ino = ?, next_cookie = ?, inodes = ?",
-        DFS_ARGS(DFS_INT(counters->next_ino), DFS_INT(counters->next_cookie), DFS_INT(counters->inodes)));
+    return dfs_rows_put(store, DFS_TABLE_COUNTERS, counters);
 }

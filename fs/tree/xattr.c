@@ -86,10 +86,8 @@ ssize_t dfs_xattr_list(char *names, size_t capacity, struct dfs_fs *fs, uint64_t
 /* A list that is longer than the kernel passes on would hide every name in it. */
 static int check_list_room(struct dfs_fs *fs, const struct dfs_node *node, const char *name)
 {
-    struct dfs_array all = {0};
-    int err = node->inode.has_xattrs ? dfs_xattr_row_names(&all, fs->store, node->inode.ino) : 0;
-    free(all.items);
-    return err ? err : all.count + strlen(name) + 1 > DFS_XATTR_MAX ? -ENOSPC : 0;
+    ssize_t len = node->inode.has_xattrs ? dfs_xattr_row_names_len(fs->store, node->inode.ino) : 0;
+    return len < 0 ? (int)len : len + strlen(name) + 1 > DFS_XATTR_MAX ? -ENOSPC : 0;
 }
 
 /* Returns whether the attribute needs storing: an access ACL that the mode can express does not. */

@@ -224,12 +224,58 @@ static void a_large_store_is_rebuilt_though_an_append_fails(void **state)
     }
 }
 
+static void a_file_that_loses_one_of_its_large_attributes_is_named(void **state)
+{
+    struct rig *rig = *state;
+    struct name name = name_of(1);
+    rig_open(rig);
+    assert_ok(dfs_xattr_set(rig->fs, rig_stat(rig, name.text + 1).ino, "user.short", "x", 1, 0));
+    rig_close(rig);
+    struct dfs_map_item root = page_of(rig, "large_xattr");
+    lose_page(rig->sim, &root);
+    assert_repairs(rig, 0);
+    assert_found(DFS_LOST_ATTRIBUTES, name.text);
+    rig_open(rig);
+    assert_int_equal(dfs_xattr_list(NULL, 0, rig->fs, rig_stat(rig, name.text + 1).ino, true),
+                     sizeof "user.short");
+}
+
+static void lose_counters(struct rig *rig)
+{
+    struct dfs_map_item root = page_of(rig, "counters");
+    lose_page(rig->sim, &root);
+}
+
+static void rows_with_an_unknown_column_stop_a_repair(void **state)
+{
+    struct rig *rig = *state;
+    run_sql(rig, "ALTER TABLE inode ADD COLUMN novelty; UPDATE inode SET novelty = 1 WHERE ino = 5");
+    lose_counters(rig);
+    uint64_t stored = rig_stored_digest(rig->sim);
+    assert_int_equal(run_repair(rig, 0), -ENOTSUP);
+    assert_says(&found.error, "newer dynafs");
+    assert_int_equal(rig_stored_digest(rig->sim), stored);
+}
+
+static void a_row_with_a_column_of_the_wrong_type_is_reported(void **state)
+{
+    struct rig *rig = *state;
+    run_sql(rig, "INSERT INTO symlink VALUES(9999, 'text')");
+    lose_counters(rig);
+    assert_repairs(rig, 0);
+    assert_found(DFS_BAD_STORE, NULL);
+    assert_all_whole(rig);
+}
+
 #define salvage_test(test) cmocka_unit_test_setup_teardown(test, setup, rig_teardown)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         salvage_test(any_page_of_the_store_costs_at_most_its_own_rows),
+        salvage_test(a_file_that_loses_one_of_its_large_attributes_is_named),
+        salvage_test(rows_with_an_unknown_column_stop_a_repair),
+        salvage_test(a_row_with_a_column_of_the_wrong_type_is_reported),
         salvage_test(inner_pages_and_indexes_cost_nothing_even_together),
         salvage_test(a_large_store_is_rebuilt_though_an_append_fails),
         salvage_test(a_leaf_of_the_map_costs_only_the_pages_beneath_it),

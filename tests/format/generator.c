@@ -214,6 +214,23 @@ static void make_closed(struct rig *rig)
     save_volume(rig, "closed");
 }
 
+/* Values on both sides of the length at which they move to a table of their own. */
+static void make_large_xattrs(struct rig *rig)
+{
+    const size_t lens[] = {5000, 1, 4097, 4096};
+    begin(rig, DFS_CIPHER_GCM, 4 * KIB);
+    uint64_t ino = rig_put(rig, "tagged", 10, 20);
+    for (size_t i = 0; i < DFS_COUNT(lens); i++) {
+        uint8_t *value = rig_bytes(lens[i], 21 + i);
+        const char name[] = {'u', 's', 'e', 'r', '.', (char)('a' + i), 0};
+        assert_ok(dfs_xattr_set(rig->fs, ino, name, value, lens[i], 0));
+        free(value);
+    }
+    save_listing(rig, "large-xattrs");
+    rig_close(rig);
+    save_volume(rig, "large-xattrs");
+}
+
 /* Ends in a power cut after small commits, so that only notes hold their bytes. One inode has no name. */
 static void crash(struct rig *rig, const char *name, uint64_t seed)
 {
@@ -267,7 +284,7 @@ int main(int argc, char **argv)
     /* Outside a test, CMocka would otherwise exit without saying what failed. */
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     if (argc < 3 || mkdir(argv[1], 0777) || chdir(argv[1])) {
-        fprintf(stderr, "Usage: %s NEW-FOLDER closed|crashed|busy...\n", argv[0]);
+        fprintf(stderr, "Usage: %s NEW-FOLDER closed|crashed|busy|large-xattrs...\n", argv[0]);
         return 2;
     }
     make_secrets();
@@ -279,6 +296,8 @@ int main(int argc, char **argv)
             make_crashed(&rig);
         else if (strcmp(argv[i], "busy") == 0)
             make_busy(&rig);
+        else if (strcmp(argv[i], "large-xattrs") == 0)
+            make_large_xattrs(&rig);
         else
             fail_msg("there is no sample \"%s\"", argv[i]);
     }

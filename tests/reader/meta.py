@@ -12,6 +12,7 @@ BLOCK = 4096
 REFERENCE = 48
 MAP, SEGMENTS, CHANGES, NOTE, PACKED, STAMP, DISCOUNT = range(1, 8)
 PATCHES_FEATURE = 1
+LARGE_XATTRS_FEATURE = 2
 KNOWN_FLAGS = 3
 
 
@@ -75,7 +76,7 @@ class Root:
 
 def parse_root(address, block, plain):
     generation, parent, _, _, incompatible, flags, pages, own_blocks = struct.unpack_from("<Q32s6I", plain)
-    if unknown := incompatible & ~PATCHES_FEATURE:
+    if unknown := incompatible & ~(PATCHES_FEATURE | LARGE_XATTRS_FEATURE):
         raise UnsupportedError(f"commit {generation} has {name_feature(unknown)}")
     if flags & ~KNOWN_FLAGS:
         raise VolumeError(f"commit {generation} has unknown flags {flags:#x}")
@@ -88,7 +89,7 @@ def parse_root(address, block, plain):
         if at > len(plain):
             raise VolumeError(f"a record of commit {generation} overruns its root")
         records[kind] = plain[at - length : at]
-    if (PACKED in records) != bool(incompatible):
+    if (PACKED in records) != bool(incompatible & PATCHES_FEATURE):
         raise VolumeError(f"the records of commit {generation} disagree with its features")
     return Root(address, hashlib.sha256(block).digest(), generation, parent, pages, own_blocks, records)
 

@@ -22,7 +22,7 @@ HERE = Path(__file__).parent
 class Checks:
     """Run on each folder of samples."""
 
-    names = ("closed", "crashed")
+    names = ("closed", "crashed", "large-xattrs")
 
     def setUp(self):
         scratch = tempfile.TemporaryDirectory()
@@ -105,7 +105,7 @@ class Checks:
 
     def test_the_store_has_the_tables_of_the_format_page(self):
         page = (HERE.parents[1] / "docs" / "format.md").read_text()
-        volume = self.open(self.samples / "closed")
+        volume = self.open(self.samples / "large-xattrs")
         for kind, name in volume.query("SELECT type, name FROM sqlite_master WHERE sql IS NOT NULL"):
             columns = ", ".join(f"`{row['name']}`" for row in volume.query(f"PRAGMA table_info({name})"))
             self.assertIn(f"| `{name}` | {columns} |" if kind == "table" else f"`{name}`", page)

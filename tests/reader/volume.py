@@ -45,7 +45,10 @@ class Volume:
         return self.query("SELECT target FROM symlink WHERE ino = ?", inode["ino"])[0]["target"]
 
     def xattrs(self, inode):
-        return dict(self.query("SELECT name, value FROM xattr WHERE ino = ?", inode["ino"]))
+        rows = self.query("SELECT name, value FROM xattr WHERE ino = ?", inode["ino"])
+        if self.query("SELECT 1 FROM sqlite_master WHERE name = 'large_xattr'"):
+            rows += self.query("SELECT name, value FROM large_xattr WHERE ino = ?", inode["ino"])
+        return dict(rows)
 
     def segment_path(self, extent):
         sequence, mount = unsigned(extent["segment"]), unsigned(extent["mount"])

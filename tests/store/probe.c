@@ -32,6 +32,13 @@ void probe_shrink_cache(struct dfs_store *store, unsigned pages)
     assert_ok(sqlite3_exec(store->db, sql, NULL, NULL, NULL));
 }
 
+bool probe_has_feature(struct rig *rig, const struct dfs_feature *feature)
+{
+    struct dfs_pages_status status;
+    dfs_pages_status(&status, rig->fs->pages);
+    return dfs_features_has(&status.features, feature);
+}
+
 uint64_t probe_number(struct dfs_store *store, const char *sql)
 {
     uint64_t number;

@@ -18,6 +18,9 @@ extern struct probe probe;
 /* Empties SQLite's cache, and lets it hold only so many pages from now on. */
 void probe_shrink_cache(struct dfs_store *store, unsigned pages);
 
+/* Does the last commit have this feature? */
+bool probe_has_feature(struct rig *rig, const struct dfs_feature *feature);
+
 /* The one number that a query gives. */
 uint64_t probe_number(struct dfs_store *store, const char *sql);
 

@@ -51,7 +51,7 @@ static int change_something(struct dfs_store *store, uint64_t *seed)
     if (kind == 13)
         return len % 4 ? dfs_target_put(store, which + 1, name)
                        : dfs_sql_run(store, "PRAGMA incremental_vacuum(8)", DFS_NO_ARGS);
-    len %= sizeof value;
+    len %= which % 2 ? sizeof value : 5000;
     rig_fill(value, len, which);
     return dfs_xattr_row_put(store, FILE_INO, name, value, len);
 }
@@ -72,9 +72,9 @@ static int operate(struct dfs_store *store, uint64_t seed)
 
 static void assert_same(struct dfs_store *store, struct dfs_store *model)
 {
-    static const char *const queries[] = {"SELECT * FROM entry", "SELECT * FROM extent",
-                                          "SELECT * FROM xattr", "SELECT * FROM symlink",
-                                          "SELECT seq, live FROM segment WHERE live"};
+    static const char *const queries[] = {
+        "SELECT * FROM entry",       "SELECT * FROM extent",  "SELECT * FROM xattr",
+        "SELECT * FROM large_xattr", "SELECT * FROM symlink", "SELECT seq, live FROM segment WHERE live"};
     assert_ok(dfs_store_commit(store));
     assert_ok(dfs_store_commit(model));
     for (size_t i = 0; i < DFS_COUNT(queries); i++)
@@ -109,6 +109,31 @@ static void errors_that_pass_cost_only_the_operations_that_report_them(void **st
     assert_int_equal(dfs_health_get(&rig->fs->health).condition, DFS_HEALTHY);
     assert_int_equal(dfs_store_has_erred(rig->fs->store), DFS_STORE_DISTURBED);
     rig_free(&model);
+}
+
+/* Here the schema grows, which takes several statements, and the caller goes on after the failure. */
+static void a_schema_that_fails_to_grow_stays_as_it_was(void **state)
+{
+    static const uint8_t value[DFS_XATTR_MAX];
+    struct rig *rig = *state;
+    struct dfs_store *store = rig->fs->store;
+    static const char query[] = "SELECT count(*) FROM sqlite_schema WHERE tbl_name = 'large_xattr'";
+    unsigned failed = 0;
+    for (unsigned number = 0; number < 200; number++) {
+        assert_ok(put_entry(store, number));
+        assert_ok(dfs_store_commit(store));
+    }
+    for (uint64_t seed = 0; seed < 40; seed++) {
+        probe_shrink_cache(store, 1000);
+        probe = (struct probe){.victim = rig->fs->pages, .read_err = -EIO, .one_in = 8, .seed = seed};
+        failed += dfs_xattr_row_put(store, FILE_INO, "user.a", value, sizeof value) != 0;
+        probe.read_err = 0;
+        assert_int_equal(probe_number(store, query), store->stage ? 3 : 0);
+        dfs_store_end_operation(store, -ECANCELED);
+        assert_int_equal(probe_number(store, query) + store->stage, 0);
+    }
+    assert_in_range(failed, 5, 39);
+    assert_ok(dfs_audit_integrity(store, NULL));
 }
 
 static void fill_directory(struct dfs_store *store, unsigned from, unsigned to)
@@ -237,6 +262,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         store_test(errors_that_pass_cost_only_the_operations_that_report_them),
+        store_test(a_schema_that_fails_to_grow_stays_as_it_was),
         store_test(a_lost_page_fails_only_what_needs_it_and_costs_little_each_time),
         store_test(a_listing_goes_on_past_failures_of_its_visitor),
         store_test(a_commit_that_the_disk_fails_can_be_made_later),
