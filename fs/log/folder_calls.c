@@ -211,7 +211,8 @@ static int date_after(int parent, const char *name, const struct stat *replaced)
     time_t earliest;
     if (__builtin_add_overflow(replaced->st_mtime, MTIME_STEP_S, &earliest) || st.st_mtime >= earliest)
         return 0;
-    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = earliest}};
+    /* Some FUSE filesystems, exfat-fuse for one, silently set neither time unless they are given both. */
+    const struct timespec times[] = {st.st_atim, {.tv_sec = earliest}};
     if (utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW))
         return dfs_store_lacks(errno) ? 0 : dfs_name_error();
     return 0;
