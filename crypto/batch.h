@@ -6,6 +6,18 @@
 
 enum { DFS_CHUNK_AD_LEN = 9 };
 
+static inline bool dfs_is_chunk_size(uint32_t size)
+{
+    return size >= DFS_MIN_CHUNK_SIZE && size <= DFS_MAX_CHUNK_SIZE && !(size & (size - 1));
+}
+
+/* Each attempt to seal has a nonce of its own, since a failed one may have left ciphertext behind. */
+static inline int dfs_batch_begin_sealing(struct dfs_batch *batch, enum dfs_suite_id suite)
+{
+    batch->suite = suite;
+    return dfs_random(&batch->nonce, sizeof batch->nonce);
+}
+
 /* Chunks `first` to `first + count` of a batch, or as many of them as it has. */
 static inline struct dfs_batch dfs_batch_part(const struct dfs_batch *batch, size_t first, size_t count)
 {

@@ -4,7 +4,8 @@
 #include "crypto/aead.h"
 #include "crypto/batch.h"
 #include "crypto/cpu.h"
-#include "crypto/gpu_work.h"
+#include "crypto/gpu_choice.h"
+#include "crypto/gpu_keeper.h"
 #include "crypto/memory.h"
 #include "crypto/seam.h"
 #include "kernels/vector.h"
@@ -20,8 +21,7 @@ struct dfs_engine {
     struct dfs_pool *pool;
     struct dfs_gpu *gpu; /* Stays after a failure, since other threads may be using it. */
     const char *no_gpu;  /* Why `gpu` is NULL. */
-    atomic_bool warned;
-    uint8_t gap[64]; /* Every call reads the fields above and writes a counter, from any core. */
+    uint8_t gap[64];     /* Every call reads the fields above and writes a counter, from any core. */
     _Atomic uint64_t gpu_sealed, gpu_opened, cpu_sealed, cpu_opened;
 };
 
@@ -43,37 +43,34 @@ int dfs_engine_mode_parse(enum dfs_engine_mode *mode, const char *name)
     return -EINVAL;
 }
 
-static const char *start_gpu(struct dfs_gpu **gpu, enum dfs_engine_mode mode, struct dfs_device *device)
+/* Returns NULL with the device to use in `*device`, or else why there is none. */
+static const char *find_device(struct dfs_device **device, const struct dfs_engine_options *options)
 {
-    if (mode == DFS_ENGINE_CPU) {
-        if (device)
-            device->ops->close(device);
-        return "the engine is set to cpu";
-    }
-    struct dfs_gpu *started = NULL;
-    const char *failure = device ? NULL : dfs_cuda_open(&device);
-    if (!failure)
-        failure = dfs_gpu_new(&started, device);
-    if (!failure)
-        failure = dfs_gpu_check(started);
-    if (failure)
-        dfs_gpu_free(started);
-    else
-        *gpu = started;
-    return failure;
+    const char *unwanted = NULL;
+    if (options->mode == DFS_ENGINE_CPU)
+        unwanted = "the engine is set to cpu";
+    else if (options->mode == DFS_ENGINE_AUTO && options->confirm_all)
+        unwanted = "the CPU has to confirm every byte, so a GPU would save nothing";
+    if (unwanted && *device)
+        (*device)->ops->destroy(*device);
+    return unwanted || *device ? unwanted : dfs_cuda_find(device);
 }
 
 int dfs_engine_new_on(struct dfs_engine **engine, char *why, size_t why_len,
                       const struct dfs_engine_options *options, struct dfs_device *device)
 {
     struct dfs_gpu *gpu = NULL;
-    const char *no_gpu = start_gpu(&gpu, options->mode, device);
+    const char *no_gpu = find_device(&device, options);
     if (no_gpu && options->mode == DFS_ENGINE_GPU) {
         snprintf(why, why_len, "%s", no_gpu);
         return -ENODEV;
     }
-    struct dfs_engine *made = calloc(1, sizeof *made);
-    int err = made ? dfs_pool_new(&made->pool, options->threads) : -ENOMEM;
+    int err = no_gpu ? 0 : dfs_gpu_new(&gpu, why, why_len, device, options);
+    if (err == -ENODEV)
+        return err;
+    struct dfs_engine *made = err ? NULL : calloc(1, sizeof *made);
+    if (!err)
+        err = made ? dfs_pool_new(&made->pool, options->threads) : -ENOMEM;
     if (err) {
         snprintf(why, why_len, "%s", strerror(-err));
         dfs_gpu_free(gpu);
@@ -105,94 +102,47 @@ void dfs_engine_free(struct dfs_engine *engine)
 
 struct dfs_gpu *dfs_engine_gpu(struct dfs_engine *engine)
 {
-    return engine->gpu && !dfs_gpu_failure(engine->gpu) ? engine->gpu : NULL;
+    return engine->gpu && engine->gpu->job_len ? engine->gpu : NULL;
 }
 
 void dfs_engine_status(struct dfs_engine_status *status, struct dfs_engine *engine)
 {
-    const char *failure = engine->gpu ? dfs_gpu_failure(engine->gpu) : engine->no_gpu;
     *status = (struct dfs_engine_status){
         .mode = engine->options.mode,
-        .gpu_active = !failure,
         .vector = dfs_vector_name(dfs_vector_current()),
         .gpu_sealed = engine->gpu_sealed,
         .gpu_opened = engine->gpu_opened,
         .cpu_sealed = engine->cpu_sealed,
         .cpu_opened = engine->cpu_opened,
     };
-    if (failure)
-        snprintf(status->gpu, sizeof status->gpu, "%s%s", engine->gpu ? "the GPU failed: " : "", failure);
+    if (engine->gpu)
+        status->gpu_active = dfs_gpu_describe(engine->gpu, status->gpu, sizeof status->gpu);
     else
-        snprintf(status->gpu, sizeof status->gpu, "%s", dfs_gpu_device(engine->gpu)->name);
+        snprintf(status->gpu, sizeof status->gpu, "%s", engine->no_gpu);
 }
 
 void *dfs_engine_alloc(struct dfs_engine *engine, size_t len)
 {
-    void *memory = dfs_memory_map(len);
-    if (memory && engine->gpu)
-        dfs_gpu_pin(engine->gpu, memory, len); /* Memory that cannot be pinned is only slower. */
+    if (!engine->gpu)
+        return dfs_memory_map(len);
+    void *memory = dfs_gpu_alloc(engine->gpu, len);
+    if (memory && engine->options.mode == DFS_ENGINE_GPU)
+        dfs_gpu_await_pin(engine->gpu, memory);
     return memory;
 }
 
 void dfs_engine_release(struct dfs_engine *engine, void *memory, size_t len)
 {
-    if (!memory)
-        return;
-    if (engine->gpu)
-        dfs_gpu_unpin(engine->gpu, memory);
-    dfs_memory_unmap(memory, len);
+    if (memory && engine->gpu)
+        dfs_gpu_release(engine->gpu, memory, len);
+    else if (memory)
+        dfs_memory_unmap(memory, len);
 }
 
-static void warn_if_retired(struct dfs_engine *engine)
+static int seal_on_cpu(struct dfs_engine *engine, struct dfs_batch *batch, const struct dfs_cipher *cipher)
 {
-    const char *failure = dfs_gpu_failure(engine->gpu);
-    if (!failure || !engine->options.warn || atomic_exchange(&engine->warned, true))
-        return;
-    char line[256];
-    snprintf(line, sizeof line, "the GPU failed (%s); the CPU does all the work from now on", failure);
-    engine->options.warn(line);
-}
-
-static bool suits_gpu(struct dfs_engine *engine, const struct dfs_suite *suite, size_t len)
-{
-    if (!suite || !suite->on_gpu || !dfs_engine_gpu(engine))
-        return false;
-    return engine->options.mode == DFS_ENGINE_GPU || (suite->gpu_min_len && len >= suite->gpu_min_len);
-}
-
-/* When all its streams are taken, `auto` does better on the CPU than in a queue. */
-static int run_on_gpu(struct dfs_engine *engine, size_t *done, const struct dfs_batch *batch, bool open)
-{
-    int err = dfs_gpu_run_batch(engine->gpu, done, batch, open, engine->options.mode == DFS_ENGINE_GPU);
-    warn_if_retired(engine);
-    return err;
-}
-
-static bool has_valid_chunk_size(const struct dfs_batch *batch)
-{
-    uint32_t size = batch->chunk_size;
-    return size >= DFS_MIN_CHUNK_SIZE && size <= DFS_MAX_CHUNK_SIZE && !(size & (size - 1));
-}
-
-/* Each attempt has a nonce of its own, since a failed one may have left ciphertext behind. */
-static int begin_attempt(struct dfs_batch *batch, enum dfs_suite_id suite)
-{
-    batch->suite = suite;
-    return dfs_random(&batch->nonce, sizeof batch->nonce);
-}
-
-int dfs_engine_seal(struct dfs_engine *engine, struct dfs_batch *batch, const struct dfs_cipher *cipher)
-{
-    assert(batch->out != batch->in);
-    if (!has_valid_chunk_size(batch))
-        return -EINVAL;
-    size_t done;
-    if (suits_gpu(engine, dfs_suite_by_id(cipher->gpu_suite), batch->len) &&
-        !begin_attempt(batch, cipher->gpu_suite) && !run_on_gpu(engine, &done, batch, false)) {
-        engine->gpu_sealed += batch->len;
-        return 0;
-    }
-    int err = begin_attempt(batch, cipher->cpu_suite);
+    int err =
+        dfs_is_chunk_size(batch->chunk_size) ? dfs_batch_begin_sealing(batch, cipher->cpu_suite) : -EINVAL;
     if (!err)
         err = dfs_cpu_run_batch(engine->pool, batch, false);
     if (!err)
@@ -200,59 +150,110 @@ int dfs_engine_seal(struct dfs_engine *engine, struct dfs_batch *batch, const st
     return err;
 }
 
-/* The CPU opens what the GPU leaves, so it also has the last word on a tag that the GPU rejects. */
-static int open_chunks(struct dfs_engine *engine, const struct dfs_batch *batch)
+static int open_on_cpu(struct dfs_engine *engine, const struct dfs_batch *batch)
 {
-    const struct dfs_suite *suite = dfs_suite_by_id(batch->suite);
-    if (!suite || !has_valid_chunk_size(batch))
+    if (!dfs_suite_by_id(batch->suite) || !dfs_is_chunk_size(batch->chunk_size))
         return -EBADMSG;
-    size_t done = 0;
-    int gpu_err = suits_gpu(engine, suite, batch->len) ? run_on_gpu(engine, &done, batch, true) : 0;
-    if (done < batch->len) {
-        struct dfs_batch rest = dfs_batch_part(batch, done / batch->chunk_size, dfs_batch_chunks(batch));
-        int err = dfs_cpu_run_batch(engine->pool, &rest, true);
+    int err = dfs_cpu_run_batch(engine->pool, batch, true);
+    if (!err)
+        engine->cpu_opened += batch->len;
+    return err;
+}
+
+/* A batch has one suite and one nonce, so if the GPU left any of it, the CPU seals all of it. Nothing is kept
+ * from a GPU that has been retired meanwhile, since samples may have missed the fault at first. */
+static int end_sealing(struct dfs_engine *engine, struct dfs_batch *batch, const struct dfs_cipher *cipher,
+                       const struct dfs_gpu_part *part, const struct dfs_gpu_part *end)
+{
+    while (part < end && part->done)
+        part++;
+    if (part < end || engine->gpu->retired)
+        return seal_on_cpu(engine, batch, cipher);
+    engine->gpu_sealed += batch->len;
+    return 0;
+}
+
+/* The CPU opens what the GPU left, so it also has the last word on a tag that the GPU rejected. */
+static int end_opening(struct dfs_engine *engine, const struct dfs_gpu_run *run,
+                       const struct dfs_gpu_part *part, const struct dfs_gpu_part *end)
+{
+    for (; part < end; part++) {
+        if (part->done && (!engine->gpu->retired || part->out == part->in)) {
+            engine->gpu_opened += part->len;
+            continue;
+        }
+        struct dfs_batch chunks = dfs_gpu_run_chunks(run, part);
+        int err = open_on_cpu(engine, &chunks);
         if (err)
             return err;
-        engine->cpu_opened += rest.len;
-    }
-    if (done)
-        engine->gpu_opened += done;
-    if (gpu_err == -EBADMSG) {
-        dfs_gpu_retire(engine->gpu, "it rejected sound data");
-        warn_if_retired(engine);
+        if (part->rejected)
+            dfs_gpu_retire(engine->gpu, "it rejected sound data");
     }
     return 0;
 }
 
-int dfs_engine_open(struct dfs_engine *engine, const struct dfs_batch *batch)
+static void end_run(struct dfs_engine *engine, struct dfs_job *job)
 {
-    int err = open_chunks(engine, batch);
-    if (err)
-        explicit_bzero(batch->out, batch->len);
-    return err;
+    struct dfs_gpu_run *run = job->run;
+    dfs_gpu_await_job(run);
+    const struct dfs_gpu_part *last = run->parts + run->work.count;
+    for (const struct dfs_gpu_part *first = run->parts, *end = first; first < last; first = end) {
+        while (end < last && end->index == first->index)
+            end++;
+        struct dfs_batch *batch = &job->batches[first->index];
+        batch->err = job->cipher ? end_sealing(engine, batch, job->cipher, first, end)
+                                 : end_opening(engine, run, first, end);
+    }
+    free(run);
+    job->run = NULL;
 }
 
 void dfs_engine_submit(struct dfs_engine *engine, struct dfs_job *job)
 {
-    (void)engine;
-    for (size_t i = 0; i < job->count; i++)
-        job->batches[i].err = -EINPROGRESS;
+    for (struct dfs_batch *batch = job->batches; batch < job->batches + job->count; batch++) {
+        assert(!job->cipher || batch->out != batch->in);
+        batch->err = 0;
+    }
+    job->run = engine->gpu ? dfs_gpu_take_job(engine->gpu, job) : NULL;
 }
 
 int dfs_engine_complete(struct dfs_engine *engine, struct dfs_job *job)
 {
+    /* The CPU does its own batches first, while the GPU is still at work. */
+    for (struct dfs_batch *batch = job->batches; batch < job->batches + job->count; batch++) {
+        if (batch->err != -EINPROGRESS)
+            batch->err = job->cipher ? seal_on_cpu(engine, batch, job->cipher) : open_on_cpu(engine, batch);
+    }
+    if (job->run)
+        end_run(engine, job);
     int first = 0;
     for (struct dfs_batch *batch = job->batches; batch < job->batches + job->count; batch++) {
-        batch->err =
-            job->cipher ? dfs_engine_seal(engine, batch, job->cipher) : dfs_engine_open(engine, batch);
+        if (batch->err && !job->cipher)
+            explicit_bzero(batch->out, batch->len);
         first = first ? first : batch->err;
     }
     return first;
 }
 
+int dfs_engine_seal(struct dfs_engine *engine, struct dfs_batch *batch, const struct dfs_cipher *cipher)
+{
+    struct dfs_job job = {batch, 1, .cipher = cipher};
+    dfs_engine_submit(engine, &job);
+    return dfs_engine_complete(engine, &job);
+}
+
+int dfs_engine_open(struct dfs_engine *engine, const struct dfs_batch *batch)
+{
+    struct dfs_batch copy = *batch;
+    struct dfs_job job = {&copy, .count = 1};
+    dfs_engine_submit(engine, &job);
+    return dfs_engine_complete(engine, &job);
+}
+
 size_t dfs_engine_job_len(struct dfs_engine *engine)
 {
-    return dfs_engine_gpu(engine) ? 4 << 20 : DFS_CPU_JOB_LEN;
+    size_t gpu_len = engine->gpu ? engine->gpu->job_len : 0;
+    return gpu_len ? gpu_len : DFS_CPU_JOB_LEN;
 }
 
 int dfs_paper_run(struct dfs_engine *engine, uint8_t *mac, const struct dfs_tables *tables,
@@ -267,7 +268,6 @@ int dfs_paper_run(struct dfs_engine *engine, uint8_t *mac, const struct dfs_tabl
     } else if (tables->cipher == DFS_PAPER_MAA || message->first_word % DFS_GROUP_WORDS) {
         return -ENOTSUP;
     } else if (dfs_gpu_run_message(engine->gpu, sums, tables, message)) {
-        warn_if_retired(engine);
         return -EIO;
     }
     if (mac && dfs_paper_has_mac(tables->cipher))

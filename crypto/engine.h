@@ -36,6 +36,7 @@ struct dfs_job {
     struct dfs_batch *batches;
     size_t count;
     const struct dfs_cipher *cipher; /* Seals under this cipher. NULL: opens. */
+    struct dfs_gpu_run *run;         /* The engine's own. */
 };
 
 enum dfs_engine_mode { DFS_ENGINE_AUTO, DFS_ENGINE_GPU, DFS_ENGINE_CPU };
@@ -43,7 +44,14 @@ enum dfs_engine_mode { DFS_ENGINE_AUTO, DFS_ENGINE_GPU, DFS_ENGINE_CPU };
 struct dfs_engine_options {
     enum dfs_engine_mode mode;
     unsigned threads; /* CPU threads on one batch, the caller's included; 0: one for each core. */
-    void (*warn)(const char *line); /* Hears of a GPU failure. May be NULL. */
+
+    /* Hears once of a GPU that has failed or cannot be used. It is called on any thread, and must not call
+     * the engine. May be NULL. */
+    void (*warn)(const char *line);
+
+    /* The CPU confirms every byte that a GPU makes, and not only samples. The GPU then saves nothing, so
+     * DFS_ENGINE_AUTO leaves it off. */
+    bool confirm_all;
 };
 
 struct dfs_engine_status {
@@ -56,8 +64,9 @@ struct dfs_engine_status {
 
 struct dfs_engine;
 
-/* Starts threads and CUDA, so call it after any fork. With DFS_ENGINE_GPU and no GPU that passes its
- * known-answer test, returns -ENODEV and puts the reason in `why`. */
+/* Starts threads, so call it after any fork. DFS_ENGINE_AUTO leaves the GPU off until there is bulk work.
+ * With DFS_ENGINE_GPU and no GPU that matches the CPU, it returns -ENODEV and puts the reason in `why`. No
+ * call of the engine's waits for a GPU without a limit, or fails because of one. */
 DFS_MUST_CHECK int dfs_engine_new(struct dfs_engine **engine, char *why, size_t why_len,
                                   const struct dfs_engine_options *options);
 void dfs_engine_free(struct dfs_engine *engine);
@@ -68,7 +77,9 @@ const char *dfs_engine_mode_name(enum dfs_engine_mode mode);
 DFS_MUST_CHECK int dfs_engine_mode_parse(enum dfs_engine_mode *mode, const char *name);
 
 /* Page-aligned memory that the GPU can reach directly and that core dumps and children never see. Batches
- * may lie anywhere, but are fastest here. Release wipes it, and must come before dfs_engine_free(). */
+ * may lie anywhere, but DFS_ENGINE_AUTO gives the GPU only those whose input and output are here. An output
+ * that starts on a page and is apart from its input spares the CPU a copy. Release wipes it, and must come
+ * before dfs_engine_free(). */
 void *dfs_engine_alloc(struct dfs_engine *engine, size_t len);
 void dfs_engine_release(struct dfs_engine *engine, void *memory, size_t len);
 
@@ -76,9 +87,7 @@ void dfs_engine_release(struct dfs_engine *engine, void *memory, size_t len);
 DFS_MUST_CHECK int dfs_engine_seal(struct dfs_engine *engine, struct dfs_batch *batch,
                                    const struct dfs_cipher *cipher);
 
-/* Verifies every tag. If any fails, returns -EBADMSG with all of `out` zeroed. On the GPU, opening in place
- * costs the CPU a copy, which keeps the input whole for a redo; between two of the engine's buffers it does
- * not. */
+/* Verifies every tag. If any fails, returns -EBADMSG with all of `out` zeroed. */
 DFS_MUST_CHECK int dfs_engine_open(struct dfs_engine *engine, const struct dfs_batch *batch);
 
 /* Starts a job without waiting for it. Any number may be in flight. The job, its batches and their buffers
@@ -91,5 +100,5 @@ void dfs_engine_submit(struct dfs_engine *engine, struct dfs_job *job);
 DFS_MUST_CHECK int dfs_engine_complete(struct dfs_engine *engine, struct dfs_job *job);
 
 /* How many bytes a job should hold, if its caller has the choice. It changes as a GPU comes and goes. */
-enum { DFS_CPU_JOB_LEN = 1 << 20, DFS_MAX_JOB_LEN = 16 << 20 };
+enum { DFS_CPU_JOB_LEN = 1 << 20, DFS_GPU_JOB_LEN = 4 << 20, DFS_MAX_JOB_LEN = 16 << 20 };
 size_t dfs_engine_job_len(struct dfs_engine *engine);

@@ -1,47 +1,43 @@
-/* The papers' ciphers as GPU pieces, and whole bare messages made of those. */
+/* The papers' ciphers as launches, and whole bare messages made of those. */
 #include "crypto/gpu_work.h"
 
 #include "kernels/bytes.h"
 
-enum { MESSAGE_CHUNK_SHIFT = 21, LANE_LEN = DFS_ORSCA_STEPS * DFS_WORD_LEN };
-_Static_assert(DFS_GPU_PIECE_LEN == 1 << MESSAGE_CHUNK_SHIFT, "a piece of a message is one chunk");
+#include <errno.h>
+#include <stdlib.h>
 
-void dfs_gpu_choose_kernels(struct dfs_gpu_piece *piece, const enum dfs_paper_id *paper, bool envelope)
+enum { LANE_LEN = DFS_ORSCA_STEPS * DFS_WORD_LEN };
+
+void dfs_gpu_choose_kernels(struct dfs_gpu_launch *launch, const enum dfs_paper_id *paper, bool envelope)
 {
     static const enum dfs_gpu_kernel bare[DFS_PAPER_COUNT] = {
         [DFS_PAPER_MEAA] = DFS_GPU_MEAA, [DFS_PAPER_ORSCA] = DFS_GPU_ORSCA, [DFS_PAPER_PLBC] = DFS_GPU_PLBC};
-    piece->kernel_count = 1;
+    launch->kernel_count = 1;
     if (!paper) {
-        piece->kernels[0] = DFS_GPU_GCM;
+        launch->kernels[0] = DFS_GPU_GCM;
     } else if (!envelope) {
-        piece->kernels[0] = bare[*paper];
+        launch->kernels[0] = bare[*paper];
     } else if (*paper == DFS_PAPER_MEAA) {
-        piece->kernels[0] = DFS_GPU_MEAA_GCM;
+        launch->kernels[0] = DFS_GPU_MEAA_GCM;
     } else {
-        piece->kernels[piece->job.open] = bare[*paper];
-        piece->kernels[!piece->job.open] = DFS_GPU_GCM;
-        piece->kernel_count = 2;
+        launch->kernels[launch->job.open] = bare[*paper];
+        launch->kernels[!launch->job.open] = DFS_GPU_GCM;
+        launch->kernel_count = 2;
     }
 }
 
-size_t dfs_gpu_add_tables(struct dfs_gpu_piece *piece, const struct dfs_tables *tables, uint64_t first_word,
-                          size_t len)
+size_t dfs_gpu_tables_len(enum dfs_paper_id cipher, uint64_t first_word, size_t len)
+{
+    return DFS_BOXES_LEN + dfs_tables_count(cipher, first_word, len) * DFS_WORD_LEN;
+}
+
+void dfs_gpu_copy_tables(uint8_t *room, const struct dfs_tables *tables, uint64_t first_word, size_t len)
 {
     struct dfs_tables needed = *tables;
     needed.count = dfs_tables_count(tables->cipher, first_word, len);
-    uint8_t *room = piece->control->tables + piece->tables_len;
     memcpy(room, tables->boxes, DFS_BOXES_LEN);
     dfs_tables_copy_words((void *)(room + DFS_BOXES_LEN), &needed, first_word);
     explicit_bzero(needed.boxes, sizeof needed.boxes);
-    size_t taken = DFS_BOXES_LEN + needed.count * DFS_WORD_LEN;
-    piece->tables_len += taken;
-    return taken;
-}
-
-void dfs_gpu_start_at_word(struct dfs_gpu_piece *piece, uint64_t first_word)
-{
-    piece->job.first_word = first_word;
-    piece->job.len = dfs_min(piece->job.len, dfs_epoch_left_len(first_word));
 }
 
 void dfs_gpu_add_sums(uint64_t sums[DFS_GROUP_WORDS], const struct dfs_gpu_sums *tiles, size_t count)
@@ -55,70 +51,99 @@ struct message_work {
     struct dfs_gpu_work work;
     const struct dfs_tables *tables;
     const struct dfs_span *message;
-    uint64_t *sums;
+    _Atomic uint64_t sums[DFS_GROUP_WORDS];
 };
 
-static int prepare_words(struct dfs_gpu_work *work, struct dfs_gpu_piece *piece)
+static uint64_t word_at(const struct dfs_span *message, size_t off)
 {
-    const struct message_work *self = (const struct message_work *)work;
-    piece->job.open = self->message->decrypt;
-    piece->job.chunk_shift = MESSAGE_CHUNK_SHIFT;
-    dfs_gpu_start_at_word(piece, self->message->first_word + piece->off / DFS_WORD_LEN);
-    dfs_gpu_add_tables(piece, self->tables, piece->job.first_word, piece->job.len);
-    dfs_gpu_choose_kernels(piece, &self->tables->cipher, false);
-    return 0;
+    return message->first_word + off / DFS_WORD_LEN;
 }
 
-static int finish_words(struct dfs_gpu_work *work, const struct dfs_gpu_piece *piece)
+/* ORSCA's lanes run through the whole message. A part is some of them, with their steps packed together,
+ * which makes it a small message of its own. This moves those steps into the launch, or out of it. */
+static void move_lanes(const struct dfs_span *message, const struct dfs_gpu_part *part,
+                       const struct dfs_gpu_launch *launch, bool gather)
 {
-    const struct message_work *self = (const struct message_work *)work;
-    if (dfs_paper_has_mac(self->tables->cipher))
-        dfs_gpu_add_sums(self->sums, piece->sums, dfs_gpu_tiles(&piece->job));
-    return 0;
-}
-
-/* ORSCA's lanes run through the whole message. A piece is some of them, with their steps packed together,
- * which makes it a small message of its own. This moves those steps into the staging buffer, or out of it. */
-static void move_lanes(const struct dfs_span *message, const struct dfs_gpu_piece *piece, bool gather)
-{
-    size_t width = piece->job.len / DFS_ORSCA_STEPS, step_len = dfs_orsca_lanes(message->len) * DFS_WORD_LEN;
-    uint8_t *packed = piece->staging;
-    for (size_t off = piece->off / DFS_ORSCA_STEPS; off < message->len; off += step_len, packed += width) {
+    size_t width = part->len / DFS_ORSCA_STEPS, step_len = dfs_orsca_lanes(message->len) * DFS_WORD_LEN;
+    for (size_t off = part->off / DFS_ORSCA_STEPS, at = 0; off < message->len; off += step_len, at += width) {
         size_t len = dfs_min(width, message->len - off);
         if (gather)
-            memcpy(packed, message->in + off, len);
+            memcpy(launch->staged_in + at, message->in + off, len);
         else
-            memcpy(message->out + off, packed, len);
+            memcpy(message->out + off, launch->result + at, len);
     }
 }
 
-static int prepare_lanes(struct dfs_gpu_work *work, struct dfs_gpu_piece *piece)
+static int prepare(struct dfs_gpu_work *work, const struct dfs_gpu_part *part, struct dfs_gpu_launch *launch)
 {
     const struct message_work *self = (const struct message_work *)work;
     struct dfs_tables tables = *self->tables;
-    tables.words += piece->off / LANE_LEN;
-    piece->job.chunk_shift = MESSAGE_CHUNK_SHIFT;
-    dfs_gpu_add_tables(piece, &tables, 0, piece->job.len);
+    launch->job.chunk_shift = DFS_GPU_PIECE_SHIFT; /* A part of a message is one chunk. */
+    if (tables.cipher == DFS_PAPER_ORSCA) {
+        tables.words += part->off / LANE_LEN;
+        move_lanes(self->message, part, launch, true);
+    } else {
+        launch->job.first_word = word_at(self->message, part->off);
+    }
+    dfs_gpu_copy_tables(launch->tables, &tables, launch->job.first_word, part->len);
+    dfs_gpu_choose_kernels(launch, &tables.cipher, false);
     explicit_bzero(tables.boxes, sizeof tables.boxes);
-    dfs_gpu_choose_kernels(piece, &self->tables->cipher, false);
-    move_lanes(self->message, piece, true);
     return 0;
 }
 
-static int finish_lanes(struct dfs_gpu_work *work, const struct dfs_gpu_piece *piece)
+static int finish(struct dfs_gpu_work *work, const struct dfs_gpu_part *part,
+                  const struct dfs_gpu_launch *launch)
 {
-    move_lanes(((const struct message_work *)work)->message, piece, false);
+    struct message_work *self = (struct message_work *)work;
+    uint64_t sums[DFS_GROUP_WORDS] = {0};
+    if (self->tables->cipher == DFS_PAPER_ORSCA)
+        move_lanes(self->message, part, launch, false);
+    if (dfs_paper_has_mac(self->tables->cipher))
+        dfs_gpu_add_sums(sums, launch->sums, dfs_gpu_tiles(&launch->job));
+    for (size_t k = 0; k < DFS_GROUP_WORDS; k++)
+        self->sums[k] ^= sums[k];
     return 0;
+}
+
+/* Only counts them if `parts` is NULL. */
+static size_t cut_parts(struct dfs_gpu_part *parts, enum dfs_paper_id cipher, const struct dfs_span *message)
+{
+    const bool by_lanes = cipher == DFS_PAPER_ORSCA;
+    const size_t len = by_lanes ? dfs_orsca_lanes(message->len) * LANE_LEN : message->len;
+    size_t made = 0;
+    for (size_t off = 0; off < len; made++) {
+        struct dfs_gpu_part part = {.len = dfs_min(DFS_GPU_PIECE_LEN, len - off), .off = off};
+        if (!by_lanes) {
+            part.out = message->out + off;
+            part.in = message->in + off;
+            part.len = dfs_min(part.len, dfs_epoch_left_len(word_at(message, off)));
+        }
+        part.tables_len = dfs_gpu_tables_len(cipher, word_at(message, off), part.len);
+        off += part.len;
+        if (parts)
+            parts[made] = part;
+    }
+    return made;
 }
 
 int dfs_gpu_run_message(struct dfs_gpu *gpu, uint64_t sums[DFS_GROUP_WORDS], const struct dfs_tables *tables,
                         const struct dfs_span *message)
 {
-    struct message_work self = {
-        {message->out, message->in, message->len, prepare_words, finish_words, 0}, tables, message, sums};
-    if (tables->cipher == DFS_PAPER_ORSCA)
-        self.work = (struct dfs_gpu_work){.len = dfs_orsca_lanes(message->len) * LANE_LEN,
-                                          .prepare = prepare_lanes,
-                                          .finish = finish_lanes};
-    return dfs_gpu_run(gpu, &self.work, true);
+    size_t count = cut_parts(NULL, tables->cipher, message);
+    struct dfs_gpu_part *parts = calloc(count + 1, sizeof *parts);
+    if (!parts)
+        return -EIO;
+    cut_parts(parts, tables->cipher, message);
+    struct message_work self = {{gpu, parts, count, message->decrypt, .prepare = prepare, .finish = finish},
+                                .tables = tables,
+                                .message = message};
+    dfs_gpu_submit(&self.work);
+    dfs_gpu_await(&self.work);
+    int err = 0;
+    for (size_t i = 0; i < count; i++)
+        err = parts[i].done ? err : -EIO;
+    for (size_t k = 0; k < DFS_GROUP_WORDS; k++)
+        sums[k] ^= self.sums[k];
+    free(parts);
+    return err;
 }

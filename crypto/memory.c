@@ -1,11 +1,14 @@
 #include "crypto/memory.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
-void *dfs_memory_map(size_t len)
+static void *map_hidden(void *place, size_t len, int flags, int fd)
 {
-    void *memory = mmap(NULL, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *memory = mmap(place, len, PROT_READ | PROT_WRITE, flags, fd, 0);
     if (memory == MAP_FAILED)
         return NULL;
     if (madvise(memory, len, MADV_DONTDUMP) || madvise(memory, len, MADV_DONTFORK)) {
@@ -15,8 +18,41 @@ void *dfs_memory_map(size_t len)
     return memory;
 }
 
+void *dfs_memory_map(size_t len)
+{
+    return map_hidden(NULL, len, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+}
+
 void dfs_memory_unmap(void *memory, size_t len)
 {
     explicit_bzero(memory, len);
     munmap(memory, len);
+}
+
+bool dfs_memory_map_twice(void **memory, void **twin, size_t len)
+{
+    int fd = memfd_create("dynafs", MFD_CLOEXEC);
+    if (fd < 0)
+        return false;
+    *memory = ftruncate(fd, len) ? NULL : map_hidden(NULL, len, MAP_SHARED, fd);
+    *twin = *memory ? map_hidden(NULL, len, MAP_SHARED, fd) : NULL;
+    close(fd);
+    if (*memory && !*twin)
+        munmap(*memory, len);
+    return *twin;
+}
+
+void dfs_memory_part_from_twin(void *memory, size_t len)
+{
+    if (map_hidden(memory, len, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1))
+        return;
+    /* The owner's pages are now either gone or still within the GPU's reach. A crash loses less than going on
+     * with them could. */
+    perror("dynafs: cannot take memory back from a failed GPU");
+    abort();
+}
+
+size_t dfs_memory_page_len(void)
+{
+    return sysconf(_SC_PAGESIZE);
 }

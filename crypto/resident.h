@@ -20,8 +20,8 @@ enum dfs_resident_work {
 const char *dfs_resident_name(enum dfs_resident_work work);
 
 /* Gives the mean time of `repeats` runs on `len` bytes in chunks of a valid size, after one run to warm up.
- * It takes twice `len` of device memory while it runs. The kernels are those that passed the engine's
- * known-answer test; the time leaves out the host's part, which is to join each chunk's sums into its tags.
- * Returns -ENODEV without an active GPU, -EINVAL for no work, -ENOMEM, or -EIO. */
+ * It takes twice `len` of device memory while it runs. The time leaves out the host's part, which is to join
+ * each chunk's sums into its tags. Nothing else may use the engine meanwhile. Returns -ENODEV unless it is a
+ * DFS_ENGINE_GPU with its GPU in service, -EINVAL for no work, -ENOMEM, or -EIO. */
 DFS_MUST_CHECK int dfs_resident_time(struct dfs_engine *engine, double *seconds, enum dfs_resident_work work,
                                      size_t len, uint32_t chunk_size, unsigned repeats);

@@ -10,5 +10,5 @@
 DFS_MUST_CHECK int dfs_engine_new_on(struct dfs_engine **engine, char *why, size_t why_len,
                                      const struct dfs_engine_options *options, struct dfs_device *device);
 
-/* NULL unless a GPU is in service. */
+/* NULL unless the GPU takes work now. */
 struct dfs_gpu *dfs_engine_gpu(struct dfs_engine *engine);

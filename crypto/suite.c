@@ -4,22 +4,14 @@
 #include "kernels/bytes.h"
 #include "kernels/stream.h"
 
-/* In a prototype on an H200, a request with its copies took 50 us however small it was. One core seals about
- * this much in that time. A bare suite has no such size: its cost is a key schedule for each chunk, which the
- * CPU runs. */
-enum { TWO_LAYERS_GPU_LEN = 256 << 10, ONE_LAYER_GPU_LEN = 512 << 10 };
-
-static const struct dfs_suite suites[] = {
-    {"aes-256-gcm", DFS_SUITE_GCM, DFS_ENVELOPE_GCM, .on_gpu = true, .gpu_min_len = ONE_LAYER_GPU_LEN},
-    {"meaa+gcm", DFS_SUITE_MEAA_GCM, DFS_ENVELOPE_GCM, DFS_PAPER_MEAA, .layered = true, .on_gpu = true,
-     .gpu_min_len = TWO_LAYERS_GPU_LEN},
+static const struct dfs_suite suites[DFS_SUITE_COUNT] = {
+    {"aes-256-gcm", DFS_SUITE_GCM, DFS_ENVELOPE_GCM, .on_gpu = true},
+    {"meaa+gcm", DFS_SUITE_MEAA_GCM, DFS_ENVELOPE_GCM, DFS_PAPER_MEAA, .layered = true, .on_gpu = true},
     {"maa+gcm", DFS_SUITE_MAA_GCM, DFS_ENVELOPE_GCM, DFS_PAPER_MAA, .layered = true},
     {"meaa-bare", DFS_SUITE_MEAA_BARE, DFS_ENVELOPE_NONE, DFS_PAPER_MEAA, .layered = true, .on_gpu = true},
     {"maa-bare", DFS_SUITE_MAA_BARE, DFS_ENVELOPE_NONE, DFS_PAPER_MAA, .layered = true},
-    {"orsca+gcm", DFS_SUITE_ORSCA_GCM, DFS_ENVELOPE_GCM, DFS_PAPER_ORSCA, .layered = true, .on_gpu = true,
-     .gpu_min_len = TWO_LAYERS_GPU_LEN},
-    {"plbc+gcm", DFS_SUITE_PLBC_GCM, DFS_ENVELOPE_GCM, DFS_PAPER_PLBC, .layered = true, .on_gpu = true,
-     .gpu_min_len = TWO_LAYERS_GPU_LEN},
+    {"orsca+gcm", DFS_SUITE_ORSCA_GCM, DFS_ENVELOPE_GCM, DFS_PAPER_ORSCA, .layered = true, .on_gpu = true},
+    {"plbc+gcm", DFS_SUITE_PLBC_GCM, DFS_ENVELOPE_GCM, DFS_PAPER_PLBC, .layered = true, .on_gpu = true},
     {"aes-256-gcm-siv", DFS_SUITE_GCM_SIV, .envelope = DFS_ENVELOPE_SIV},
     {"aes-gcm-siv-fk", DFS_SUITE_GCM_SIV_FK, .envelope = DFS_ENVELOPE_SIV_FK},
 };

@@ -30,7 +30,7 @@ enum dfs_cipher_id {
     DFS_CIPHER_GCM_SIV_FK = 7,
 };
 
-enum { DFS_MAX_TAGS_LEN = 48 };
+enum { DFS_SUITE_COUNT = DFS_SUITE_GCM_SIV_FK, DFS_MAX_TAGS_LEN = 48 };
 
 struct dfs_cipher { /* NOLINT(clang-analyzer-optin.performance.Padding): there are only a few. */
     enum dfs_cipher_id id;
@@ -58,9 +58,8 @@ struct dfs_suite {
     enum dfs_suite_id id;
     enum dfs_envelope envelope;
     enum dfs_paper_id paper;
-    bool layered;       /* Whether `paper` applies. */
-    bool on_gpu;        /* The GPU can seal and open it. The CPU always can. */
-    size_t gpu_min_len; /* The `auto` engine gives the GPU batches from this size on; 0: none. */
+    bool layered; /* Whether `paper` applies. */
+    bool on_gpu;  /* The GPU can seal and open it. The CPU always can. */
 };
 
 /* NULL for an unknown suite. Suites are numbered from 1, without gaps. */

@@ -51,6 +51,8 @@ struct dfs_gpu_job {
     const struct dfs_gpu_keys *keys;
     const uint8_t *tables; /* The boxes, then the words for this job's epoch. */
     struct dfs_gpu_sums *sums;
+    uint32_t
+        *ran; /* Each block sets its own word to 1 at its end, so that the host sees one that did not run. */
     uint64_t len;
     uint64_t first_word; /* A multiple of four. */
     uint64_t nonce_low;  /* The first chunk's. */

@@ -2,7 +2,7 @@
 #include "kernels/device.h"
 
 #ifndef DYNAFS_HAVE_CUDA
-const char *dfs_cuda_open(struct dfs_device **device)
+const char *dfs_cuda_find(struct dfs_device **device)
 {
     *device = NULL;
     return "this dynafs was built without CUDA";

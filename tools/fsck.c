@@ -105,8 +105,10 @@ static int run_with_key(struct dfs_check_result *result, const struct request *r
         err = dfs_folder_probe(volume->storage, error);
     if (err)
         return err;
-    /* The check has a thread for each core, and each keeps its batches to itself. */
-    struct dfs_engine_options engine = {request->engine, mode == DFS_FSCK_EXTRACT ? 0 : 1, warn_of_gpu};
+    /* The check has a thread for each core, and each keeps its batches to itself. A GPU would repeat in
+     * opening a mistake that it made in sealing, so the CPU confirms all that it opens. */
+    struct dfs_engine_options engine = {request->engine, mode == DFS_FSCK_EXTRACT ? 0 : 1, warn_of_gpu,
+                                        .confirm_all = true};
     char why[256] = "";
     err = dfs_engine_new(&options.engine, why, sizeof why, &engine);
     if (err)

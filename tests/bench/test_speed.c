@@ -178,7 +178,8 @@ static void a_faulty_gpu_gets_no_figures(void **state)
         struct dfs_speed_results results;
         struct dfs_error error;
         assert_int_not_equal(dfs_speed_measure(&results, &plan, engine, &error), 0);
-        assert_non_null(strstr(error.text, silent ? "its result is wrong" : "the GPU failed"));
+        /* The engine itself checks a suite's bytes, but not those of a paper's cipher alone. */
+        assert_non_null(strstr(error.text, silent && i / 2 ? "its result is wrong" : "the GPU failed"));
         free(results.rows);
         dfs_engine_free(engine);
     }

@@ -1,68 +1,72 @@
-/* The GPU engine. The first tests run on the emulator, and again on a real GPU where there is one. */
-#include "tests/crypto/rig.h"
+/* The GPU engine when all is well. The tests run on the emulator, and again on a real GPU where there is one.
+ */
+#include "tests/crypto/gpu_rig.h"
 
 #include "crypto/batch.h"
-#include "crypto/gpu.h"
+#include "crypto/gpu_piece.h"
 #include "crypto/resident.h"
 
 #include <errno.h>
 #include <pthread.h>
-#include <stdatomic.h>
 
 static const char *const gpu_ciphers[] = {"meaa", "aes-256-gcm", "meaa-bare", "orsca", "plbc"};
-static atomic_uint warnings;
 
-static void count_warning(const char *line)
-{
-    warnings += strstr(line, "GPU") != NULL;
-}
-
-static struct dfs_engine_status status_of(struct dfs_engine *engine)
-{
-    struct dfs_engine_status status;
-    dfs_engine_status(&status, engine);
-    return status;
-}
-
-static struct dfs_engine *new_emulated(struct dfs_device **device, enum dfs_engine_mode mode)
-{
-    struct dfs_engine *engine;
-    struct dfs_engine_options options = {mode, 1, count_warning};
-    *device = dfs_emulator_new();
-    assert_int_equal(dfs_engine_new_on(&engine, NULL, 0, &options, *device), 0);
-    warnings = 0;
-    return engine;
-}
+/* Makes another device of the kind that the group runs on. */
+static struct dfs_device *(*new_device)(void);
+static struct dfs_engine *group_engine;
 
 static int use_emulator(void **state)
 {
-    struct dfs_device *device;
-    *state = new_emulated(&device, DFS_ENGINE_GPU);
+    new_device = dfs_emulator_new;
+    *state = group_engine = new_engine_on(new_device(), DFS_ENGINE_GPU);
     return 0;
 }
 
-/* Only the lack of a GPU skips. One that is there and fails its known-answer test fails the group. */
-static int use_cuda(void **state)
+static struct dfs_device_ops cuda_ops, patient_ops;
+
+static uint64_t slow_clock(struct dfs_device *device)
+{
+    return cuda_ops.clock(device) / 100;
+}
+
+/* Under compute-sanitizer a kernel can take longer than the engine would wait, so its clock is slowed. */
+static struct dfs_device *new_cuda_device(void)
 {
     struct dfs_device *device;
-    const char *absence = dfs_cuda_open(&device);
+    const char *absence = dfs_cuda_find(&device);
     if (absence) {
         print_message("No GPU: %s\n", absence);
-        return 0;
+        return NULL;
     }
+    if (!cuda_ops.clock) {
+        patient_ops = cuda_ops = *device->ops;
+        patient_ops.clock = slow_clock;
+    }
+    device->ops = &patient_ops;
+    return device;
+}
+
+/* Only the lack of a GPU skips. One that is there and cannot be used, or fails its exam, fails the group. */
+static int use_cuda(void **state)
+{
+    new_device = new_cuda_device;
+    struct dfs_device *device = new_device();
+    if (!device)
+        return 0;
     char why[256];
-    struct dfs_engine *engine = NULL;
-    int err = dfs_engine_new_on(&engine, why, sizeof why,
+    int err = dfs_engine_new_on(&group_engine, why, sizeof why,
                                 &(struct dfs_engine_options){.mode = DFS_ENGINE_GPU}, device);
+    *state = group_engine;
     if (err)
-        print_error("%s\n", why);
-    *state = engine;
-    return err;
+        print_message("No GPU: %s\n", why);
+    return err && !strstr(why, "CUDA shows no GPU") ? err : 0;
 }
 
 static int free_engine(void **state)
 {
-    dfs_engine_free(*state);
+    (void)state;
+    dfs_engine_free(group_engine);
+    group_engine = NULL;
     return 0;
 }
 
@@ -203,19 +207,87 @@ static void every_resident_work_runs(void **state)
     }
 }
 
-static void auto_gives_the_gpu_only_large_batches(void **state)
+static void jobs_of_many_files_and_sizes_complete_in_any_order(void **state)
+{
+    enum { JOBS = 3 };
+    struct dfs_engine *engine = engine_or_skip(state);
+    struct dfs_engine_status before = status_of(engine);
+    struct job_rig *rigs[JOBS];
+    uint64_t seed = 9, total_len = 0;
+    for (size_t i = 0; i < JOBS; i++) {
+        size_t lens[MAX_BATCHES], count = MAX_BATCHES >> 2 * i;
+        for (size_t k = 0; k < count; k++) {
+            lens[k] = k % 7 < 3 ? 4096U << k % 3 : 1 + draw(&seed) % (k % 50 == 5 ? 700000 : 5000);
+            total_len += lens[k];
+        }
+        rigs[i] = job_rig_new(engine, count, 0, lens);
+        job_rig_submit_seal(rigs[i], gpu_ciphers[2 * i]);
+    }
+    for (size_t i = JOBS; i-- > 0;) {
+        assert_int_equal(dfs_engine_complete(engine, &rigs[i]->job), 0);
+        job_rig_check_sealed(rigs[i]);
+        job_rig_submit_open(rigs[i], i % 2 == 0);
+    }
+    for (size_t i = 0; i < JOBS; i++) {
+        assert_int_equal(dfs_engine_complete(engine, &rigs[i]->job), 0);
+        job_rig_check_opened(rigs[i]);
+        job_rig_free(rigs[i]);
+    }
+    assert_int_equal(status_of(engine).gpu_sealed - before.gpu_sealed, total_len);
+    assert_int_equal(status_of(engine).gpu_opened - before.gpu_opened, total_len);
+}
+
+static void a_bad_batch_fails_alone_in_its_job(void **state)
+{
+    struct job_rig *rig = job_rig_new(engine_or_skip(state), 5, 9000, NULL);
+    job_rig_seal(rig, "meaa");
+    rig->sealed[rig->offs[1] + 5000] ^= 1;
+    rig->batches[3].suite = 0;
+    for (int in_place = 0; in_place <= 1; in_place++) {
+        job_rig_submit_open(rig, in_place);
+        assert_int_equal(dfs_engine_complete(rig->engine, &rig->job), -EBADMSG);
+        for (size_t i = 0; i < rig->job.count; i++) {
+            assert_int_equal(rig->batches[i].err, i % 2 ? -EBADMSG : 0);
+            if (i % 2)
+                assert_zeroed(rig->opened + rig->offs[i], 9000);
+            else
+                assert_memory_equal(rig->opened + rig->offs[i], rig->plain + rig->offs[i], 9000);
+        }
+    }
+    assert_true(status_of(rig->engine).gpu_active);
+    job_rig_free(rig);
+}
+
+/* Either side may win the timing. With the group's engine gone, this also opens the device a second time. */
+static void auto_examines_and_times_the_gpu(void **state)
+{
+    engine_or_skip(state);
+    free_engine(state);
+    struct dfs_device *device = new_device();
+    size_t batch_len = device->trial_len / 2;
+    struct dfs_engine *engine = new_engine_on(device, DFS_ENGINE_AUTO);
+    struct job_rig *rig = job_rig_new(engine, 16, batch_len, NULL);
+    struct dfs_engine_status status;
+    do {
+        job_rig_seal(rig, "meaa");
+        status = status_of(engine);
+    } while (strstr(status.gpu, "bulk work") || strstr(status.gpu, "being tested"));
+    print_message("auto: %s, with jobs of %zu MiB\n", status.gpu, dfs_engine_job_len(engine) >> 20);
+    job_rig_seal(rig, "meaa");
+    job_rig_open(rig, true);
+    assert_int_equal(warnings, 0);
+    assert_true(status.gpu_active || strstr(status.gpu, "the CPU is faster"));
+    job_rig_free(rig);
+    dfs_engine_free(engine);
+}
+
+static void the_exam_runs_at_a_real_gpus_size(void **state)
 {
     (void)state;
-    struct dfs_device *device;
-    struct dfs_engine *engine = new_emulated(&device, DFS_ENGINE_AUTO);
-    size_t least = dfs_suite_by_id(DFS_SUITE_MEAA_GCM)->gpu_min_len;
-    for (size_t len = least - 1; len <= least; len++) {
-        struct rig rig;
-        rig_begin(&rig, engine, len, 16384, 0, true);
-        rig_seal(&rig, "meaa");
-        assert_int_equal(rig.batch.suite, len == least ? DFS_SUITE_MEAA_GCM : DFS_SUITE_MAA_GCM);
-        rig_end(&rig);
-    }
+    struct dfs_device *device = dfs_emulator_new();
+    device->trial_len = DFS_GPU_PIECE_LEN;
+    struct dfs_engine *engine = new_engine_on(device, DFS_ENGINE_GPU);
+    assert_true(status_of(engine).gpu_active);
     dfs_engine_free(engine);
 }
 
@@ -231,102 +303,6 @@ static void an_idle_gpu_holds_nothing(void **state)
     dfs_engine_free(engine);
 }
 
-static void a_gpu_with_wrong_answers_is_never_used(void **state)
-{
-    (void)state;
-    for (enum dfs_engine_mode mode = DFS_ENGINE_AUTO; mode <= DFS_ENGINE_GPU; mode++) {
-        struct dfs_device *device = dfs_emulator_new();
-        dfs_emulator_fail_after(device, DFS_FAULT_SILENT, 0);
-        struct dfs_engine *engine = NULL;
-        char why[256] = "";
-        int err =
-            dfs_engine_new_on(&engine, why, sizeof why, &(struct dfs_engine_options){.mode = mode}, device);
-        assert_int_equal(err, mode == DFS_ENGINE_GPU ? -ENODEV : 0);
-        struct dfs_engine_status status = {.gpu_active = false};
-        if (engine)
-            status = status_of(engine);
-        assert_false(status.gpu_active);
-        assert_non_null(strstr(engine ? status.gpu : why, "known-answer"));
-        dfs_engine_free(engine);
-    }
-}
-
-/* Runs a batch of two pieces with a fault after `calls` calls. Returns whether the fault was met. */
-static bool survive_fault(enum dfs_emulator_fault fault, unsigned calls, bool open, bool in_place)
-{
-    enum { CHUNK_SIZE = 4096, LEN = 2 * CHUNK_SIZE + 9 };
-    struct dfs_device *device;
-    struct dfs_engine *engine = new_emulated(&device, DFS_ENGINE_GPU);
-    struct rig rig;
-    rig_begin(&rig, engine, LEN, CHUNK_SIZE, (UINT64_C(1) << 35) / CHUNK_SIZE - 1, true);
-    if (open)
-        rig_seal(&rig, "meaa");
-    dfs_emulator_fail_after(device, fault, calls);
-    if (open)
-        assert_int_equal(rig_open(&rig, engine, in_place), 0);
-    else
-        rig_seal(&rig, "meaa");
-
-    bool met = !status_of(engine).gpu_active;
-    assert_int_equal(rig.batch.suite, met && !open ? DFS_SUITE_MAA_GCM : DFS_SUITE_MEAA_GCM);
-    rig_compare_with_cpu(&rig);
-    if (met) {
-        rig_seal(&rig, "meaa");
-        assert_int_equal(rig_open(&rig, engine, in_place), 0);
-    }
-    assert_int_equal(warnings, met);
-    rig_end(&rig);
-    dfs_engine_free(engine);
-    return met;
-}
-
-static void a_failure_at_any_call_fails_no_request(void **state)
-{
-    (void)state;
-    for (unsigned way = 0; way < 3; way++) {
-        unsigned calls = 0;
-        while (survive_fault(DFS_FAULT_ERROR, calls, way > 0, way > 1))
-            calls++;
-        assert_true(calls > 10);
-    }
-}
-
-static void the_cpu_overrules_a_false_rejection(void **state)
-{
-    (void)state;
-    assert_true(survive_fault(DFS_FAULT_SILENT, 0, true, false));
-    assert_true(survive_fault(DFS_FAULT_SILENT, 8, true, true));
-}
-
-static struct dfs_device_ops spying_ops;
-static uint64_t spied_nonce;
-
-static const char *refuse_launch(struct dfs_device *device, unsigned stream, enum dfs_gpu_kernel kernel,
-                                 unsigned blocks, const struct dfs_gpu_job *job)
-{
-    (void)device, (void)stream, (void)kernel, (void)blocks;
-    spied_nonce = job->nonce_low;
-    return "refused";
-}
-
-static void a_redo_has_a_new_nonce_and_leaves_the_gpu_blank(void **state)
-{
-    (void)state;
-    struct dfs_device *device;
-    struct dfs_engine *engine = new_emulated(&device, DFS_ENGINE_GPU);
-    spying_ops = *device->ops;
-    spying_ops.launch = refuse_launch;
-    device->ops = &spying_ops;
-    struct rig rig;
-    rig_begin(&rig, engine, 5000, 4096, 0, false);
-    rig_seal(&rig, "aes-256-gcm");
-    assert_true(spied_nonce != 0 && spied_nonce != dfs_load64(rig.batch.nonce.bytes));
-    assert_true(dfs_emulator_is_blank(device));
-    assert_string_equal(status_of(engine).gpu, "the GPU failed: refused");
-    rig_end(&rig);
-    dfs_engine_free(engine);
-}
-
 int main(void)
 {
     const struct CMUnitTest on_any_gpu[] = {
@@ -337,17 +313,16 @@ int main(void)
         cmocka_unit_test(tampering_is_caught_and_not_blamed_on_the_gpu),
         cmocka_unit_test(the_cpu_opens_what_maa_sealed),
         cmocka_unit_test(more_callers_than_streams_all_get_their_turn),
+        cmocka_unit_test(jobs_of_many_files_and_sizes_complete_in_any_order),
+        cmocka_unit_test(a_bad_batch_fails_alone_in_its_job),
         cmocka_unit_test(every_resident_work_runs),
+        cmocka_unit_test(auto_examines_and_times_the_gpu), /* It ends the group's engine, so it comes last. */
     };
     const struct CMUnitTest on_the_emulator[] = {
-        cmocka_unit_test(auto_gives_the_gpu_only_large_batches),
+        cmocka_unit_test(the_exam_runs_at_a_real_gpus_size),
         cmocka_unit_test(an_idle_gpu_holds_nothing),
-        cmocka_unit_test(a_gpu_with_wrong_answers_is_never_used),
-        cmocka_unit_test(a_failure_at_any_call_fails_no_request),
-        cmocka_unit_test(the_cpu_overrules_a_false_rejection),
-        cmocka_unit_test(a_redo_has_a_new_nonce_and_leaves_the_gpu_blank),
     };
     int failed = cmocka_run_group_tests_name("emulated GPU", on_any_gpu, use_emulator, free_engine);
-    failed += cmocka_run_group_tests_name("faults", on_the_emulator, NULL, NULL);
+    failed += cmocka_run_group_tests_name("the emulator alone", on_the_emulator, NULL, NULL);
     return failed + cmocka_run_group_tests_name("real GPU", on_any_gpu, use_cuda, free_engine);
 }

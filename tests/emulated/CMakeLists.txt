@@ -15,3 +15,6 @@ dfs_emulated(dynafs dynafs.c dfs_mount)
 dfs_emulated(dynafs-mkfs mkfs.c dfs_volume)
 dfs_emulated(dynafs-fsck fsck.c dfs_fsck)
 dfs_emulated(dynafs-bench bench.c dfs_bench)
+
+add_dependencies(mount_gpu emulated-dynafs emulated-dynafs-fsck)
+target_compile_definitions(mount_gpu PRIVATE DYNAFS_EMULATED="${CMAKE_CURRENT_BINARY_DIR}")
