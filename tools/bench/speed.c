@@ -12,10 +12,11 @@
 #include "kernels/bytes.h"
 #include "tools/bench/trial.h"
 
-enum { SMALL_ROUNDS = 11, LARGE_ROUNDS = 3, MIN_RESIDENT_RUNS = 20, MAX_RESIDENT_RUNS = 500 };
+enum { SMALL_ROUNDS = 11, LARGE_ROUNDS = 3, MAX_RESIDENT_RUNS = 500 };
 
-/* A pipeline of jobs needs a longer turn, or filling and emptying it would count for too much. */
-enum { PIPELINE_SLICES = 25 };
+/* A GPU's large requests and resident runs get longer turns, or starting and stopping would count for too
+ * much. */
+enum { LONG_TURN_SLICES = 25 };
 
 /* A rate for each round. */
 struct series {
@@ -120,7 +121,7 @@ static int run_heat(struct heat *heat, uint64_t slice_ns, struct dfs_error *erro
     for (unsigned round = 0; round < heat->rounds; round++) {
         for (struct entry *entry = heat->entries; entry < heat->entries + heat->count; entry++) {
             uint64_t turn_ns =
-                slice_ns * (entry->trial.gpu && heat->len > DFS_SPEED_BATCH_LEN ? PIPELINE_SLICES : 1);
+                slice_ns * (entry->trial.gpu && heat->len > DFS_SPEED_BATCH_LEN ? LONG_TURN_SLICES : 1);
             for (int open = 0; open <= 1; open++) {
                 int err = dfs_trial_time(&entry->trial, &entry->series[open].rates[round], open, turn_ns);
                 if (err)
@@ -203,20 +204,29 @@ static const char *resident_kind(const struct dfs_speed_plan *plan, enum dfs_res
     return NULL;
 }
 
+static unsigned runs_in_a_turn(const struct dfs_speed_plan *plan, double seconds_each)
+{
+    return (unsigned)fmin(1 + (double)(LONG_TURN_SLICES * plan->slice_ns) / 1e9 / seconds_each,
+                          MAX_RESIDENT_RUNS);
+}
+
 /* Every call pins its memory anew, which takes far longer than its runs. Hence few rounds of many runs. */
 static int measure_resident(struct dfs_speed_results *results, const struct dfs_speed_plan *plan,
                             struct dfs_engine *engine, size_t len, double *link_rate, struct dfs_error *error)
 {
     struct series series[DFS_RESIDENT_COUNT] = {0};
     unsigned rounds = plan->rounds ? plan->rounds : LARGE_ROUNDS;
-    /* Enough runs to fill a slice at a terabyte a second. */
-    unsigned runs = dfs_min(dfs_max(1000 * plan->slice_ns / len, MIN_RESIDENT_RUNS), MAX_RESIDENT_RUNS);
+    unsigned runs[DFS_RESIDENT_COUNT] = {0};
     for (unsigned round = 0; round < rounds; round++) {
         for (enum dfs_resident_work work = 0; work < DFS_RESIDENT_COUNT; work++) {
             double seconds = NAN;
-            int err = resident_kind(plan, work)
-                          ? dfs_resident_time(engine, &seconds, work, len, results->chunk_size, runs)
-                          : 0;
+            int err = 0;
+            if (resident_kind(plan, work) && !runs[work]) {
+                err = dfs_resident_time(engine, &seconds, work, len, results->chunk_size, 1);
+                runs[work] = err ? 0 : runs_in_a_turn(plan, seconds);
+            }
+            if (runs[work])
+                err = dfs_resident_time(engine, &seconds, work, len, results->chunk_size, runs[work]);
             if (err)
                 return dfs_fail(error, err, "resident %s at %zu bytes: %s", dfs_resident_name(work), len,
                                 strerror(-err));
