@@ -48,7 +48,7 @@ void dfs_page_view_report_loss(struct dfs_page_view *view)
                           "a page of the store is lost from both of its twins in meta/");
 }
 
-/* Finds the item, and also reads it if `page` is not NULL. Sets the generation that it was looked up in. */
+/* Finds the item, and also reads it if `page` is not NULL. Sets the generation of the tree that it used. */
 static int try_fetch(uint8_t *page, struct dfs_map_item *item, uint64_t *generation,
                      struct dfs_page_view *view)
 {
@@ -60,7 +60,7 @@ static int try_fetch(uint8_t *page, struct dfs_map_item *item, uint64_t *generat
         memcpy(page, hot->bytes, DFS_PAGE_SIZE);
     if (changed)
         item->ref = *changed;
-    *generation = view->tip.generation;
+    *generation = view->checkpoint_generation;
     pthread_mutex_unlock(&view->lock);
 
     int err = hot || changed ? 0 : dfs_map_nodes_find(item, &view->nodes, &top);
@@ -73,7 +73,7 @@ static int try_fetch(uint8_t *page, struct dfs_map_item *item, uint64_t *generat
 }
 
 /* A commit may move a block between its lookup and its reading, and its segment may then be unlinked. So a
- * failure counts only if no commit came between. */
+ * failure counts only if no checkpoint came between. */
 static int fetch(uint8_t *page, struct dfs_map_item *item, struct dfs_page_view *view)
 {
     for (;;) {
@@ -82,7 +82,7 @@ static int fetch(uint8_t *page, struct dfs_map_item *item, struct dfs_page_view 
         if (!err)
             return 0;
         pthread_mutex_lock(&view->lock);
-        bool overtaken = generation < view->checkpoint_generation;
+        bool overtaken = generation != view->checkpoint_generation;
         pthread_mutex_unlock(&view->lock);
         if (overtaken)
             continue;

@@ -7,9 +7,6 @@ add_compile_definitions(SAMPLES="${samples}" READER="${reader}" PYTHON="${DYNAFS
 
 add_executable(format_generator generator.c listing.c)
 target_link_libraries(format_generator PRIVATE core_support)
-add_custom_target(samples
-    COMMAND ${CMAKE_COMMAND} -E rm -rf ${samples}
-    COMMAND format_generator ${samples} closed crashed)
 
 add_executable(format_core test_core.c listing.c)
 target_link_libraries(format_core PRIVATE core_support)

@@ -1,5 +1,5 @@
-/* Writes sample volumes into a new folder. Each volume NAME comes with its listing, NAME.txt. The files
- * "password", "keyfile" and "recovery-key" open them all. */
+/* Writes sample volumes into a folder, and never replaces a file. Each volume NAME comes with its listing,
+ * NAME.txt. The files "password", "keyfile" and "recovery-key" open them all. */
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>
 #include <sys/sysmacros.h>
@@ -29,15 +29,31 @@ static void save(const char *path, const void *bytes, size_t len)
     assert_ok(fclose(file));
 }
 
+static void read_recovery_key(FILE *file)
+{
+    char text[DFS_RECOVERY_TEXT_LEN];
+    struct dfs_secret typed;
+    assert_int_equal(fread(text, 1, sizeof text, file), sizeof text);
+    assert_ok(fclose(file));
+    assert_ok(dfs_password_parse(&typed, text, sizeof text, NULL));
+    assert_ok(dfs_recovery_parse(&recovery, &typed));
+    dfs_secret_free(&typed);
+}
+
+/* A sample that joins others takes their keys. */
 static void make_secrets(void)
 {
     assert_ok(dfs_password_parse(&password, PASSWORD, strlen(PASSWORD), NULL));
-    save("password", PASSWORD, strlen(PASSWORD));
-
     assert_ok(dfs_secret_new(&keyfile, DFS_SECRET_KEYFILE, KEYFILE_LEN));
     for (keyfile.len = 0; keyfile.len < KEYFILE_LEN; keyfile.len++)
         keyfile.bytes[keyfile.len] =
             keyfile.len * 5; /* Has a zero, a line feed and bytes that are no UTF-8. */
+    FILE *known = fopen("recovery-key", "r");
+    if (known) {
+        read_recovery_key(known);
+        return;
+    }
+    save("password", PASSWORD, strlen(PASSWORD));
     save("keyfile", keyfile.bytes, keyfile.len);
 
     char text[DFS_RECOVERY_TEXT_LEN];
@@ -257,6 +273,27 @@ static void make_crashed(struct rig *rig)
     crash(rig, "crashed", SIM_LOSE_ALL);
 }
 
+/* Ends in a power cut after appends with fsync. Their roots hold patches, and all or the end of their notes.
+ */
+static void make_patched(struct rig *rig)
+{
+    static const size_t lens[] = {100, 100, 4 * KIB, 30, 9000, 3900, 1};
+    begin(rig, DFS_CIPHER_GCM, 4 * KIB);
+    rig->options.sizes.meta_segment = DFS_MIB;
+    rig_remount(rig);
+    uint64_t ino = rig_make(rig, "journal", S_IFREG | 0644), size = 0;
+    rig_sync(rig);
+    for (size_t i = 0; i < DFS_COUNT(lens); size += lens[i++]) {
+        assert_ok(rig_write(rig, ino, lens[i], size, 20 + i));
+        if (i == 3)
+            rig_put(rig, "other", 10, 30);
+        rig_sync(rig);
+    }
+    save_listing(rig, "patched");
+    rig_cut_power(rig, SIM_LOSE_ALL);
+    save_volume(rig, "patched");
+}
+
 /* Too large to commit: many segments in both logs, a page map with several leaves, and the cleaner's work. */
 static void make_busy(struct rig *rig)
 {
@@ -283,8 +320,8 @@ int main(int argc, char **argv)
 {
     /* Outside a test, CMocka would otherwise exit without saying what failed. */
     setenv("CMOCKA_TEST_ABORT", "1", 1);
-    if (argc < 3 || mkdir(argv[1], 0777) || chdir(argv[1])) {
-        fprintf(stderr, "Usage: %s NEW-FOLDER closed|crashed|busy|large-xattrs...\n", argv[0]);
+    if (argc < 3 || (mkdir(argv[1], 0777) && errno != EEXIST) || chdir(argv[1])) {
+        fprintf(stderr, "Usage: %s FOLDER closed|crashed|patched|busy|large-xattrs...\n", argv[0]);
         return 2;
     }
     make_secrets();
@@ -294,6 +331,8 @@ int main(int argc, char **argv)
             make_closed(&rig);
         else if (strcmp(argv[i], "crashed") == 0)
             make_crashed(&rig);
+        else if (strcmp(argv[i], "patched") == 0)
+            make_patched(&rig);
         else if (strcmp(argv[i], "busy") == 0)
             make_busy(&rig);
         else if (strcmp(argv[i], "large-xattrs") == 0)

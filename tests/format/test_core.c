@@ -108,6 +108,12 @@ static void the_sample_with_large_attributes_reads(void **state)
     check_sample("large-xattrs", "large-xattrs.txt", rig_cpu());
 }
 
+static void the_patched_sample_keeps_all_that_was_synced(void **state)
+{
+    (void)state;
+    check_sample("patched", "patched.txt", rig_cpu());
+}
+
 /* A header holds one cipher's number, so the samples cannot hold them all. */
 static void ciphers_keep_their_numbers(void **state)
 {
@@ -125,6 +131,7 @@ int main(void)
         cmocka_unit_test(the_closed_sample_reads_on_the_emulated_gpu),
         cmocka_unit_test(the_crashed_sample_keeps_all_that_was_synced),
         cmocka_unit_test(the_sample_with_large_attributes_reads),
+        cmocka_unit_test(the_patched_sample_keeps_all_that_was_synced),
         cmocka_unit_test(ciphers_keep_their_numbers),
     };
     return chdir(SAMPLES) || cmocka_run_group_tests(tests, NULL, NULL);

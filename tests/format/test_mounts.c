@@ -4,7 +4,7 @@
 #define SCRIPT(name) "'" PYTHON "' -B '" READER "/" name "' "
 #define READ_VOLUME SCRIPT("read_volume.py") "--password-file pw vol out"
 
-static const char *const samples[] = {"closed", "crashed"};
+static const char *const samples[] = {"closed", "crashed", "patched"};
 
 enum { SAMPLE_COUNT = sizeof samples / sizeof *samples };
 
@@ -92,7 +92,7 @@ static void an_incompatible_feature_in_the_header_is_refused_by_name(void **stat
     assert_refused("closed", "header-incompatible", "incompatible feature 5");
 }
 
-/* The newest root is the head's checkpoint in one sample, and a later commit in the other. To fall back on
+/* The newest root is the head's checkpoint in one sample, and a later commit in the others. To fall back on
  * its parent would lose a commit. */
 static void an_incompatible_feature_in_a_root_is_refused_by_name(void **state)
 {

@@ -12,7 +12,7 @@ from pathlib import Path
 import header
 import listing
 from basics import VolumeError
-from meta import CHANGES
+from meta import CHANGES, NOTE, PACKED, STAMP
 from suites import SUITES
 from volume import Volume
 
@@ -22,7 +22,7 @@ HERE = Path(__file__).parent
 class Checks:
     """Run on each folder of samples."""
 
-    names = ("closed", "crashed", "large-xattrs")
+    names = ("closed", "crashed", "large-xattrs", "patched")
 
     def setUp(self):
         scratch = tempfile.TemporaryDirectory()
@@ -84,6 +84,17 @@ class Checks:
         volume.notes = []
         with self.assertRaisesRegex(VolumeError, "not authentic"):
             list(listing.of_volume(volume))
+
+    def test_the_patched_sample_has_patches_and_both_parts_of_a_note(self):
+        chain = self.open(self.samples / "patched").chain
+        self.assertGreater(sum(bool(list(root.patches())) for root in chain), 4)
+        self.assertTrue(any(root.packed()[1] and len(root.records[NOTE]) > 4 for root in chain))
+        self.assertTrue(all(STAMP in root.records for root in chain))
+
+    def test_only_roots_with_a_note_need_a_feature(self):
+        for name in self.names:
+            for root in self.open(self.samples / name).chain:
+                self.assertTrue(NOTE in root.records or PACKED not in root.records)
 
     def test_one_of_each_pair_is_enough(self):
         folder = self.copy("closed")
