@@ -91,7 +91,8 @@ DFS_MUST_CHECK int dfs_engine_seal(struct dfs_engine *engine, struct dfs_batch *
 DFS_MUST_CHECK int dfs_engine_open(struct dfs_engine *engine, const struct dfs_batch *batch);
 
 /* Starts a job without waiting for it. Any number may be in flight. The job, its batches and their buffers
- * belong to the engine until dfs_engine_complete(), which must follow, from any thread and in any order. */
+ * belong to the engine until dfs_engine_complete(), which must follow, from any thread and in any order.
+ * Only in DFS_ENGINE_GPU, the first job of a suite and chunk size waits here for the GPU's exam. */
 void dfs_engine_submit(struct dfs_engine *engine, struct dfs_job *job);
 
 /* Ends a job, doing on the CPU whatever no GPU has done. Each batch is then as dfs_engine_seal() or

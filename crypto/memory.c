@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static void *map_hidden(void *place, size_t len, int flags, int fd)
@@ -31,6 +32,10 @@ void dfs_memory_unmap(void *memory, size_t len)
 
 bool dfs_memory_map_twice(void **memory, void **twin, size_t len)
 {
+    /* The pages are a file's, and growing one beyond this limit would raise SIGXFSZ. */
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur < len)
+        return false;
     int fd = memfd_create("dynafs", MFD_CLOEXEC);
     if (fd < 0)
         return false;

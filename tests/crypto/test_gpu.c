@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sys/resource.h>
 
 static const char *const gpu_ciphers[] = {"meaa", "aes-256-gcm", "meaa-bare", "orsca", "plbc"};
 
@@ -291,6 +292,22 @@ static void the_exam_runs_at_a_real_gpus_size(void **state)
     dfs_engine_free(engine);
 }
 
+static void a_limit_on_file_sizes_only_leaves_memory_unpinned(void **state)
+{
+    (void)state;
+    struct dfs_device *device;
+    struct dfs_engine *engine = new_emulated(&device, DFS_ENGINE_GPU);
+    struct rlimit before;
+    assert_int_equal(getrlimit(RLIMIT_FSIZE, &before), 0);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, before.rlim_max}), 0);
+    struct job_rig *rig = job_rig_new(engine, 1, 8192, NULL);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &before), 0);
+    job_rig_seal(rig, "meaa");
+    assert_int_equal(status_of(engine).gpu_sealed, 8192);
+    job_rig_free(rig);
+    dfs_engine_free(engine);
+}
+
 static void an_idle_gpu_holds_nothing(void **state)
 {
     (void)state;
@@ -320,6 +337,7 @@ int main(void)
     };
     const struct CMUnitTest on_the_emulator[] = {
         cmocka_unit_test(the_exam_runs_at_a_real_gpus_size),
+        cmocka_unit_test(a_limit_on_file_sizes_only_leaves_memory_unpinned),
         cmocka_unit_test(an_idle_gpu_holds_nothing),
     };
     int failed = cmocka_run_group_tests_name("emulated GPU", on_any_gpu, use_emulator, free_engine);
