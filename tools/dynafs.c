@@ -57,7 +57,8 @@ static int serve(struct job *job, struct dfs_engine *engine, struct dfs_error *e
     struct dfs_volume_options volume_options = {.engine = engine,
                                                 .read_only = options->read_only,
                                                 .degraded = options->degraded,
-                                                .min_generation = options->min_generation};
+                                                .min_generation = options->min_generation,
+                                                .lazy = true};
     int err =
         dfs_volume_open(&job->volume, job->unlocked.storage, &job->unlocked.identity, &volume_options, error);
     if (err)
@@ -65,13 +66,20 @@ static int serve(struct job *job, struct dfs_engine *engine, struct dfs_error *e
     heal_header(job);
     if (!options->nonempty)
         dfs_places_warn_of_files(&job->places);
-    err = dfs_channel_open(&job->channel, job->places.volume, job->places.mountpoint, error);
+    struct dfs_upkeep upkeep;
+    dfs_upkeep_init(&upkeep, job->volume);
+    if ((err = dfs_upkeep_start(&upkeep)))
+        dfs_error_set(error,
+                      "cannot start the daemon's threads: %s; raise the limits on memory and processes",
+                      strerror(-err));
+    else
+        err = dfs_channel_open(&job->channel, job->places.volume, job->places.mountpoint, error);
     if (!err)
-        err = dfs_mount_serve(&(struct dfs_mount_request){job->volume, job->places.volume,
+        err = dfs_mount_serve(&(struct dfs_mount_request){job->volume, &upkeep.committer, job->places.volume,
                                                           job->places.mountpoint, *options, &job->signals,
                                                           job->channel, announce, job},
                               error);
-    int close_err = dfs_volume_close(job->volume);
+    int close_err = dfs_upkeep_close(&upkeep);
     if (!err && close_err)
         return dfs_fail(error, close_err,
                         "unmounted, but the last changes could not be committed: %s; run dynafs-fsck",

@@ -5,7 +5,7 @@
 
 #include "fs/check/run.h"
 #include "fs/store/mounts.h"
-#include "fs/volume/inspect.h"
+#include "fs/volume/view.h"
 
 /* `box_err` is what reading its box gave. */
 static void judge_head(struct dfs_run *run, unsigned copy, int box_err)
@@ -40,9 +40,9 @@ static int reopen(struct dfs_run *run, bool rescue, uint64_t line)
     dfs_volume_abandon(run->volume);
     run->volume = NULL;
     run->rescued = rescue;
-    struct dfs_volume_options options = {.engine = run->options->engine, .rescue = rescue, .line = line};
+    struct dfs_pages_options where = {.start = rescue ? DFS_START_RESCUE : DFS_START_AT_HEAD, .line = line};
     struct dfs_error why;
-    int err = dfs_inspect_pages(&run->volume, run->storage, run->identity, &options, &why);
+    int err = dfs_view_find(&run->volume, run->storage, run->identity, run->options->engine, where, &why);
     if (err)
         return dfs_fail(err == -ENOLINK && !rescue ? NULL : run->error, err, "%s", why.text);
     run->fs = dfs_volume_fs(run->volume);

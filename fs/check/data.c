@@ -1,17 +1,14 @@
-/* Verifying the chunk log on every core. Workers take its segments in order, each in pieces: its checksum,
- * and then a megabyte or so of extents at a time. So the disk is read forwards, and only once. */
+/* Verifying the data log on every core. Workers take its segments in order, each in pieces: its checksum,
+ * and then one job of the engine's at a time. So the disk is read forwards, and only once. */
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "fs/check/reader.h"
-#include "fs/file/file.h"
 #include "fs/store/audit.h"
 #include "fs/store/segments.h"
 
 enum {
-    JOB_CHUNKS = DFS_WINDOW / DFS_MIN_CHUNK_SIZE,
-    JOB_FULL = 1,
     MAX_WORKERS = 32,
     BYTES_PER_WORKER = 1 << 20, /* Less than this is done before a thread has started. */
 };
@@ -28,11 +25,6 @@ struct pass {
     int err;
 };
 
-struct piece {
-    struct dfs_inode inode;
-    struct dfs_extent extent;
-};
-
 struct worker {
     struct pass *pass;
     pthread_t thread;
@@ -40,33 +32,12 @@ struct worker {
     uint64_t verified;
     size_t last_loss; /* One past the loss that it added last, which its next may well extend. */
 
-    const struct dfs_usage *to_sum; /* The job is this checksum, or else these pieces. */
-    size_t count, len, chunks, tags_len;
-    struct piece pieces[JOB_CHUNKS];
-    uint8_t tags[JOB_CHUNKS * DFS_MAX_TAGS_LEN];
+    const struct dfs_usage *to_sum; /* The job is this checksum, or else the extents in the reader. */
 };
 
-/* Rows that were sealed as one batch are opened as one, which a GPU needs in order to win. */
-static int add_piece(void *context, const struct dfs_inode *inode, const struct dfs_extent *extent)
+static int add_extent(void *reader, const struct dfs_inode *inode, const struct dfs_extent *extent)
 {
-    struct worker *worker = context;
-    size_t chunks = extent->last - extent->first + 1, tags_len = chunks * dfs_suite_tags_len(extent->suite);
-    if (worker->len + extent->len > DFS_WINDOW || worker->chunks + chunks > JOB_CHUNKS)
-        return worker->count ? JOB_FULL : -EOVERFLOW;
-    const uint8_t *tags = memcpy(worker->tags + worker->tags_len, extent->tags, tags_len);
-    worker->tags_len += tags_len;
-    worker->chunks += chunks;
-    worker->len += extent->len;
-    struct piece *last = worker->count ? &worker->pieces[worker->count - 1] : NULL;
-    if (last && last->extent.ino == extent->ino &&
-        dfs_extent_continues(&last->extent, extent, inode->chunk_size)) {
-        last->extent.last = extent->last;
-        last->extent.len += extent->len;
-    } else {
-        worker->pieces[worker->count] = (struct piece){*inode, *extent};
-        worker->pieces[worker->count++].extent.tags = tags;
-    }
-    return 0;
+    return dfs_reader_add(reader, inode, extent);
 }
 
 /* Ends the worker's last job, whose result was `err`, and returns whether it has another. */
@@ -75,26 +46,27 @@ static bool next_job(struct worker *worker, int err)
     struct pass *pass = worker->pass;
     pthread_mutex_lock(&pass->lock);
     pass->err = pass->err ? pass->err : err;
-    pass->done += worker->len;
     dfs_run_progress(pass->run, "data", pass->done, pass->total);
     worker->to_sum = NULL;
-    worker->count = worker->len = worker->chunks = worker->tags_len = 0;
-    while (!pass->err && !worker->to_sum && !worker->count && pass->next < pass->segments.count) {
+    while (!pass->err && !worker->to_sum && !worker->reader.filling.len &&
+           pass->next < pass->segments.count) {
         const struct dfs_usage *usage = (struct dfs_usage *)pass->segments.items + pass->next;
         if (!pass->summed) {
             pass->summed = true;
             worker->to_sum = usage->state == DFS_SEGMENT_FINISHED ? usage : NULL;
             continue;
         }
-        int result = dfs_audit_extents(&pass->cursor, pass->run->fs->store, usage->id.seq, add_piece, worker);
-        if (result == JOB_FULL)
+        int result = dfs_audit_extents(&pass->cursor, pass->run->fs->store, usage->id.seq, add_extent,
+                                       &worker->reader);
+        if (result == DFS_READER_FULL)
             break;
         pass->err = result;
         pass->next++;
         pass->summed = false;
         pass->cursor = 0;
     }
-    bool more = !pass->err && (worker->to_sum || worker->count);
+    pass->done += worker->reader.filling.len;
+    bool more = !pass->err && (worker->to_sum || worker->reader.filling.len);
     pthread_mutex_unlock(&pass->lock);
     return more;
 }
@@ -110,7 +82,7 @@ static int verify_checksum(struct pass *pass, const struct dfs_usage *usage)
     pthread_mutex_lock(&pass->lock);
     dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_CHECKSUM, .file = path.text}, "%s",
                    dfs_checksum_fault(err));
-    err = dfs_array_push(&run->retired, &usage->id);
+    err = dfs_array_push(&run->unsummed, &usage->id);
     pthread_mutex_unlock(&pass->lock);
     return err;
 }
@@ -139,11 +111,10 @@ static int keep_loss(void *context, const struct dfs_loss *loss)
 static void *work(void *context)
 {
     struct worker *worker = context;
-    for (int err = 0; next_job(worker, err);) {
-        err = worker->to_sum ? verify_checksum(worker->pass, worker->to_sum) : 0;
-        for (size_t i = 0; !err && i < worker->count; i++)
-            err = dfs_reader_open(&worker->reader, &worker->pieces[i].inode, &worker->pieces[i].extent);
-    }
+    for (int err = 0; next_job(worker, err);)
+        err = worker->to_sum ? verify_checksum(worker->pass, worker->to_sum)
+                             : dfs_reader_advance(&worker->reader, false);
+    next_job(worker, dfs_reader_advance(&worker->reader, true));
     return NULL;
 }
 
@@ -156,11 +127,8 @@ static int run_workers(struct pass *pass)
         return -ENOMEM;
     for (size_t i = 0; i < count; i++) {
         workers[i].pass = pass;
-        workers[i].reader = (struct dfs_reader){.fs = pass->run->fs,
-                                                .capacity = dfs_min(pass->total, DFS_WINDOW),
-                                                .good = count_good,
-                                                .lost = keep_loss,
-                                                .context = &workers[i]};
+        workers[i].reader = (struct dfs_reader){
+            .fs = pass->run->fs, .good = count_good, .lost = keep_loss, .context = &workers[i]};
     }
     size_t started = 1;
     while (started < count && pthread_create(&workers[started].thread, NULL, work, &workers[started]) == 0)
@@ -170,7 +138,7 @@ static int run_workers(struct pass *pass)
         pthread_join(workers[i].thread, NULL);
     for (size_t i = 0; i < started; i++) {
         pass->run->result->verified_bytes += workers[i].verified;
-        dfs_reader_free(&workers[i].reader);
+        dfs_reader_clear(&workers[i].reader);
     }
     free(workers);
     return pass->err;

@@ -125,7 +125,10 @@ static int note_loss(void *context, const struct dfs_loss *loss)
 static int copy_extent(void *context, const struct dfs_extent *extent)
 {
     struct extraction *job = context;
-    return dfs_reader_open(&job->reader, &job->inode, extent);
+    int result = dfs_reader_add(&job->reader, &job->inode, extent);
+    if (result == DFS_READER_FULL && !(result = dfs_reader_advance(&job->reader, false)))
+        result = dfs_reader_add(&job->reader, &job->inode, extent);
+    return result;
 }
 
 static int copy_file(struct extraction *job)
@@ -134,6 +137,9 @@ static int copy_file(struct extraction *job)
     if (job->file < 0)
         return target_failed(job);
     int err = dfs_extent_each(job->store, &job->inode, 0, INT64_MAX, copy_extent, job);
+    if (!err)
+        err = dfs_reader_advance(&job->reader, true);
+    dfs_reader_clear(&job->reader);
     int loss_err = flush_loss(job);
     err = err ? err : loss_err;
     if (!err && ftruncate(job->file, (off_t)job->inode.size))
@@ -339,14 +345,12 @@ int dfs_check_extract(struct dfs_check_result *result, int dir, struct dfs_stora
     if (err)
         return dfs_run_end(&run, err);
     struct extraction job = {.run = &run, .store = run.fs->store, .dir = -1, .stage = -1};
-    job.reader = (struct dfs_reader){
-        .fs = run.fs, .capacity = DFS_WINDOW, .good = write_good, .lost = note_loss, .context = &job};
+    job.reader = (struct dfs_reader){.fs = run.fs, .good = write_good, .lost = note_loss, .context = &job};
     err = copy_tree(&job, dir);
     report_refusals(&job);
     remove_stage(&job, dir);
     if (job.dir >= 0)
         close(job.dir);
-    dfs_reader_free(&job.reader);
     dfs_table_clear(&job.staged, NULL);
     free(job.levels.items);
     return dfs_run_end(&run, err);

@@ -3,71 +3,87 @@
 #include <errno.h>
 
 enum { TRIES_PER_CHUNK = 2 }; /* After the one that the whole extent had. */
+enum { MAX_JOB_EXTENTS = 1024 };
 
-void dfs_reader_free(struct dfs_reader *reader)
+static void clear(struct dfs_reading *reading, struct dfs_fs *fs)
 {
-    if (reader->buffer)
-        dfs_engine_release(reader->fs->engine, reader->buffer, reader->capacity);
-    dfs_file_keys_free(reader->keys);
+    dfs_fetch_clear(&reading->fetch);
+    dfs_area_give(fs, reading->area);
+    *reading = (struct dfs_reading){0};
 }
 
-static int prepare(struct dfs_reader *reader, const struct dfs_inode *inode)
+void dfs_reader_clear(struct dfs_reader *reader)
 {
-    if (!reader->buffer && !(reader->buffer = dfs_engine_alloc(reader->fs->engine, reader->capacity)))
+    clear(&reader->filling, reader->fs);
+    clear(&reader->in_flight, reader->fs);
+}
+
+int dfs_reader_add(struct dfs_reader *reader, const struct dfs_inode *inode, const struct dfs_extent *extent)
+{
+    struct dfs_reading *reading = &reader->filling;
+    if (extent->len > DFS_WINDOW)
+        return -EOVERFLOW;
+    if (!reading->area &&
+        !(reading->area = dfs_area_take(reader->fs, dfs_engine_job_len(reader->fs->engine))))
         return -ENOMEM;
-    if (reader->keys && reader->keys_ino == inode->ino)
-        return 0;
-    dfs_file_keys_free(reader->keys);
-    reader->keys = NULL;
-    reader->keys_ino = inode->ino;
-    return dfs_file_keys_new(&reader->keys, &reader->fs->identity->master, &inode->nonce);
+    if (reading->len + extent->len > reading->area->len || reading->fetch.items.count == MAX_JOB_EXTENTS)
+        return DFS_READER_FULL;
+    uint8_t *bytes = reading->area->bytes + reading->len;
+    reading->fetch.fs = reader->fs;
+    reading->len += extent->len;
+    return dfs_fetch_add(&reading->fetch, inode, extent, bytes, bytes);
 }
 
-static int fetch(struct dfs_reader *reader, const struct dfs_extent *extent, uint32_t chunk_size)
+static int fetch_alone(struct dfs_fs *fs, const struct dfs_fetched *item, const struct dfs_extent *chunk)
 {
-    struct dfs_fs *fs = reader->fs;
-    int err = dfs_datalog_pin(fs->log, extent->place.segment);
-    if (err)
-        return err;
-    err = dfs_datalog_read(fs->log, reader->buffer, extent->len, extent->place);
-    dfs_datalog_unpin(fs->log, extent->place.segment);
-    return err ? err
-               : dfs_engine_open(fs->engine, &(struct dfs_batch){.keys = reader->keys,
-                                                                 .out = reader->buffer,
-                                                                 .in = reader->buffer,
-                                                                 .len = extent->len,
-                                                                 .chunk_size = chunk_size,
-                                                                 .first_chunk = extent->first,
-                                                                 .suite = extent->suite,
-                                                                 .nonce = extent->nonce,
-                                                                 .tags = (uint8_t *)extent->tags});
+    struct dfs_fetch fetch = {.fs = fs};
+    struct dfs_inode inode = {.ino = chunk->ino, .chunk_size = item->chunk_size, .nonce = item->file_nonce};
+    int err = dfs_fetch_add(&fetch, &inode, chunk, item->plain, item->plain);
+    if (!err)
+        err = dfs_fetch_run(&fetch);
+    dfs_fetch_clear(&fetch);
+    return err;
 }
 
 /* A chunk counts as lost only if every try agrees; otherwise it keeps the error that proves nothing. */
-static int open_chunk(struct dfs_reader *reader, const struct dfs_extent *chunk, uint32_t chunk_size)
+static int open_chunk(struct dfs_reader *reader, const struct dfs_fetched *item, uint64_t chunk_no)
 {
-    struct dfs_loss loss = {chunk->ino, chunk->first * chunk_size, chunk->len, chunk->place.segment, 0};
+    struct dfs_extent chunk = dfs_extent_slice(&item->extent, chunk_no, chunk_no, item->chunk_size);
+    struct dfs_loss loss = {chunk.ino, chunk_no * item->chunk_size, chunk.len, chunk.place.segment, 0};
     for (unsigned tries = 0; tries < TRIES_PER_CHUNK; tries++) {
-        int err = fetch(reader, chunk, chunk_size);
+        int err = fetch_alone(reader->fs, item, &chunk);
         if (!err || err == -ENOMEM)
-            return err ? err : reader->good(reader->context, reader->buffer, loss.len, loss.off);
+            return err ? err : reader->good(reader->context, item->plain, loss.len, loss.off);
         if (!loss.err || !dfs_is_loss(err))
             loss.err = err;
     }
     return reader->lost(reader->context, &loss);
 }
 
-int dfs_reader_open(struct dfs_reader *reader, const struct dfs_inode *inode, const struct dfs_extent *extent)
+static int hand_on(struct dfs_reader *reader, struct dfs_reading *reading)
 {
-    uint32_t chunk_size = inode->chunk_size;
-    int err = extent->len > reader->capacity ? -EOVERFLOW : prepare(reader, inode);
-    if (err)
-        return err;
-    if (fetch(reader, extent, chunk_size) == 0)
-        return reader->good(reader->context, reader->buffer, extent->len, extent->first * chunk_size);
-    for (uint64_t chunk_no = extent->first; !err && chunk_no <= extent->last; chunk_no++) {
-        struct dfs_extent chunk = dfs_extent_slice(extent, chunk_no, chunk_no, chunk_size);
-        err = open_chunk(reader, &chunk, chunk_size);
+    const struct dfs_fetched *items = reading->fetch.items.items;
+    int err = dfs_fetch_complete(&reading->fetch) == -ENOMEM ? -ENOMEM : 0;
+    for (size_t i = 0; !err && i < reading->fetch.items.count; i++) {
+        const struct dfs_extent *extent = &items[i].extent;
+        if (!items[i].err)
+            err = reader->good(reader->context, items[i].plain, extent->len,
+                               extent->first * items[i].chunk_size);
+        for (uint64_t chunk_no = extent->first; items[i].err && !err && chunk_no <= extent->last; chunk_no++)
+            err = open_chunk(reader, &items[i], chunk_no);
     }
+    clear(reading, reader->fs);
     return err;
+}
+
+int dfs_reader_advance(struct dfs_reader *reader, bool all)
+{
+    dfs_fetch_read(&reader->filling.fetch);
+    dfs_fetch_submit(&reader->filling.fetch);
+    int err = hand_on(reader, &reader->in_flight);
+    reader->in_flight = reader->filling;
+    reader->filling = (struct dfs_reading){0};
+    /* The CPU does best to open the bytes while they are in its cache. */
+    bool now = all || dfs_engine_job_len(reader->fs->engine) == DFS_CPU_JOB_LEN;
+    return !err && now ? hand_on(reader, &reader->in_flight) : err;
 }

@@ -1,24 +1,35 @@
-/* From extents to verified plaintext, narrowing each failure down to the chunks that it hits. */
+/* From extents to verified plaintext in bulk, narrowing each failure down to the chunks that it hits. */
 #pragma once
 
 #include "fs/check/run.h"
-#include "fs/store/extents.h"
+#include "fs/file/fetch.h"
 
-/* For one thread. Set the first five fields, and zero the rest. */
+/* The extents for one job of the engine's. */
+struct dfs_reading {
+    struct dfs_fetch fetch;
+    struct dfs_area *area;
+    size_t len;
+};
+
+/* For one thread. Set the first four fields, and zero the rest. The callbacks get all of each extent, in the
+ * order in which the extents were added. */
 struct dfs_reader {
     struct dfs_fs *fs;
-    size_t capacity; /* No extent is longer. */
     int (*good)(void *context, const uint8_t *bytes, size_t len, uint64_t off);
     int (*lost)(void *context, const struct dfs_loss *loss);
     void *context;
 
-    uint8_t *buffer;
-    struct dfs_file_keys *keys;
-    uint64_t keys_ino;
+    struct dfs_reading filling, in_flight;
 };
 
-/* Hands all of the extent, in order, to `good` and `lost`. Fails only if they, or the engine, do. */
-int dfs_reader_open(struct dfs_reader *reader, const struct dfs_inode *inode,
-                    const struct dfs_extent *extent);
+/* Does no I/O. Returns DFS_READER_FULL, without taking the extent, if dfs_reader_advance() must come first.
+ */
+enum { DFS_READER_FULL = 1 };
+int dfs_reader_add(struct dfs_reader *reader, const struct dfs_inode *inode, const struct dfs_extent *extent);
 
-void dfs_reader_free(struct dfs_reader *reader);
+/* Reads and submits what has been added. On a GPU that job stays in flight while the next one is read, unless
+ * `all` asks for everything to be handed on now. Fails only if the callbacks do, or memory runs out. */
+int dfs_reader_advance(struct dfs_reader *reader, bool all);
+
+/* Drops whatever has not been handed on. The reader can be used again. */
+void dfs_reader_clear(struct dfs_reader *reader);

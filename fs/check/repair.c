@@ -7,6 +7,7 @@
 #include "fs/check/run.h"
 #include "fs/store/extents.h"
 #include "fs/store/segments.h"
+#include "fs/upkeep/upkeep.h"
 
 /* In its own folder, where a rename is atomic on every backing store. */
 static int set_file_aside(struct dfs_storage *storage, const struct dfs_segment_file *file)
@@ -61,9 +62,9 @@ static int mend_rows(struct dfs_run *run, struct dfs_pages *pages)
         err = dfs_is_loss(losses[i].err) ? make_hole(store, &losses[i]) : 0;
         dfs_store_end_operation(store, err);
     }
-    const struct dfs_segment_id *retired = run->retired.items;
-    for (size_t i = 0; !err && i < run->retired.count; i++)
-        err = dfs_usage_close(store, &(struct dfs_closed_segment){.id = retired[i], .finished = false});
+    const struct dfs_segment_id *unsummed = run->unsummed.items;
+    for (size_t i = 0; !err && i < run->unsummed.count; i++)
+        err = dfs_usage_close(store, &(struct dfs_closed_segment){.id = unsummed[i], .finished = false});
     if (!err)
         err = dfs_store_commit(store);
     dfs_store_close(store);
@@ -91,9 +92,9 @@ static int mend_store(void *context, struct dfs_pages *pages)
     return mend_rows(run, pages);
 }
 
-static int tidy(struct dfs_run *run, struct dfs_volume *volume)
+static int tidy(struct dfs_run *run, struct dfs_upkeep *upkeep)
 {
-    struct dfs_pages *pages = dfs_volume_fs(volume)->pages;
+    struct dfs_pages *pages = dfs_volume_fs(upkeep->cleaner.volume)->pages;
     for (size_t i = 0; i < run->distrusted.count; i++)
         dfs_pages_distrust(pages, ((struct dfs_segment_id *)run->distrusted.items)[i]);
     /* Every round frees a segment or moves a batch of pages; this only ends one that cannot. */
@@ -101,7 +102,7 @@ static int tidy(struct dfs_run *run, struct dfs_volume *volume)
     int more = 1;
     for (uint64_t round = 0; more > 0 && round < max_rounds; round++) {
         dfs_run_progress(run, "repair", round, round + 2);
-        more = dfs_volume_tidy(volume, DFS_TIDY_IDLE);
+        more = dfs_upkeep_tidy(upkeep, DFS_TIDY_IDLE);
     }
     return more < 0 ? more : 0;
 }
@@ -113,7 +114,6 @@ static int rewrite(struct dfs_run *run)
                                          .rescue =
                                              run->rescued || run->salvaged || run->inventory.lines.count,
                                          .line = run->result->line,
-                                         .manual = true,
                                          .sizes = run->options->sizes,
                                          .mend = mend_store,
                                          .mend_context = run};
@@ -127,12 +127,14 @@ static int rewrite(struct dfs_run *run)
     err = dfs_volume_open(&volume, run->storage, run->identity, &options, &why);
     if (err)
         return err == -ESTALE ? err : dfs_fail(run->error, err, "%s", why.text);
+    struct dfs_upkeep upkeep;
+    dfs_upkeep_init(&upkeep, volume);
     err = set_aside(run, false);
     if (!err)
         err = set_aside(run, true);
     if (!err)
-        err = tidy(run, volume);
-    int close_err = dfs_volume_close(volume);
+        err = tidy(run, &upkeep);
+    int close_err = dfs_upkeep_close(&upkeep);
     return err ? err : close_err;
 }
 

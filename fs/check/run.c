@@ -23,7 +23,7 @@ int dfs_run_end(struct dfs_run *run, int err)
     free(run->pages.segments.items);
     free(run->namesakes.items);
     free(run->distrusted.items);
-    free(run->retired.items);
+    free(run->unsummed.items);
     free(run->losses.items);
     run->result->remaining = run->result->damage;
     if (!err || !run->error || run->error->text[0])

@@ -30,7 +30,7 @@ struct dfs_run {
     const struct dfs_check_options *options;
     struct dfs_error *error;
 
-    struct dfs_volume *volume; /* Read-only, from dfs_inspect_pages(). */
+    struct dfs_volume *volume; /* A view, from dfs_view_find(). */
     struct dfs_fs *fs;
     bool rescued;                 /* Its commit is not the one that the heads lead to, or not by their way. */
     struct dfs_scratch *salvaged; /* If not NULL, its store is a mended one that lies there. */
@@ -39,7 +39,7 @@ struct dfs_run {
 
     struct dfs_array namesakes;  /* struct dfs_namesake */
     struct dfs_array distrusted; /* struct dfs_segment_id: meta segments with a bad twin. */
-    struct dfs_array retired;    /* struct dfs_segment_id: data segments with a bad checksum. */
+    struct dfs_array unsummed;   /* struct dfs_segment_id: data segments with a bad checksum. */
     struct dfs_array losses;     /* struct dfs_loss */
 };
 
@@ -69,7 +69,7 @@ void dfs_pass_headers(struct dfs_run *run);
 /* commit.c: finds the commit to check, and verifies the heads and the twins. Establishes the page store. */
 int dfs_pass_commit(struct dfs_run *run);
 
-/* tree.c: establishes a store whose rows agree with each other, by salvage if need be, and the chunk log. */
+/* tree.c: establishes a store whose rows agree with each other, by salvage if need be, and the data log. */
 int dfs_pass_tree(struct dfs_run *run);
 
 /* commit.c: holds the stored files against that store, and looks for commits that it lacks. */

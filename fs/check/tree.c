@@ -7,7 +7,7 @@
 #include "fs/check/run.h"
 #include "fs/store/audit.h"
 #include "fs/store/salvage.h"
-#include "fs/volume/inspect.h"
+#include "fs/volume/view.h"
 
 static int report_flaw(void *context, const struct dfs_flaw *flaw)
 {
@@ -106,5 +106,5 @@ int dfs_pass_tree(struct dfs_run *run)
         err = salvage(run, &auditor);
     if (!err)
         err = count_inodes(run);
-    return err ? err : dfs_inspect_log(run->volume);
+    return err ? err : dfs_view_load(run->volume);
 }

@@ -1,146 +1,156 @@
-/* From extents to verified plaintext. */
+#include "fs/file/load.h"
+
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "fs/base/clock.h"
-#include "fs/file/state.h"
-#include "fs/node/node.h"
+#include "fs/file/buffer.h"
 
-struct plan {
-    struct dfs_fs *fs;
-    struct dfs_buffer *buffer;
-    struct dfs_inode inode;
+struct visitor {
+    dfs_extent_fn *stored;
+    void (*buffered)(void *context, uint64_t chunk_no, struct iovec chunk);
+    void *context;
 };
 
-/* Under the filesystem's lock, so that no segment can be deleted between its row and its pin. */
-static int add_to_plan(void *context, const struct dfs_extent *extent)
+/* Visits in order. An extent beneath a buffered chunk is passed over, so its damage does not matter. */
+static int each_part(struct dfs_fs *fs, const struct dfs_node *node, uint64_t first, uint64_t last,
+                     const struct visitor *visitor)
 {
-    struct plan *plan = context;
-    struct dfs_buffer *buffer = plan->buffer;
-    size_t tags_len = (extent->last - extent->first + 1) * dfs_suite_tags_len(extent->suite);
-    struct dfs_extent *previous = buffer->extent_count ? &buffer->extents[buffer->extent_count - 1] : NULL;
-    if (previous && previous->last >= extent->first)
-        return -EIO;
-    uint8_t *tags = memcpy(buffer->tags + buffer->tags_len, extent->tags, tags_len);
-    buffer->tags_len += tags_len;
-    /* Rows that were sealed as one batch are opened as one. */
-    if (previous && dfs_extent_continues(previous, extent, plan->inode.chunk_size)) {
-        previous->last = extent->last;
-        previous->len += extent->len;
-        return 0;
-    }
-    int err = dfs_datalog_pin(plan->fs->log, extent->place.segment);
-    if (!err) {
-        buffer->extents[buffer->extent_count] = *extent;
-        buffer->extents[buffer->extent_count++].tags = tags;
+    if (!node->buffered)
+        return dfs_extent_each(fs->store, &node->inode, first, last, visitor->stored, visitor->context);
+    struct iovec chunks[DFS_WINDOW_CHUNKS];
+    dfs_buffer_find(chunks, fs, node, first, last);
+    int err = 0;
+    for (uint64_t at = first, end; !err && at <= last; at = end + 1) {
+        end = at;
+        if (chunks[at - first].iov_len) {
+            visitor->buffered(visitor->context, at, chunks[at - first]);
+            continue;
+        }
+        while (end < last && !chunks[end + 1 - first].iov_len)
+            end++;
+        err = dfs_extent_each(fs->store, &node->inode, at, end, visitor->stored, visitor->context);
     }
     return err;
 }
 
-static int make_plan(struct plan *plan, const struct dfs_load *load)
+static int count_stored(void *len, const struct dfs_extent *extent)
 {
-    struct dfs_node *node;
-    plan->buffer->extent_count = plan->buffer->tags_len = 0;
-    int err = dfs_fs_enter(plan->fs, DFS_TO_READ);
-    if (!err)
-        err = dfs_node_get(&node, plan->fs, load->ino);
-    if (!err) {
-        plan->inode = node->inode;
-        uint32_t chunk_size = plan->inode.chunk_size;
-        err = dfs_extent_each(plan->fs->store, &plan->inode, load->off / chunk_size,
-                              (load->off + load->len - 1) / chunk_size, add_to_plan, plan);
-    }
-    return dfs_fs_leave(plan->fs, err);
-}
-
-/* The kernel tries a failed read again page by page, so one line a second for a file is enough. */
-static void complain(const struct plan *plan, const struct dfs_extent *extent, int err)
-{
-    struct dfs_fs *fs = plan->fs;
-    uint64_t now = dfs_now_ns();
-    pthread_mutex_lock(&fs->files->lock);
-    bool repeat = fs->files->complained_ino == extent->ino && now - fs->files->complained_ns < DFS_SECOND;
-    if (!repeat) {
-        fs->files->complained_ino = extent->ino;
-        fs->files->complained_ns = now;
-    }
-    pthread_mutex_unlock(&fs->files->lock);
-    if (repeat)
-        return;
-
-    char *path = dfs_fs_enter(fs, DFS_TO_READ) ? NULL : dfs_node_path(fs, extent->ino);
-    dfs_fs_leave(fs, 0);
-    const char *cause = err == -EBADMSG   ? "a chunk fails its tag"
-                        : err == -ENOENT  ? "the segment is missing"
-                        : err == -ENODATA ? "the segment is cut short"
-                                          : strerror(-err);
-    uint64_t off = extent->first * plan->inode.chunk_size;
-    dfs_log(LOG_ERR, "%s: cannot read bytes %" PRIu64 " to %" PRIu64 " from %s: %s; run dynafs-fsck",
-            path ? path : "?", off, off + extent->len - 1,
-            dfs_segment_path(extent->place.segment, DFS_DATA).text, cause);
-    free(path);
-}
-
-/* The length of the run on disk that begins with extent `index`. The cleaner lays such runs out. */
-static size_t run_len(const struct plan *plan, size_t index)
-{
-    const struct dfs_extent *extents = plan->buffer->extents;
-    size_t len = extents[index].len;
-    while (++index < plan->buffer->extent_count &&
-           dfs_extent_adjoins(&extents[index - 1], &extents[index], plan->inode.chunk_size))
-        len += extents[index].len;
-    return len;
-}
-
-static int follow_plan(const struct plan *plan, struct dfs_load *load, struct dfs_file_keys *keys,
-                       uint8_t *sealed)
-{
-    uint8_t *bytes = plan->buffer->bytes + load->at;
-    size_t fetched = 0;
-    for (size_t i = 0; i < plan->buffer->extent_count; i++) {
-        const struct dfs_extent *extent = &plan->buffer->extents[i];
-        size_t at = extent->first * plan->inode.chunk_size - load->off;
-        memset(bytes + load->stored_len, 0, at - load->stored_len);
-        int err = 0;
-        if (at >= fetched) {
-            fetched = at + run_len(plan, i);
-            err = dfs_datalog_read(plan->fs->log, sealed + at, fetched - at, extent->place);
-        }
-        if (!err)
-            err = dfs_engine_open(plan->fs->engine, &(struct dfs_batch){.keys = keys,
-                                                                        .out = bytes + at,
-                                                                        .in = sealed + at,
-                                                                        .len = extent->len,
-                                                                        .chunk_size = plan->inode.chunk_size,
-                                                                        .first_chunk = extent->first,
-                                                                        .suite = extent->suite,
-                                                                        .nonce = extent->nonce,
-                                                                        .tags = (uint8_t *)extent->tags});
-        if (err && !load->quiet)
-            complain(plan, extent, err);
-        if (err)
-            return err == -ENOMEM ? err : -EIO;
-        load->stored_len = at + extent->len;
-    }
+    *(uint64_t *)len += extent->len;
     return 0;
 }
 
-int dfs_load(struct dfs_buffer *buffer, struct dfs_fs *fs, struct dfs_load *load)
+static void count_buffered(void *len, uint64_t chunk_no, struct iovec chunk)
 {
-    struct plan plan = {.fs = fs, .buffer = buffer};
-    struct dfs_shared_keys *keys = NULL;
+    (void)chunk_no;
+    *(uint64_t *)len += chunk.iov_len;
+}
+
+int dfs_load_measure(uint64_t *len, struct dfs_fs *fs, const struct dfs_node *node, uint64_t first,
+                     uint64_t last)
+{
+    const struct dfs_inode *inode = &node->inode;
+    uint64_t from = first * inode->chunk_size, to = dfs_min(inode->size, (last + 1) * inode->chunk_size);
+    bool has_holes = inode->stored + inode->promised - node->allocation.len != inode->size;
+    *len = has_holes || from >= to ? 0 : to - from;
+    return has_holes && from < to
+               ? each_part(fs, node, first, last, &(struct visitor){count_stored, count_buffered, len})
+               : 0;
+}
+
+struct plan {
+    struct dfs_fetch *fetch;
+    struct dfs_load *load;
+    const struct dfs_inode *inode;
+};
+
+/* Zeroes the hole before a part, and returns where the part goes. NULL if it overlaps the one before. */
+static uint8_t *make_way(const struct plan *plan, uint64_t chunk_no, size_t len)
+{
+    struct dfs_load *load = plan->load;
+    size_t at = chunk_no * plan->inode->chunk_size - load->off;
+    if (at < load->stored_len)
+        return NULL;
+    memset(load->bytes + load->stored_len, 0, at - load->stored_len);
+    load->stored_len = at + len;
+    return load->bytes + at;
+}
+
+static int plan_stored(void *context, const struct dfs_extent *extent)
+{
+    const struct plan *plan = context;
+    uint8_t *bytes = make_way(plan, extent->first, extent->len);
+    return bytes ? dfs_fetch_add(plan->fetch, plan->inode, extent, bytes, bytes) : -EIO;
+}
+
+static void copy_buffered(void *context, uint64_t chunk_no, struct iovec chunk)
+{
+    uint8_t *bytes = make_way(context, chunk_no, chunk.iov_len);
+    if (bytes)
+        memcpy(bytes, chunk.iov_base, chunk.iov_len);
+}
+
+int dfs_load_plan(struct dfs_fetch *fetch, struct dfs_load *load)
+{
+    struct dfs_fs *fs = fetch->fs;
+    struct dfs_node *node;
     load->stored_len = 0;
-    int err = make_plan(&plan, load);
-    /* The CPU is fastest in place. The GPU would need a copy then, to have the ciphertext for a redo. */
-    struct dfs_buffer *apart = fs->files->has_gpu ? dfs_buffer_take(fs) : NULL;
-    if (!err && buffer->extent_count && !(err = dfs_keys_take(&keys, fs, &plan.inode)))
-        err = follow_plan(&plan, load, keys->keys, (apart ? apart : buffer)->bytes + load->at);
-    dfs_buffer_give(fs, apart);
-    if (!err && load->stored_len < load->len)
-        memset(buffer->bytes + load->at + load->stored_len, 0, load->len - load->stored_len);
-    dfs_keys_give(fs, keys);
-    for (size_t i = 0; i < buffer->extent_count; i++)
-        dfs_datalog_unpin(fs->log, buffer->extents[i].place.segment);
+    int err = dfs_fs_enter(fs, DFS_TO_READ);
+    if (!err)
+        err = dfs_node_get(&node, fs, load->ino);
+    if (!err) {
+        uint32_t chunk_size = node->inode.chunk_size;
+        struct plan plan = {fetch, load, &node->inode};
+        err = each_part(fs, node, load->off / chunk_size, (load->off + load->len - 1) / chunk_size,
+                        &(struct visitor){plan_stored, copy_buffered, &plan});
+    }
+    if (!(err = dfs_fs_leave(fs, err)) && load->stored_len < load->len)
+        memset(load->bytes + load->stored_len, 0, load->len - load->stored_len);
+    return err;
+}
+
+/* The kernel tries a failed read again page by page, so one line a second for a file is enough. */
+static bool complained_lately(struct dfs_files *files, uint64_t ino)
+{
+    uint64_t now = dfs_now_ns();
+    pthread_mutex_lock(&files->lock);
+    bool lately = files->complained_ino == ino && now - files->complained_ns < DFS_SECOND;
+    if (!lately) {
+        files->complained_ino = ino;
+        files->complained_ns = now;
+    }
+    pthread_mutex_unlock(&files->lock);
+    return lately;
+}
+
+/* It gives the inode's number and never a name, since the log is not encrypted. */
+static void complain(struct dfs_fs *fs, const struct dfs_fetched *item)
+{
+    const struct dfs_extent *extent = &item->extent;
+    uint64_t off = extent->first * item->chunk_size;
+    char what[200];
+    snprintf(what, sizeof what, "inode %" PRIu64 ": cannot read bytes %" PRIu64 " to %" PRIu64 " from %s: %s",
+             extent->ino, off, off + extent->len - 1, dfs_segment_path(extent->place.segment, DFS_DATA).text,
+             dfs_fetch_fault(item->err));
+    bool lost = dfs_is_loss(item->err), said = complained_lately(fs->files, extent->ino);
+    if (lost && !dfs_health_has(&fs->health, DFS_DAMAGED))
+        dfs_health_report(&fs->health, DFS_DAMAGED, "%s", what);
+    else if (!said)
+        dfs_log(LOG_ERR, "%s; %s", what, lost ? "run dynafs-fsck" : "check the disk, and try again");
+}
+
+int dfs_load(struct dfs_fs *fs, struct dfs_load *load)
+{
+    struct dfs_fetch fetch = {.fs = fs};
+    int err = dfs_load_plan(&fetch, load);
+    if (!err && (err = dfs_fetch_run(&fetch))) {
+        const struct dfs_fetched *item = fetch.items.items;
+        while (!item->err)
+            item++;
+        if (!load->quiet)
+            complain(fs, item);
+        err = err == -ENOMEM ? err : -EIO;
+    }
+    dfs_fetch_clear(&fetch);
     return err;
 }

@@ -1,20 +1,22 @@
-/* Reading ahead. The kernel asks an unprivileged daemon for only 128 KiB at a time, so whole windows are
- * opened on other threads before it does: batches large enough for a GPU, and off the request's path. */
+#include "fs/file/prefetch.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
-#include "fs/file/state.h"
+#include "fs/file/load.h"
 
 enum {
     WINDOWS = 48,
     STREAMS = 16,
-    MAX_AHEAD = 4,
+    MIN_AHEAD = 4,
+    MAX_JOB_WINDOWS = 8,
+    JOBS_AHEAD = 3,
     MAX_THREADS = 8,
     MIN_RUN = 256 * 1024,    /* A stream must have read this much before it is believed. */
     LARGE_READ = 128 * 1024, /* Reads of this size come from the kernel's readahead, not always in order. */
 };
 
-enum window_state { UNUSED, QUEUED, LOADING, LOADED };
+enum window_state { UNUSED, QUEUED, READING, OPENING, LOADED };
 
 struct dfs_window {
     enum window_state state;
@@ -23,7 +25,7 @@ struct dfs_window {
     size_t len, unread;
     uint64_t ticket; /* The order of queueing. */
     unsigned users;
-    struct dfs_buffer *buffer;
+    struct dfs_area *area;
 };
 
 struct stream {
@@ -38,7 +40,7 @@ struct dfs_prefetcher {
     pthread_t threads[MAX_THREADS];
     unsigned thread_count;
 
-    pthread_mutex_t lock; /* Guards the rest. The buffers' lock may be taken under it. */
+    pthread_mutex_t lock; /* Guards the rest. The areas' lock may be taken under it. */
     pthread_cond_t queued, loaded;
     bool stopping;
     uint64_t tickets;
@@ -51,7 +53,7 @@ static void release_if_done(struct dfs_fs *fs, struct dfs_window *window)
 {
     if (window->ino || window->users)
         return;
-    dfs_buffer_give(fs, window->buffer);
+    dfs_area_give(fs, window->area);
     *window = (struct dfs_window){0};
     fs->files->prefetcher->in_use--;
 }
@@ -62,21 +64,86 @@ static void forget(struct dfs_fs *fs, struct dfs_window *window)
     release_if_done(fs, window);
 }
 
-/* Drops the lock meanwhile. The caller counts as a user. Damage is left for the reader's own try to report.
- */
-static void load_window(struct dfs_fs *fs, struct dfs_window *window)
+static struct dfs_window *find_window(struct dfs_prefetcher *prefetcher, uint64_t ino, uint64_t off)
+{
+    for (unsigned i = 0; prefetcher->in_use && i < WINDOWS; i++) {
+        struct dfs_window *window = &prefetcher->windows[i];
+        if (window->ino == ino && window->off == off)
+            return window;
+    }
+    return NULL;
+}
+
+static size_t job_windows(struct dfs_fs *fs)
+{
+    return dfs_min(MAX_JOB_WINDOWS, dfs_div_up(dfs_engine_job_len(fs->engine), DFS_WINDOW));
+}
+
+/* A file's windows are read one job at a time, and in order. A network mount is fast in no other way. */
+static bool has_its_turn(const struct dfs_prefetcher *prefetcher, const struct dfs_window *window)
+{
+    for (const struct dfs_window *other = prefetcher->windows; other < prefetcher->windows + WINDOWS;
+         other++) {
+        if (other->ino == window->ino &&
+            (other->state == READING || (other->state == QUEUED && other->ticket < window->ticket)))
+            return false;
+    }
+    return window->state == QUEUED;
+}
+
+static int plan_windows(struct dfs_fetch *fetch, struct dfs_load *loads, struct dfs_area **areas,
+                        size_t count)
+{
+    int err = 0;
+    for (size_t i = 0; !err && i < count; i++) {
+        areas[i] = dfs_area_take(fetch->fs, DFS_WINDOW);
+        loads[i].bytes = areas[i] ? areas[i]->bytes : NULL;
+        err = areas[i] ? dfs_load_plan(fetch, &loads[i]) : -ENOMEM;
+    }
+    return err;
+}
+
+/* Loads a queued window, and those that follow it as far as they fill one job. It drops the lock meanwhile.
+ * A failure is left for the reader's own try to report. */
+static void load_windows(struct dfs_fs *fs, struct dfs_window *window)
 {
     struct dfs_prefetcher *prefetcher = fs->files->prefetcher;
-    struct dfs_load load = {.ino = window->ino, .off = window->off, .len = window->len, .quiet = true};
-    window->state = LOADING;
+    struct dfs_window *windows[MAX_JOB_WINDOWS];
+    struct dfs_load loads[MAX_JOB_WINDOWS];
+    struct dfs_area *areas[MAX_JOB_WINDOWS] = {0};
+    size_t count = 0;
+    for (size_t most = job_windows(fs); count < most && window && window->state == QUEUED; count++) {
+        window->state = READING;
+        window->users++;
+        windows[count] = window;
+        loads[count] = (struct dfs_load){.ino = window->ino, .off = window->off, .len = window->len};
+        window = find_window(prefetcher, window->ino, window->off + DFS_WINDOW);
+    }
     pthread_mutex_unlock(&prefetcher->lock);
-    struct dfs_buffer *buffer = dfs_buffer_take(fs);
-    int err = buffer ? dfs_load(buffer, fs, &load) : -ENOMEM;
+    struct dfs_fetch fetch = {.fs = fs};
+    int err = plan_windows(&fetch, loads, areas, count);
+    if (!err)
+        dfs_fetch_read(&fetch);
+
     pthread_mutex_lock(&prefetcher->lock);
-    window->buffer = buffer;
-    window->state = LOADED;
-    if (err)
-        window->ino = 0;
+    for (size_t i = 0; i < count; i++)
+        windows[i]->state = OPENING;
+    pthread_cond_signal(&prefetcher->queued);
+    pthread_mutex_unlock(&prefetcher->lock);
+    if (!err) {
+        dfs_fetch_submit(&fetch);
+        err = dfs_fetch_complete(&fetch);
+    }
+    dfs_fetch_clear(&fetch);
+
+    pthread_mutex_lock(&prefetcher->lock);
+    for (size_t i = 0; i < count; i++) {
+        windows[i]->area = areas[i];
+        windows[i]->state = LOADED;
+        windows[i]->ino = err ? 0 : windows[i]->ino;
+        windows[i]->users--;
+        release_if_done(fs, windows[i]);
+    }
     pthread_cond_broadcast(&prefetcher->loaded);
 }
 
@@ -90,27 +157,34 @@ static struct dfs_window *oldest(struct dfs_prefetcher *prefetcher, enum window_
     return found;
 }
 
+static struct dfs_window *next_to_load(struct dfs_prefetcher *prefetcher)
+{
+    struct dfs_window *found = NULL;
+    for (struct dfs_window *window = prefetcher->windows; window < prefetcher->windows + WINDOWS; window++) {
+        if (window->state == QUEUED && window->ino && (!found || window->ticket < found->ticket) &&
+            has_its_turn(prefetcher, window))
+            found = window;
+    }
+    return found;
+}
+
 static void *run_thread(void *context)
 {
     struct dfs_fs *fs = context;
     struct dfs_prefetcher *prefetcher = fs->files->prefetcher;
     pthread_mutex_lock(&prefetcher->lock);
     while (!prefetcher->stopping) {
-        struct dfs_window *window = oldest(prefetcher, QUEUED);
-        if (!window) {
+        struct dfs_window *window = next_to_load(prefetcher);
+        if (window)
+            load_windows(fs, window);
+        else
             pthread_cond_wait(&prefetcher->queued, &prefetcher->lock);
-            continue;
-        }
-        window->users++;
-        load_window(fs, window);
-        window->users--;
-        release_if_done(fs, window);
     }
     pthread_mutex_unlock(&prefetcher->lock);
     return NULL;
 }
 
-int dfs_prefetcher_start(struct dfs_fs *fs, unsigned threads)
+int dfs_prefetcher_new(struct dfs_fs *fs)
 {
     struct dfs_prefetcher *prefetcher = fs->files->prefetcher = calloc(1, sizeof *prefetcher);
     if (!prefetcher)
@@ -118,6 +192,12 @@ int dfs_prefetcher_start(struct dfs_fs *fs, unsigned threads)
     pthread_mutex_init(&prefetcher->lock, NULL);
     pthread_cond_init(&prefetcher->queued, NULL);
     pthread_cond_init(&prefetcher->loaded, NULL);
+    return 0;
+}
+
+int dfs_prefetcher_start(struct dfs_fs *fs, unsigned threads)
+{
+    struct dfs_prefetcher *prefetcher = fs->files->prefetcher;
     for (; prefetcher->thread_count < dfs_min(threads, MAX_THREADS); prefetcher->thread_count++) {
         int err = pthread_create(&prefetcher->threads[prefetcher->thread_count], NULL, run_thread, fs);
         if (err)
@@ -126,7 +206,7 @@ int dfs_prefetcher_start(struct dfs_fs *fs, unsigned threads)
     return 0;
 }
 
-void dfs_prefetcher_stop(struct dfs_fs *fs)
+void dfs_prefetcher_free(struct dfs_fs *fs)
 {
     struct dfs_prefetcher *prefetcher = fs->files->prefetcher;
     if (!prefetcher)
@@ -138,21 +218,11 @@ void dfs_prefetcher_stop(struct dfs_fs *fs)
     for (unsigned i = 0; i < prefetcher->thread_count; i++)
         pthread_join(prefetcher->threads[i], NULL);
     for (unsigned i = 0; i < WINDOWS; i++)
-        dfs_buffer_give(fs, prefetcher->windows[i].buffer);
+        dfs_area_give(fs, prefetcher->windows[i].area);
     pthread_cond_destroy(&prefetcher->queued);
     pthread_cond_destroy(&prefetcher->loaded);
     pthread_mutex_destroy(&prefetcher->lock);
     free(prefetcher);
-}
-
-static struct dfs_window *find_window(struct dfs_prefetcher *prefetcher, uint64_t ino, uint64_t off)
-{
-    for (unsigned i = 0; prefetcher->in_use && i < WINDOWS; i++) {
-        struct dfs_window *window = &prefetcher->windows[i];
-        if (window->ino == ino && window->off == off)
-            return window;
-    }
-    return NULL;
 }
 
 static void queue_window(struct dfs_fs *fs, const struct dfs_inode *inode, uint64_t off)
@@ -200,10 +270,13 @@ void dfs_prefetch_notice(struct dfs_fs *fs, const struct dfs_inode *inode, uint6
     stream->ticket = ++prefetcher->tickets;
     if (believed) {
         uint64_t from = dfs_div_up(stream->next_off, DFS_WINDOW) * DFS_WINDOW;
-        uint64_t to =
-            dfs_min(inode->size, from + dfs_min(1 + stream->run / DFS_WINDOW, MAX_AHEAD) * DFS_WINDOW);
-        for (stream->queued_to = dfs_max(stream->queued_to, from); stream->queued_to < to;
-             stream->queued_to += DFS_WINDOW)
+        size_t job = job_windows(fs), ahead = dfs_max(MIN_AHEAD, JOBS_AHEAD * job);
+        uint64_t to = from + dfs_min(1 + stream->run / DFS_WINDOW, ahead) * DFS_WINDOW;
+        /* A long stream is queued in whole jobs. */
+        if (stream->run / DFS_WINDOW >= ahead)
+            to -= to % (job * DFS_WINDOW);
+        for (stream->queued_to = dfs_max(stream->queued_to, from);
+             stream->queued_to < dfs_min(to, inode->size); stream->queued_to += DFS_WINDOW)
             queue_window(fs, inode, stream->queued_to);
     }
     pthread_mutex_unlock(&prefetcher->lock);
@@ -217,12 +290,14 @@ struct dfs_window *dfs_window_take(const uint8_t **bytes, struct dfs_fs *fs, uin
     struct dfs_window *window = find_window(prefetcher, ino, off - off % DFS_WINDOW);
     if (window && off + len <= window->off + window->len) {
         window->users++;
-        if (window->state == QUEUED)
-            load_window(fs, window);
-        while (window->state == LOADING)
-            pthread_cond_wait(&prefetcher->loaded, &prefetcher->lock);
+        while (window->ino && window->state != LOADED) {
+            if (window->state == QUEUED && has_its_turn(prefetcher, window))
+                load_windows(fs, window);
+            else
+                pthread_cond_wait(&prefetcher->loaded, &prefetcher->lock);
+        }
         if (window->ino) {
-            *bytes = window->buffer->bytes;
+            *bytes = window->area->bytes;
             window->unread -= dfs_min(len, window->unread);
             pthread_mutex_unlock(&prefetcher->lock);
             return window;
@@ -250,8 +325,12 @@ void dfs_prefetch_forget(struct dfs_fs *fs, uint64_t ino, uint64_t from, uint64_
     pthread_mutex_lock(&prefetcher->lock);
     for (unsigned i = 0; prefetcher->in_use && i < WINDOWS; i++) {
         struct dfs_window *window = &prefetcher->windows[i];
-        if (window->ino == ino && window->off < to && from < window->off + DFS_WINDOW)
-            forget(fs, window);
+        if (window->ino != ino || window->off >= to || from >= window->off + DFS_WINDOW)
+            continue;
+        forget(fs, window);
+        /* A reader may be waiting for it, or a later window for its turn. */
+        pthread_cond_broadcast(&prefetcher->loaded);
+        pthread_cond_signal(&prefetcher->queued);
     }
     pthread_mutex_unlock(&prefetcher->lock);
 }

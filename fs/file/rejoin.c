@@ -2,6 +2,8 @@
  * would spare the seeks, but only sealing them again makes one batch of them. */
 #include <errno.h>
 
+#include "fs/file/buffer.h"
+#include "fs/file/load.h"
 #include "fs/file/replace.h"
 
 /* A window gets here by at least eight overwrites, which bounds what rewriting it adds to each. */
@@ -48,19 +50,22 @@ static int survey(struct window *window, struct dfs_fs *fs, uint64_t ino, uint64
 static int seal_again(struct dfs_fs *fs, struct dfs_replacement *change, uint64_t off)
 {
     struct window window;
-    int err = survey(&window, fs, change->inode.ino, off);
+    int err = dfs_buffer_settle(fs, change->inode.ino);
+    if (!err)
+        err = survey(&window, fs, change->inode.ino, off);
     if (err || window.off != off)
         return err;
-    struct dfs_buffer *buffer = dfs_buffer_take(fs);
-    if (!buffer)
+    struct dfs_area *area = dfs_area_take(fs, DFS_WINDOW);
+    if (!area)
         return -ENOMEM;
-    struct dfs_load load = {.ino = change->inode.ino, .off = off, .len = DFS_WINDOW, .quiet = true};
-    if (dfs_load(buffer, fs, &load) == 0 && load.stored_len == window.stored) {
-        change->data = buffer->bytes;
+    struct dfs_load load = {
+        .ino = change->inode.ino, .off = off, .len = DFS_WINDOW, .bytes = area->bytes, .quiet = true};
+    if (dfs_load(fs, &load) == 0 && load.stored_len == window.stored) {
+        change->data = area->bytes;
         change->len = load.stored_len;
         err = dfs_replace(fs, change);
     }
-    dfs_buffer_give(fs, buffer);
+    dfs_area_give(fs, area);
     return err ? err : change->len != 0;
 }
 
@@ -76,7 +81,8 @@ int dfs_file_rejoin(struct dfs_fs *fs, uint64_t ino, uint64_t *off)
         .inode = window.inode,
         .range = {.ino = ino, .first = window.off / chunk_size, .last = *off / chunk_size - 1},
         .size = DFS_NO_SIZE,
-        .upkeep = true};
+        .who = DFS_FOR_CLEANER,
+        .intent = DFS_TO_TIDY};
     /* A writer that holds the range may be waiting for the cleaner. */
     if (window.pieces < MIN_PIECES || !dfs_range_try_lock(fs, &change.range))
         return 0;

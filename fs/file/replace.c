@@ -2,80 +2,62 @@
 
 #include <errno.h>
 
-#include "fs/node/node.h"
+#include "fs/file/allocate.h"
+#include "fs/file/buffer.h"
+#include "fs/file/emit.h"
+#include "fs/file/prefetch.h"
 
-/* The ciphertext is in the log before any row names it. */
-static int seal(struct dfs_extent *extent, struct dfs_buffer *buffer, struct dfs_fs *fs,
-                const struct dfs_replacement *change)
+uint64_t dfs_replace_accept(struct dfs_fs *fs, const struct dfs_replacement *change, struct dfs_node *node)
 {
-    struct dfs_shared_keys *keys;
-    int err = dfs_keys_take(&keys, fs, &change->inode);
-    if (err)
-        return err;
-    struct dfs_batch batch = {.keys = keys->keys,
-                              .out = buffer->bytes,
-                              .in = change->data,
-                              .len = change->len,
-                              .chunk_size = change->inode.chunk_size,
-                              .first_chunk = change->range.first,
-                              .tags = buffer->tags};
-    err = dfs_engine_seal(fs->engine, &batch, fs->identity->cipher);
-    dfs_keys_give(fs, keys);
-    if (err)
-        return err;
-    *extent = (struct dfs_extent){.ino = change->inode.ino,
-                                  .first = batch.first_chunk,
-                                  .last = batch.first_chunk + (batch.len - 1) / batch.chunk_size,
-                                  .len = batch.len,
-                                  .suite = batch.suite,
-                                  .nonce = batch.nonce,
-                                  .tags = batch.tags};
-    err = dfs_datalog_append(fs->log, &extent->place, batch.out, batch.len,
-                             change->upkeep ? DFS_CLEANER : DFS_WRITER);
-    if (err && err != -ENOSPC)
-        dfs_log(LOG_ERR, "cannot append to a data segment: %s; check the disk", strerror(-err));
-    return err && err != -ENOSPC ? -EIO : err;
-}
-
-static int record(struct dfs_fs *fs, const struct dfs_replacement *change, const struct dfs_extent *extent)
-{
-    struct dfs_node *node;
-    int err = dfs_fs_enter(fs, change->upkeep ? DFS_TO_TIDY : DFS_TO_CHANGE);
-    if (!err)
-        err = dfs_node_get(&node, fs, change->inode.ino);
-    /* Nothing holds a file open for upkeep, so one without a name may be half reaped. */
-    if (!err && change->upkeep && !node->inode.nlink)
-        err = -ENOENT;
-    if (err)
-        return dfs_fs_leave(fs, err);
     struct dfs_inode *inode = &node->inode;
     uint64_t off = change->range.first * inode->chunk_size;
-    if (!change->upkeep) {
-        dfs_node_touch(fs, node);
-        dfs_prefetch_forget(fs, inode->ino, off, (change->range.last + 1) * inode->chunk_size);
-    }
-    err = dfs_extent_cut(fs->store, inode, change->range.first, change->range.last, SIZE_MAX);
-    if (!err && extent)
-        err = dfs_extent_add(fs->store, inode, extent);
-    if (!err && change->size != DFS_NO_SIZE)
+    dfs_node_stamp_contents(fs, node);
+    dfs_prefetch_forget(fs, inode->ino, off, (change->range.last + 1) * inode->chunk_size);
+    if (change->size != DFS_NO_SIZE)
         inode->size = change->size;
-    else if (!err && extent)
-        inode->size = dfs_max(inode->size, off + extent->len);
-    return dfs_fs_leave(fs, err);
+    else if (change->len)
+        inode->size = dfs_max(inode->size, off + change->len);
+    return change->allocated ? dfs_allocation_take(node, change->allocated) : 0;
+}
+
+static int record(struct dfs_fs *fs, const struct dfs_replacement *change,
+                  const struct dfs_emission *emission)
+{
+    struct dfs_node *node;
+    bool upkeep = change->who == DFS_FOR_CLEANER;
+    int err =
+        change->len && dfs_emit_is_stale(emission) ? -ERESTART : dfs_node_get(&node, fs, change->inode.ino);
+    /* Nothing holds a file open for upkeep, so one without a name may be half deleted. */
+    if (!err && upkeep && !node->inode.nlink)
+        err = -ENOENT;
+    if (!err)
+        err = dfs_extent_cut(fs->store, &node->inode, change->range.first, change->range.last, SIZE_MAX);
+    if (!err && change->len)
+        err = dfs_extent_add(fs->store, &node->inode, &emission->pieces->extent);
+    if (err || upkeep)
+        return err;
+    if (change->size != DFS_NO_SIZE && change->range.first <= change->range.last)
+        dfs_buffer_cut(fs, node, change->range.first);
+    dfs_ledger_release(fs->ledger, &(struct dfs_claim){.growth = dfs_replace_accept(fs, change, node)});
+    return 0;
 }
 
 int dfs_replace(struct dfs_fs *fs, const struct dfs_replacement *change)
 {
-    if (!change->len)
-        return record(fs, change, NULL);
-    struct dfs_buffer *buffer = dfs_buffer_take(fs);
-    struct dfs_extent extent;
-    int err = buffer ? seal(&extent, buffer, fs, change) : -ENOMEM;
-    if (!err) {
-        err = record(fs, change, &extent);
-        dfs_datalog_unpin(fs->log, extent.place.segment);
-    }
-    dfs_buffer_give(fs, buffer);
+    int err;
+    do {
+        struct dfs_piece piece = dfs_piece_of(&change->inode, change->range.first, change->data, change->len);
+        struct dfs_emission emission = {
+            .fs = fs, .pieces = &piece, .count = change->len != 0, .who = change->who};
+        err = dfs_emit_seal(&emission);
+        if (!err)
+            err = dfs_emit_append(&emission, change->who == DFS_FOR_CLEANER ? DFS_CLEANER : DFS_WRITER);
+        if (!err) {
+            err = dfs_fs_enter(fs, change->intent);
+            err = dfs_fs_leave(fs, err ? err : record(fs, change, &emission));
+        }
+        dfs_emit_end(&emission);
+    } while (err == -ERESTART);
     return err;
 }
 
@@ -84,7 +66,8 @@ int dfs_replace_begin(struct dfs_replacement *change, struct dfs_fs *fs, const s
 {
     *change = (struct dfs_replacement){
         .range = {.ino = inode->ino, .first = from / inode->chunk_size, .last = (to - 1) / inode->chunk_size},
-        .size = DFS_NO_SIZE};
+        .size = DFS_NO_SIZE,
+        .intent = DFS_TO_TIDY};
     dfs_range_lock(fs, &change->range);
     return dfs_file_inode(&change->inode, fs, inode->ino);
 }

@@ -1,77 +1,47 @@
-/* What readers and writers borrow: buffers, a file's keys, and ranges of its chunks. */
+#include "fs/file/shared.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "fs/file/state.h"
-#include "fs/node/node.h"
-
-int dfs_files_start(struct dfs_fs *fs, unsigned prefetch_threads)
+struct dfs_area *dfs_area_take(struct dfs_fs *fs, size_t len)
 {
-    fs->files = calloc(1, sizeof *fs->files);
-    if (!fs->files)
-        return -ENOMEM;
-    pthread_mutex_init(&fs->files->lock, NULL);
-    pthread_cond_init(&fs->files->range_freed, NULL);
-    struct dfs_engine_status status = {0};
-    if (fs->engine)
-        dfs_engine_status(&status, fs->engine);
-    fs->files->has_gpu = status.gpu_active;
-    return dfs_prefetcher_start(fs, prefetch_threads);
-}
-
-void dfs_files_stop(struct dfs_fs *fs)
-{
-    struct dfs_files *files = fs->files;
-    if (!files)
-        return;
-    dfs_prefetcher_stop(fs);
-    for (struct dfs_buffer *buffer = files->free_buffers, *next; buffer; buffer = next) {
-        next = buffer->next;
-        dfs_engine_release(fs->engine, buffer->bytes, DFS_WINDOW);
-        free(buffer);
-    }
-    for (unsigned i = 0; i < DFS_CACHED_KEYS; i++)
-        dfs_keys_give(fs, files->keys[i]);
-    pthread_cond_destroy(&files->range_freed);
-    pthread_mutex_destroy(&files->lock);
-    free(files);
-    fs->files = NULL;
-}
-
-struct dfs_buffer *dfs_buffer_take(struct dfs_fs *fs)
-{
+    len = dfs_max(1, dfs_div_up(len, DFS_WINDOW)) * DFS_WINDOW;
     pthread_mutex_lock(&fs->files->lock);
-    struct dfs_buffer *buffer = fs->files->free_buffers;
-    if (buffer)
-        fs->files->free_buffers = buffer->next;
+    struct dfs_area **link = &fs->files->free_areas;
+    while (*link && (*link)->len != len)
+        link = &(*link)->next;
+    struct dfs_area *area = *link;
+    if (area)
+        *link = area->next;
     pthread_mutex_unlock(&fs->files->lock);
-    if (buffer || !(buffer = malloc(sizeof *buffer)))
-        return buffer;
-    buffer->bytes = dfs_engine_alloc(fs->engine, DFS_WINDOW);
-    if (buffer->bytes)
-        return buffer;
-    free(buffer);
+    if (area || !(area = malloc(sizeof *area)))
+        return area;
+    *area = (struct dfs_area){.bytes = dfs_engine_alloc(fs->engine, len), .len = len};
+    if (area->bytes)
+        return area;
+    free(area);
     return NULL;
 }
 
 /* Last in, first out: that one is still in the processor's cache. */
-void dfs_buffer_give(struct dfs_fs *fs, struct dfs_buffer *buffer)
+void dfs_area_give(struct dfs_fs *fs, struct dfs_area *area)
 {
-    if (!buffer)
+    if (!area)
         return;
     pthread_mutex_lock(&fs->files->lock);
-    buffer->next = fs->files->free_buffers;
-    fs->files->free_buffers = buffer;
+    area->next = fs->files->free_areas;
+    fs->files->free_areas = area;
     pthread_mutex_unlock(&fs->files->lock);
 }
 
-int dfs_keys_take(struct dfs_shared_keys **keys, struct dfs_fs *fs, const struct dfs_inode *inode)
+int dfs_keys_take(struct dfs_shared_keys **keys, struct dfs_fs *fs, uint64_t ino,
+                  const struct dfs_file_nonce *nonce)
 {
     struct dfs_files *files = fs->files;
-    struct dfs_shared_keys **slot = &files->keys[inode->ino % DFS_CACHED_KEYS];
+    struct dfs_shared_keys **slot = &files->keys[ino % DFS_CACHED_KEYS];
     pthread_mutex_lock(&files->lock);
-    struct dfs_shared_keys *found = *slot && (*slot)->ino == inode->ino ? *slot : NULL;
+    struct dfs_shared_keys *found = *slot && (*slot)->ino == ino ? *slot : NULL;
     if (found)
         found->users++;
     pthread_mutex_unlock(&files->lock);
@@ -81,12 +51,12 @@ int dfs_keys_take(struct dfs_shared_keys **keys, struct dfs_fs *fs, const struct
     }
 
     struct dfs_shared_keys *made = malloc(sizeof *made);
-    int err = made ? dfs_file_keys_new(&made->keys, &fs->identity->master, &inode->nonce) : -ENOMEM;
+    int err = made ? dfs_file_keys_new(&made->keys, &fs->identity->master, nonce) : -ENOMEM;
     if (err) {
         free(made);
         return err;
     }
-    made->ino = inode->ino;
+    made->ino = ino;
     made->users = 2;
     pthread_mutex_lock(&files->lock);
     struct dfs_shared_keys *evicted = *slot;

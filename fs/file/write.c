@@ -1,58 +1,139 @@
+/* Writing: fill in partial chunks, reserve the room, and hand the bytes to the write buffer. */
 #include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
 
+#include "fs/file/allocate.h"
+#include "fs/file/buffer.h"
+#include "fs/file/load.h"
 #include "fs/file/replace.h"
 
+/* Nobody is left to repeat a store through a mapping, so it waits this long for a failing disk. */
+enum { MAPPED_PATIENCE_S = 60 };
+
 /* Lays the new bytes over what the first and last chunks hold now. */
-static int merge(struct dfs_replacement *change, struct dfs_buffer *staging, struct dfs_fs *fs,
-                 const uint8_t *data, size_t len, size_t skip)
+static int merge(struct dfs_replacement *change, uint8_t *staging, struct dfs_fs *fs, size_t skip)
 {
     uint32_t chunk_size = change->inode.chunk_size;
     uint64_t off = change->range.first * chunk_size;
-    size_t end = skip + len, last_at = (change->range.last - change->range.first) * chunk_size;
-    struct dfs_load head = {.ino = change->inode.ino, .off = off, .len = skip};
-    struct dfs_load tail = {.ino = change->inode.ino, .off = off + last_at, .len = 1, .at = last_at};
-    int err = skip ? dfs_load(staging, fs, &head) : 0;
+    size_t end = skip + change->len, last_at = (change->range.last - change->range.first) * chunk_size;
+    struct dfs_load head = {.ino = change->inode.ino, .off = off, .len = skip, .bytes = staging};
+    struct dfs_load tail = {
+        .ino = change->inode.ino, .off = off + last_at, .len = 1, .bytes = staging + last_at};
+    int err = skip ? dfs_load(fs, &head) : 0;
     if (skip && !last_at)
         tail = head;
     else if (!err && end % chunk_size && off + end < change->inode.size)
-        err = dfs_load(staging, fs, &tail);
-    memcpy(staging->bytes + skip, data, len);
-    change->data = staging->bytes;
+        err = dfs_load(fs, &tail);
+    memcpy(staging + skip, change->data, change->len);
+    change->data = staging;
     change->len = dfs_max(end, last_at + tail.stored_len);
+    return err;
+}
+
+/* Finds by how much the file's stored bytes grow, and how much of that is reserved already. */
+static int measure(uint64_t *growth, struct dfs_fs *fs, struct dfs_replacement *change)
+{
+    struct dfs_node *node;
+    uint64_t old_len = 0, off = change->range.first * change->inode.chunk_size;
+    int err = dfs_fs_enter(fs, DFS_TO_READ);
+    if (!err)
+        err = dfs_node_get(&node, fs, change->inode.ino);
+    if (!err)
+        err = dfs_load_measure(&old_len, fs, node, change->range.first, change->range.last);
+    *growth = change->len - dfs_min(change->len, old_len);
+    if (!err)
+        change->allocated =
+            dfs_allocation_covers(node, (struct dfs_interval){off, off + change->len}, *growth);
+    return dfs_fs_leave(fs, err);
+}
+
+struct acceptance {
+    struct dfs_fs *fs;
+    const struct dfs_replacement *change;
+};
+
+static void accept_write(void *context, struct dfs_node *node, struct dfs_claim *claim)
+{
+    const struct acceptance *acceptance = context;
+    claim->growth += dfs_replace_accept(acceptance->fs, acceptance->change, node);
+}
+
+static int store(struct dfs_fs *fs, struct dfs_replacement *change)
+{
+    struct dfs_buffered_write write = {.ino = change->inode.ino,
+                                       .first = change->range.first,
+                                       .data = change->data,
+                                       .len = change->len,
+                                       .accept = accept_write,
+                                       .context = &(struct acceptance){fs, change}};
+    int err = measure(&write.growth, fs, change);
+    write.claim = (struct dfs_claim){change->who, change->len, write.growth - change->allocated};
+    if (err || (err = dfs_fs_reserve(fs, &write.claim)))
+        return err;
+    err = dfs_buffer_put(fs, &write);
+    bool buffered = !err;
+    /* Without ballast to back it, a write is answered only once it is in the data log. */
+    if (err == -E2BIG && !(err = dfs_buffer_settle(fs, write.ino)))
+        err = dfs_replace(fs, change);
+    if (!buffered)
+        dfs_ledger_release(fs->ledger, &write.claim);
     return err;
 }
 
 /* The range's chunks fit one window. */
 static int write_window(struct dfs_fs *fs, const struct dfs_inode *inode, const uint8_t *data, size_t len,
-                        uint64_t off)
+                        uint64_t off, enum dfs_class who)
 {
     size_t skip = off % inode->chunk_size;
-    int err = dfs_fs_admit(fs, skip + len);
-    if (err)
-        return err;
     struct dfs_replacement change;
-    struct dfs_buffer *staging = NULL;
-    err = dfs_replace_begin(&change, fs, inode, off, off + len);
+    struct dfs_area *staging = NULL;
+    int err = dfs_replace_begin(&change, fs, inode, off, off + len);
     change.data = data;
     change.len = len;
+    change.who = who;
     if (!err && (skip || ((off + len) % inode->chunk_size && off + len < change.inode.size))) {
-        staging = dfs_buffer_take(fs);
-        err = staging ? merge(&change, staging, fs, data, len, skip) : -ENOMEM;
+        staging = dfs_area_take(fs, DFS_WINDOW);
+        err = staging ? merge(&change, staging->bytes, fs, skip) : -ENOMEM;
     }
     if (!err)
-        err = dfs_replace(fs, &change);
+        err = store(fs, &change);
     dfs_range_unlock(fs, &change.range);
-    dfs_buffer_give(fs, staging);
+    dfs_area_give(fs, staging);
     return err;
 }
 
-int dfs_file_write(struct dfs_fs *fs, uint64_t ino, const void *data, size_t len, uint64_t off)
+static int write_all(struct dfs_fs *fs, uint64_t ino, const uint8_t *data, size_t len, uint64_t off,
+                     enum dfs_class who)
 {
     struct dfs_inode inode;
     int err = dfs_replace_check(&inode, fs, ino, off, len);
     for (size_t done = 0, step; !err && done < len; done += step) {
         step = dfs_min(len - done, DFS_WINDOW - (off + done) % inode.chunk_size);
-        err = write_window(fs, &inode, (const uint8_t *)data + done, step, off + done);
+        err = write_window(fs, &inode, data + done, step, off + done, who);
     }
+    return err;
+}
+
+int dfs_file_write(struct dfs_fs *fs, uint64_t ino, const void *data, size_t len, uint64_t off)
+{
+    return write_all(fs, ino, data, len, off, DFS_FOR_USERS);
+}
+
+int dfs_file_write_mapped(struct dfs_fs *fs, uint64_t ino, const void *data, size_t len, uint64_t off)
+{
+    int err = write_all(fs, ino, data, len, off, DFS_FOR_MAPPED);
+    /* Once some are lost, waiting for each of the rest would only hang the program. */
+    for (unsigned waited_s = 0;
+         err == -EIO && waited_s < MAPPED_PATIENCE_S && !dfs_health_has(&fs->health, DFS_DROPPED) &&
+         !dfs_health_has(&fs->health, DFS_FAILED);
+         waited_s++) {
+        sleep(1);
+        err = write_all(fs, ino, data, len, off, DFS_FOR_MAPPED);
+    }
+    if (err)
+        dfs_health_report(&fs->health, DFS_DROPPED,
+                          "a store through a memory mapping of inode %" PRIu64 " was refused: %s", ino,
+                          strerror(-err));
     return err;
 }

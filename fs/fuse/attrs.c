@@ -34,6 +34,7 @@ static unsigned attributes_to_set(int to_set)
 static void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *st, int to_set,
                        struct fuse_file_info *file)
 {
+    (void)file;
     struct dfs_inode inode = {
         .mode = st->st_mode,
         .uid = st->st_uid,
@@ -51,9 +52,7 @@ static void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *st, int to_s
         err = dfs_drop_privilege_for_setattr(req, ino, which);
     if (!err)
         err = dfs_inode_set(&inode, dfs_fs_of(req), ino, to_store);
-    /* These are the times of a write, which the kernel follows with an FSYNC of its own. */
-    bool writing_back = file && to_set == (FUSE_SET_ATTR_MTIME | FUSE_SET_ATTR_CTIME);
-    dfs_reply_attr(req, writing_back ? err : dfs_settle(req, err), &inode);
+    dfs_reply_attr(req, dfs_settle(req, err), &inode);
 }
 
 static void op_readlink(fuse_req_t req, fuse_ino_t ino)

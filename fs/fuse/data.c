@@ -1,9 +1,7 @@
-/* Handlers for file contents.
- *
- * There is none for FLUSH, since a close must not commit. Nor is there one for LSEEK: the kernel does not
- * write back before it asks, so data that is only in its cache would pass for a hole. */
+/* Handlers for file contents. There is none for FLUSH, since a close must not commit. */
 #include <errno.h>
 #include <linux/fuse.h>
+#include <unistd.h>
 
 #include "fs/file/file.h"
 #include "fs/fuse/daemon.h"
@@ -24,24 +22,26 @@ static void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t off, stru
 {
     (void)file;
     struct dfs_fs *fs = dfs_fs_of(req);
-    struct dfs_view view;
-    int err = dfs_file_view(&view, fs, ino, off, size);
+    struct dfs_loan loan;
+    int err = dfs_file_borrow(&loan, fs, ino, off, size);
     if (err) {
         fuse_reply_err(req, -err);
         return;
     }
-    fuse_reply_iov(req, view.parts, view.count);
-    dfs_view_release(fs, &view);
+    fuse_reply_iov(req, loan.parts, loan.count);
+    dfs_loan_return(fs, &loan);
 }
 
-/* All or an error: in writeback the kernel takes a short count for success. */
+/* All or an error: when it writes back a mapping, the kernel takes a short count for success. */
 static void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off_t off,
                      struct fuse_file_info *file)
 {
     (void)file;
     const struct fuse_write_in *raw = dfs_loop_raw_argument();
     int err = raw->write_flags & FUSE_WRITE_KILL_SUIDGID ? dfs_drop_privilege(req, ino) : 0;
-    if (!err)
+    if (!err && (raw->write_flags & FUSE_WRITE_CACHE))
+        err = dfs_file_write_mapped(dfs_fs_of(req), ino, data, size, off);
+    else if (!err)
         err = dfs_file_write(dfs_fs_of(req), ino, data, size, off);
     if (err)
         fuse_reply_err(req, -err);
@@ -57,10 +57,69 @@ static void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t off, of
     fuse_reply_err(req, -dfs_settle(req, err ? err : dfs_file_allocate(dfs_fs_of(req), ino, mode, off, len)));
 }
 
+/* Has the kernel write back what programs have stored into a hole through mappings, which it does not do by
+ * itself before it asks about holes. This also drops those pages from its cache, where they are mostly zeros.
+ */
+static void write_back_hole(fuse_req_t req, fuse_ino_t ino, uint64_t from, uint64_t to)
+{
+    fuse_lowlevel_notify_inval_inode(dfs_daemon_of(req)->session, ino, (off_t)from, (off_t)(to - from));
+}
+
+/* Returns 1, and leaves `*off` alone, if it lies in data. Otherwise moves it to the end of its hole. */
+static int pass_hole(uint64_t *off, fuse_req_t req, const struct dfs_inode *inode)
+{
+    uint64_t from = *off;
+    int err = 0;
+    for (unsigned look = 0; look < 2 && !err; look++) {
+        if (look)
+            write_back_hole(req, inode->ino, from, *off);
+        *off = from;
+        if ((err = dfs_file_seek(dfs_fs_of(req), inode->ino, off, SEEK_DATA)) == -ENXIO) {
+            *off = dfs_max(from, inode->size);
+            err = 0;
+        }
+        if (!err && *off == from)
+            return from < inode->size;
+    }
+    return err;
+}
+
+static int seek(uint64_t *off, fuse_req_t req, fuse_ino_t ino, int whence)
+{
+    struct dfs_inode inode;
+    int result = dfs_inode_get(&inode, dfs_fs_of(req), ino);
+    if (result || *off >= inode.size)
+        return result ? result : -ENXIO;
+    if (whence == SEEK_DATA) {
+        result = pass_hole(off, req, &inode);
+        return result < 0 ? result : *off < inode.size ? 0 : -ENXIO;
+    }
+    /* A hole that turns out to begin with data is passed like any other data. */
+    for (result = 1; result > 0 && !(result = dfs_file_seek(dfs_fs_of(req), ino, off, whence));)
+        result = pass_hole(&(uint64_t){*off}, req, &inode);
+    return result;
+}
+
+static void op_lseek(fuse_req_t req, fuse_ino_t ino, off_t off, int whence, struct fuse_file_info *file)
+{
+    (void)file;
+    uint64_t found = off;
+    int err = seek(&found, req, ino, whence);
+    if (err)
+        fuse_reply_err(req, -err);
+    else
+        fuse_reply_lseek(req, (off_t)found);
+}
+
+static void reply_synced(void *req, int err)
+{
+    fuse_reply_err(req, -err);
+}
+
 static void op_fsync(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_file_info *file)
 {
     (void)ino, (void)data_only, (void)file;
-    fuse_reply_err(req, -dfs_volume_sync(dfs_daemon_of(req)->request->volume));
+    dfs_committer_sync(dfs_daemon_of(req)->request->committer, reply_synced, req);
 }
 
 void dfs_add_data_handlers(struct fuse_lowlevel_ops *ops)
@@ -69,5 +128,6 @@ void dfs_add_data_handlers(struct fuse_lowlevel_ops *ops)
     ops->read = op_read;
     ops->write = op_write;
     ops->fallocate = op_fallocate;
+    ops->lseek = op_lseek;
     ops->fsync = ops->fsyncdir = op_fsync;
 }

@@ -6,11 +6,12 @@
 #include "fs/file/file.h"
 #include "fs/fuse/daemon.h"
 
-/* Everything else stays off. With ATOMIC_O_TRUNC an O_TRUNC would never reach a daemon that skips OPEN, and
+/* Everything else stays off. Under WRITEBACK_CACHE we would never see write(2), and could not refuse one that
+ * finds no room. With ATOMIC_O_TRUNC an O_TRUNC would never reach a daemon that skips OPEN, and
  * AUTO_INVAL_DATA costs a GETATTR for each read. */
-static const unsigned wanted = FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_WRITEBACK_CACHE |
-                               FUSE_CAP_READDIRPLUS | FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK |
-                               FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_EXPORT_SUPPORT
+static const unsigned wanted = FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_READDIRPLUS |
+                               FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK | FUSE_CAP_CACHE_SYMLINKS |
+                               FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_EXPORT_SUPPORT
 #ifdef FUSE_CAP_HANDLE_KILLPRIV_V2
                                | FUSE_CAP_HANDLE_KILLPRIV_V2
 #endif
@@ -45,7 +46,7 @@ int dfs_handshake_prepare(struct fuse_session *session)
 
 #else
 
-/* Without HANDLE_KILLPRIV_V2, every write(2) costs a GETXATTR round trip, even when the cache takes it.
+/* Without HANDLE_KILLPRIV_V2, every write(2) costs a GETXATTR round trip.
  * Before 3.17 libfuse sends neither that flag nor PARALLEL_DIROPS, so they are added to its reply on the way
  * out. */
 static ssize_t send_reply(int fd, struct iovec *parts, int count, void *context)

@@ -2,7 +2,8 @@
  *
  * Waking a thread costs more than most requests do. So one thread at a time, the listener, reads the device,
  * and it answers small requests itself. It calls in another only for a request that takes long; if a small
- * one turns out slow, a deputy notices and takes over. */
+ * one turns out slow, a deputy notices and takes over. When every thread is busy another is started, so that
+ * requests which wait for the disk or the cleaner hold up no lookup. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fuse.h>
@@ -16,7 +17,7 @@
 #include "fs/file/file.h"
 #include "fs/fuse/daemon.h"
 
-enum { MIN_THREADS = 8, MAX_THREADS = 24, LARGE_IO = 64 * 1024 };
+enum { MAX_THREADS = 128, LARGE_IO = 64 * 1024 };
 
 /* A program that has just been answered usually asks again sooner than a sleeping thread could be woken. */
 #define SPIN_NS (60 * UINT64_C(1000))
@@ -34,11 +35,11 @@ struct dfs_loop {
     int device, ended;
     size_t memory_len, request_off;
     bool may_spin;
-    struct worker workers[MAX_THREADS];
-    unsigned worker_count;
-    uint32_t last_syncer; /* The listener's: the thread that sent the last fsync. */
+    uint32_t last_sender; /* The listener's: the thread that sent the last fsync or large write. */
 
     pthread_mutex_t lock; /* Guards the rest. */
+    struct worker workers[MAX_THREADS];
+    unsigned worker_count, busy_count; /* The second counts those that have a request in hand. */
     pthread_cond_t deputy_wake, reserve_wake;
     bool has_listener, has_deputy;
     bool listener_asleep; /* Then the deputy sleeps too, so that an idle mount wakes no core. */
@@ -69,11 +70,17 @@ static void await_place(struct dfs_loop *loop)
     loop->has_deputy = false;
 }
 
-static bool become_listener(struct dfs_loop *loop)
+static int start_worker(struct dfs_loop *loop);
+
+static bool become_listener(struct dfs_loop *loop, bool was_busy)
 {
     pthread_mutex_lock(&loop->lock);
+    loop->busy_count -= was_busy;
     await_place(loop);
     loop->has_listener = true;
+    /* If that fails, the threads that there are take turns. */
+    if (loop->busy_count + 1 == loop->worker_count && loop->worker_count < MAX_THREADS && !loop->stopping)
+        start_worker(loop);
     if (!loop->has_deputy)
         pthread_cond_signal(&loop->reserve_wake);
     bool stopping = loop->stopping;
@@ -85,6 +92,7 @@ static void leave_place(struct dfs_loop *loop, bool call_deputy)
 {
     pthread_mutex_lock(&loop->lock);
     loop->has_listener = false;
+    loop->busy_count++;
     if (call_deputy || loop->listener_asleep)
         pthread_cond_signal(loop->has_deputy ? &loop->deputy_wake : &loop->reserve_wake);
     loop->listener_asleep = false;
@@ -149,14 +157,16 @@ static bool takes_long(const struct fuse_in_header *request)
     }
 }
 
-/* Threads that sync side by side can share a commit only if the next is heard while one waits for the disk.
- * For one that syncs alone, the call would only add to its wait. */
-static bool syncs_among_others(struct dfs_loop *loop, const struct fuse_in_header *request)
+/* Should another thread listen at once? Threads that sync or write side by side gain only if the next is
+ * heard meanwhile. For one that does so alone, the call would only add to its wait. A seek may wait for
+ * writes. */
+static bool needs_relief(struct dfs_loop *loop, const struct fuse_in_header *request)
 {
-    if (request->opcode != FUSE_FSYNC && request->opcode != FUSE_FSYNCDIR)
-        return false;
-    bool other = request->pid != loop->last_syncer;
-    loop->last_syncer = request->pid;
+    bool syncs = request->opcode == FUSE_FSYNC || request->opcode == FUSE_FSYNCDIR;
+    if (!syncs && !(request->opcode == FUSE_WRITE && takes_long(request)))
+        return takes_long(request) || request->opcode == FUSE_LSEEK;
+    bool other = request->pid != loop->last_sender || !request->pid;
+    loop->last_sender = request->pid;
     return other;
 }
 
@@ -178,7 +188,7 @@ static void *run_worker(void *context)
 {
     struct worker *worker = context;
     struct dfs_loop *loop = worker->loop;
-    while (become_listener(loop)) {
+    for (bool was_busy = false; become_listener(loop, was_busy); was_busy = true) {
         struct fuse_buf buffer = {.size = receive(worker), .mem = worker->memory + loop->request_off};
         if (!buffer.size)
             break;
@@ -194,7 +204,7 @@ static void *run_worker(void *context)
         /* INIT is answered before anyone else may listen, since libfuse sets itself up then. */
         bool first = request->opcode == FUSE_INIT;
         if (!first)
-            leave_place(loop, syncs_among_others(loop, request) || !worker->spin);
+            leave_place(loop, needs_relief(loop, request));
         fuse_session_process_buf(loop->daemon->session, &buffer);
         if (mapped)
             loop->daemon->mapped_answered++;
@@ -205,6 +215,7 @@ static void *run_worker(void *context)
     return NULL;
 }
 
+/* Under the lock. */
 static int start_worker(struct dfs_loop *loop)
 {
     struct dfs_engine *engine = loop->daemon->fs->engine;
@@ -228,7 +239,7 @@ int dfs_loop_start(struct dfs_loop **out, struct dfs_daemon *daemon)
     loop->daemon = daemon;
     loop->device = fuse_session_fd(daemon->session);
     loop->ended = eventfd(0, EFD_CLOEXEC);
-    /* A WRITE's data then starts on a page, and is sealed where it lies. */
+    /* A WRITE's data then starts on a page. */
     loop->request_off = page_size - sizeof(struct fuse_in_header) - sizeof(struct fuse_write_in);
     loop->memory_len = 2 * page_size + DFS_WINDOW;
     loop->may_spin = cores > 1;
@@ -237,8 +248,10 @@ int dfs_loop_start(struct dfs_loop **out, struct dfs_daemon *daemon)
     dfs_cond_init(&loop->reserve_wake);
 
     int err = loop->ended < 0 || fcntl(loop->device, F_SETFL, O_NONBLOCK) ? -errno : 0;
-    while (!err && loop->worker_count < dfs_min(MAX_THREADS, MIN_THREADS + cores / 2))
+    pthread_mutex_lock(&loop->lock);
+    if (!err)
         err = start_worker(loop);
+    pthread_mutex_unlock(&loop->lock);
     if (err)
         dfs_loop_stop(loop);
     else
@@ -258,6 +271,7 @@ void dfs_loop_stop(struct dfs_loop *loop)
         pthread_join(worker->thread, NULL);
         dfs_engine_release(loop->daemon->fs->engine, worker->memory, loop->memory_len);
     }
+    dfs_committer_await_answers(loop->daemon->request->committer);
     close(loop->ended);
     pthread_cond_destroy(&loop->deputy_wake);
     pthread_cond_destroy(&loop->reserve_wake);

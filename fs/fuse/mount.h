@@ -4,10 +4,11 @@
 #include "fs/base/channel.h"
 #include "fs/fuse/options.h"
 #include "fs/fuse/signals.h"
-#include "fs/volume/volume.h"
+#include "fs/upkeep/upkeep.h"
 
 struct dfs_mount_request {
     struct dfs_volume *volume;
+    struct dfs_committer *committer;
     const char *source, *mountpoint; /* Absolute, and free of symlinks. */
     struct dfs_mount_options options;
     struct dfs_signals *signals;

@@ -77,8 +77,6 @@ static int drop_for_empty_setattr(fuse_req_t req, fuse_ino_t ino, bool had_capab
 int dfs_drop_privilege_for_setattr(fuse_req_t req, fuse_ino_t ino, unsigned which)
 {
     const struct fuse_setattr_in *raw = dfs_loop_raw_argument();
-    if (which == (DFS_SET_MTIME | DFS_SET_CTIME)) /* The writeback cache passes on its times. */
-        return 0;
     uint_fast64_t mark = removal_mark(req, ino);
     bool had_capabilities = atomic_compare_exchange_strong(removal_of(req, ino), &mark, 0);
     if (raw->valid & FATTR_KILL_SUIDGID)

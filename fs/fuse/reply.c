@@ -4,11 +4,12 @@
 
 enum { SECTOR_SIZE = 512 };
 
-/* Any file may have data that only the kernel's cache holds so far, and tar takes a file without blocks for
- * one hole and does not read it. So, as on ZFS, even an empty one counts a sector. */
+/* A hole may have been written through a mapping that only the kernel knows of so far, and tar takes a file
+ * without blocks for one hole and does not read it. So a file that is not empty counts at least a sector. */
 static uint64_t count_sectors(const struct dfs_inode *inode)
 {
-    return S_ISREG(inode->mode) ? dfs_max(1, dfs_div_up(inode->stored, SECTOR_SIZE)) : 0;
+    uint64_t len = dfs_max(inode->stored + inode->promised, inode->size != 0);
+    return S_ISREG(inode->mode) ? dfs_div_up(len, SECTOR_SIZE) : 0;
 }
 
 int dfs_settle(fuse_req_t req, int err)

@@ -15,7 +15,6 @@ struct facts {
     struct dfs_volume_status volume;
     struct dfs_engine_status engine;
     struct dfs_hash_text hash;
-    struct dfs_diagnosis health;
     const char *state;
 };
 
@@ -26,9 +25,9 @@ static void print_text(FILE *out, const struct facts *facts)
     fputs("volume:      ", out);
     dfs_text_print(out, facts->request->source);
     fprintf(out, "\nstate:       %s\n", facts->state);
-    if (*facts->health.cause) {
+    if (*facts->volume.health.cause) {
         fputs("cause:       ", out);
-        dfs_text_print(out, facts->health.cause);
+        dfs_text_print(out, facts->volume.health.cause);
         fputc('\n', out);
     }
     fprintf(out, "cipher:      %s, in chunks of %" PRIu32 " KiB\n", facts->identity->cipher->name,
@@ -56,7 +55,7 @@ static void print_json(FILE *out, const struct facts *facts)
         {"volume", facts->request->source},
         {"mountpoint", facts->request->mountpoint},
         {"state", facts->state},
-        {"cause", *facts->health.cause ? facts->health.cause : NULL},
+        {"cause", *facts->volume.health.cause ? facts->volume.health.cause : NULL},
         {"cipher", facts->identity->cipher->name},
         {"engine", dfs_engine_mode_name(engine->mode)},
         {"cpu_code", engine->vector},
@@ -101,10 +100,9 @@ static char *render(const struct dfs_daemon *daemon, bool json)
         return NULL;
     dfs_engine_status(&facts.engine, daemon->fs->engine);
     facts.hash = dfs_text_hash(facts.volume.pages.hash.bytes);
-    facts.state = facts.volume.failed ? "failed" : facts.volume.read_only ? "read-only" : "read-write";
-    facts.health = dfs_health_get(&daemon->fs->health);
-    if (facts.health.condition > DFS_DAMAGED)
-        facts.state = dfs_condition_name(facts.health.condition);
+    facts.state = facts.volume.read_only ? "read-only" : "read-write";
+    if (facts.volume.health.condition > DFS_DAMAGED)
+        facts.state = dfs_condition_name(facts.volume.health.condition);
 
     char *text = NULL;
     size_t len;

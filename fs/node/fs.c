@@ -1,3 +1,4 @@
+/* Entering and leaving operations, and holding them back when upkeep is behind. */
 #include "fs/node/fs.h"
 
 #include <errno.h>
@@ -8,11 +9,15 @@
 #include "fs/node/node.h"
 #include "fs/store/segments.h"
 
+#define STEP_NS (2 * DFS_MS)
+
 enum {
-    SOFT_DIRTY_PAGES = DFS_MAX_DIRTY_PAGES / 2, /* A commit is asked for. */
     /* The page store's own limit, less what deleting could still need. */
     MAX_STORE_PAGES = DFS_MAX_PAGES - 65536,
-    LONG_OPERATION_WRITES = 256,
+    MIN_DIRTY_LIMIT = 16,
+    MIN_BATCH = 4,
+    NAME_COST = 1024, /* What a new name or attribute is taken to add. */
+    MAX_CLEANING_ROUNDS = 256,
     GIVE_WAY_US = 50,
 };
 
@@ -25,132 +30,230 @@ void dfs_fs_init(struct dfs_fs *fs)
     pthread_mutex_init(&fs->lock, &attr);
     pthread_mutexattr_destroy(&attr);
     dfs_health_init(&fs->health);
-    dfs_cond_init(&fs->pace.wake);
-    dfs_cond_init(&fs->pace.progress);
+    dfs_rounds_init(&fs->pace.commits);
+    dfs_rounds_init(&fs->pace.cleaning);
+    fs->pace.release_limit = fs->pace.unsynced_limit = UINT64_MAX;
+    fs->pace.dirty_limit = DFS_MAX_COMMIT_LEN / DFS_PAGE_SIZE;
 }
 
 void dfs_fs_destroy(struct dfs_fs *fs)
 {
-    dfs_table_clear(&fs->nodes, free);
-    dfs_table_clear(&fs->holds, NULL);
-    dfs_table_clear(&fs->changed[0], NULL);
-    dfs_table_clear(&fs->changed[1], NULL);
-    pthread_cond_destroy(&fs->pace.wake);
-    pthread_cond_destroy(&fs->pace.progress);
+    dfs_nodes_clear(&fs->nodes);
+    dfs_rounds_destroy(&fs->pace.commits);
+    dfs_rounds_destroy(&fs->pace.cleaning);
     dfs_health_destroy(&fs->health);
     pthread_mutex_destroy(&fs->lock);
 }
 
-static void wake_janitor(struct dfs_fs *fs)
+static void lock(struct dfs_fs *fs)
 {
-    if (!fs->pace.wanted)
-        pthread_cond_signal(&fs->pace.wake);
-    fs->pace.wanted = true;
-}
-
-static bool can_wait(const struct dfs_fs *fs)
-{
-    return fs->pace.running && !fs->failed;
-}
-
-static void await_progress(struct dfs_fs *fs)
-{
-    wake_janitor(fs);
-    pthread_cond_wait(&fs->pace.progress, &fs->lock);
+    if (pthread_mutex_trylock(&fs->lock) == 0)
+        return;
+    fs->waiting++;
+    pthread_mutex_lock(&fs->lock);
+    fs->waiting--;
 }
 
 static int refusal(const struct dfs_fs *fs)
 {
-    return fs->read_only ? -EROFS : fs->failed ? -EIO : 0;
+    return fs->read_only ? -EROFS : dfs_health_has(&fs->health, DFS_FAILED) ? -EIO : 0;
+}
+
+static bool is_commit_due(const struct dfs_fs *fs)
+{
+    return dfs_store_dirty_pages(fs->store) > fs->pace.dirty_limit / 2;
+}
+
+/* What stands in the way of commits, if anything. */
+static int obstacle(const struct dfs_fs *fs)
+{
+    return dfs_health_has(&fs->health, DFS_STALLED) ? -EIO
+           : dfs_health_has(&fs->health, DFS_FULL)  ? -ENOSPC
+                                                    : 0;
+}
+
+static int await_commit(struct dfs_fs *fs, int unstaffed)
+{
+    fs->pace.commit_wanted = true;
+    return dfs_rounds_await(&fs->pace.commits, &fs->lock, unstaffed);
+}
+
+/* While commits fail, nothing more is accepted but a deletion, which may be the cure. */
+static int keep_pace(struct dfs_fs *fs, bool deleting)
+{
+    struct dfs_pace *pace = &fs->pace;
+    int err = refusal(fs);
+    if (!err && pace->dormant)
+        err = await_commit(fs, -EROFS);
+    if (!err && obstacle(fs) && !(deleting && obstacle(fs) == -ENOSPC))
+        err = await_commit(fs, obstacle(fs));
+    /* The committer wakes us as soon as it has frozen the pages, long before its round ends. */
+    while (!err && pace->commits.staffed && dfs_store_dirty_pages(fs->store) > pace->dirty_limit &&
+           !obstacle(fs) && !(err = refusal(fs))) {
+        pace->commit_wanted = true;
+        dfs_rounds_ask(&pace->commits);
+        pthread_cond_wait(&pace->commits.progress, &fs->lock);
+    }
+    while (!err && pace->cleaning_owed && dfs_rounds_await(&pace->cleaning, &fs->lock, 0) > 0)
+        continue;
+    return err ? err : refusal(fs);
+}
+
+/* The disk is asked outside the lock. */
+static int look(struct dfs_fs *fs)
+{
+    pthread_mutex_unlock(&fs->lock);
+    int err = dfs_ledger_look(fs->ledger);
+    lock(fs);
+    return err ? -EIO : 0;
+}
+
+static int try_claim(struct dfs_fs *fs, const struct dfs_claim *claim, bool afresh)
+{
+    int err = afresh ? -EAGAIN : dfs_ledger_reserve(fs->ledger, claim);
+    while (err == -EAGAIN && !(err = look(fs)))
+        err = dfs_ledger_reserve(fs->ledger, claim);
+    return err;
+}
+
+/* A claim is refused only on fresh figures, and once the cleaner has nothing more to give. */
+static int claim_room(struct dfs_fs *fs, const struct dfs_claim *claim)
+{
+    if (claim->growth && dfs_pages_count(fs->pages) > MAX_STORE_PAGES)
+        return -ENOSPC;
+    int err = try_claim(fs, claim, false);
+    if (err == -ENOSPC)
+        err = try_claim(fs, claim, true);
+    for (int round = 0, more = 1; err == -ENOSPC && more > 0 && round < MAX_CLEANING_ROUNDS; round++) {
+        more = dfs_rounds_await(&fs->pace.cleaning, &fs->lock, 0);
+        err = try_claim(fs, claim, true);
+    }
+    return err;
+}
+
+/* Rows are small and the ledger hears of them soon, so it is enough that there is room at this moment. */
+static int admit(struct dfs_fs *fs, enum dfs_intent intent)
+{
+    struct dfs_claim claim = {DFS_FOR_URGENT, 0, 0};
+    if (intent == DFS_TO_GROW)
+        claim = (struct dfs_claim){DFS_FOR_USERS, 0, NAME_COST};
+    int err = keep_pace(fs, intent == DFS_TO_FREE);
+    if (err || intent == DFS_TO_FREE || (err = claim_room(fs, &claim)))
+        return err;
+    dfs_ledger_release(fs->ledger, &claim);
+    return refusal(fs);
 }
 
 int dfs_fs_enter(struct dfs_fs *fs, enum dfs_intent intent)
 {
-    pthread_mutex_lock(&fs->lock);
-    while (intent == DFS_TO_CHANGE && can_wait(fs) && dfs_store_dirty_pages(fs->store) > DFS_MAX_DIRTY_PAGES)
-        await_progress(fs);
-    return intent == DFS_TO_READ ? 0 : refusal(fs);
+    lock(fs);
+    int err = intent == DFS_TO_READ ? 0 : intent == DFS_TO_TIDY ? refusal(fs) : admit(fs, intent);
+    fs->entered_ns = dfs_now_ns();
+    dfs_nodes_begin(&fs->nodes, intent != DFS_TO_READ && !err);
+    return err;
 }
 
-void dfs_fs_fail(struct dfs_fs *fs, const char *why)
+void dfs_fs_account(struct dfs_fs *fs)
 {
-    if (!fs->failed)
-        dfs_log(LOG_CRIT,
-                "%s; changes since the last commit are lost and no more are accepted; unmount, check the "
-                "disk and run dynafs-fsck",
-                why);
-    fs->failed = true;
-    pthread_cond_broadcast(&fs->pace.progress);
+    struct dfs_usage_totals data = dfs_usage_totals(fs->store);
+    struct dfs_pages_status pages;
+    dfs_pages_status(&pages, fs->pages);
+    dfs_ledger_update(fs->ledger,
+                      &(struct dfs_holdings){data.live, data.size, (uint64_t)pages.page_count * DFS_PAGE_SIZE,
+                                             pages.log_bytes});
+    fs->pace.dirty_limit = dfs_max(MIN_DIRTY_LIMIT, dfs_ledger_room(fs->ledger).commit / DFS_PAGE_SIZE);
+}
+
+static void call_committer(struct dfs_fs *fs)
+{
+    struct dfs_pace *pace = &fs->pace;
+    if (is_commit_due(fs) && !obstacle(fs)) {
+        pace->commit_wanted = true;
+        dfs_rounds_ask(&pace->commits);
+    } else if (pace->committer_asleep) {
+        pthread_cond_signal(&pace->commits.wake);
+    }
+    pace->committer_asleep = false;
+}
+
+static bool has_taken_long(const struct dfs_fs *fs)
+{
+    return dfs_now_ns() - fs->entered_ns >= STEP_NS;
 }
 
 int dfs_fs_leave(struct dfs_fs *fs, int result)
 {
-    int err = result < 0 ? result : dfs_node_trim_cache(fs);
-    bool took_long = dfs_store_operation_writes(fs->store) >= LONG_OPERATION_WRITES;
-    /* The store undoes a failed operation's rows, but the inodes in memory keep its changes. */
-    bool half_done = err < 0 && dfs_store_operation_writes(fs->store);
-    dfs_store_end_operation(fs->store, err);
-    if (half_done || dfs_health_has(&fs->health, DFS_FAILED)) {
-        dfs_fs_fail(fs, "the store could not finish a change");
-        result = err && result >= 0 ? err : result;
+    bool changed = fs->nodes.changing;
+    dfs_store_end_operation(fs->store, result < 0 ? result : 0);
+    dfs_nodes_end(fs, result < 0);
+    if (changed) {
+        dfs_fs_account(fs);
+        call_committer(fs);
     }
-    if (dfs_store_dirty_pages(fs->store) > SOFT_DIRTY_PAGES && !fs->failed)
-        wake_janitor(fs);
+    bool give_way = fs->waiting && has_taken_long(fs);
     pthread_mutex_unlock(&fs->lock);
     /* Those who waited have fallen asleep, and the caller's next step would have the lock before they woke.
      */
-    if (took_long)
+    if (give_way)
         usleep(GIVE_WAY_US);
     return result;
 }
 
+bool dfs_fs_step_is_over(const struct dfs_fs *fs)
+{
+    return has_taken_long(fs) ||
+           (fs->nodes.changing && dfs_store_dirty_pages(fs->store) > fs->pace.dirty_limit);
+}
+
+size_t dfs_fs_batch_limit(const struct dfs_fs *fs)
+{
+    return dfs_max(MIN_BATCH, fs->pace.dirty_limit / 8);
+}
+
 bool dfs_fs_commit_due(struct dfs_fs *fs)
 {
-    pthread_mutex_lock(&fs->lock);
-    bool due = dfs_store_dirty_pages(fs->store) > SOFT_DIRTY_PAGES;
+    lock(fs);
+    bool due = is_commit_due(fs);
     pthread_mutex_unlock(&fs->lock);
     return due;
 }
 
-/* Returns whether another round might free more. */
-static bool await_room(struct dfs_fs *fs)
+/* A sync starts at half of the limit, so that writers on a disk that keeps up never wait. */
+static int await_sync(struct dfs_fs *fs)
 {
-    pthread_mutex_lock(&fs->lock);
-    for (uint64_t round = fs->pace.begun + 1; can_wait(fs) && fs->pace.finished < round;) {
-        fs->pace.short_of_room |= fs->pace.begun < round;
-        await_progress(fs);
+    struct dfs_pace *pace = &fs->pace;
+    int err = 0;
+    while (!err && pace->commits.staffed && dfs_datalog_unsynced(fs->log) > pace->unsynced_limit / 2) {
+        dfs_rounds_ask(&pace->commits);
+        if (dfs_datalog_unsynced(fs->log) <= pace->unsynced_limit)
+            break;
+        pthread_cond_wait(&pace->commits.progress, &fs->lock);
+        err = refusal(fs) ? refusal(fs) : obstacle(fs);
     }
-    bool more = can_wait(fs) && fs->pace.more_to_free;
-    pthread_mutex_unlock(&fs->lock);
-    return more;
+    return err;
 }
 
-void dfs_fs_set_room_aside(struct dfs_fs *fs)
+/* The cleaner raises the limit as each round begins and ends, so it slows writers and never stops them. */
+static void await_allowance(struct dfs_fs *fs)
 {
-    struct dfs_pages_status status;
-    dfs_pages_status(&status, fs->pages);
-    uint64_t allowed = UINT64_C(2) * status.page_count + dfs_min(status.page_count, DFS_MAX_DIRTY_PAGES);
-    uint64_t blocks = allowed - dfs_min(allowed, status.log_bytes / 2 / DFS_PAGE_SIZE);
-    dfs_room_set_aside(fs->room, 2 * dfs_max(blocks, status.dirty_pages) * DFS_PAGE_SIZE);
+    struct dfs_rounds *cleaning = &fs->pace.cleaning;
+    while (cleaning->staffed && !refusal(fs) &&
+           dfs_usage_totals(fs->store).released > fs->pace.release_limit) {
+        dfs_rounds_ask(cleaning);
+        pthread_cond_wait(&cleaning->progress, &fs->lock);
+    }
 }
 
-int dfs_fs_admit(struct dfs_fs *fs, uint64_t len)
+int dfs_fs_reserve(struct dfs_fs *fs, const struct dfs_claim *claim)
 {
-    enum { MAX_ROUNDS = 16 };
-    pthread_mutex_lock(&fs->lock);
-    while (can_wait(fs) && dfs_usage_totals(fs->store).released > fs->pace.release_limit)
-        await_progress(fs);
-    int err = refusal(fs);
+    lock(fs);
+    int err = keep_pace(fs, false);
+    if (!err)
+        await_allowance(fs);
+    if (!err)
+        err = await_sync(fs);
+    if (!err)
+        err = claim_room(fs, claim);
     pthread_mutex_unlock(&fs->lock);
-    if (err || dfs_pages_count(fs->pages) > MAX_STORE_PAGES)
-        return err ? err : -ENOSPC;
-
-    dfs_fs_set_room_aside(fs);
-    err = dfs_room_admit(fs->room, len);
-    bool more = true;
-    for (unsigned round = 0; err == -ENOSPC && more && round < MAX_ROUNDS; round++) {
-        more = await_room(fs);
-        err = dfs_room_admit(fs->room, len);
-    }
     return err;
 }

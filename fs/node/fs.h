@@ -1,31 +1,46 @@
 /* An open filesystem: what its operations share, and the one lock under which each uses the store.
- * Crypto and data I/O run outside that lock.
- *
- * Lock order: the volume's commit lock, a range of a file, this lock, a lane of the chunk log, and then any
- * one of the page store's, the chunk log's, the room's and the prefetcher's. */
+ * Ciphers and the data log's I/O run outside that lock. docs/code.md has the order of all locks. */
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "crypto/engine.h"
 #include "fs/base/health.h"
+#include "fs/base/rounds.h"
 #include "fs/log/datalog.h"
-#include "fs/log/room.h"
+#include "fs/log/ledger.h"
 #include "fs/store/store.h"
 
 struct dfs_node;
 struct dfs_files;
 
-/* How operations and the volume's janitor thread pace each other. */
+/* How operations call on the committer and the cleaner, and when they wait for them. */
 struct dfs_pace {
-    bool running;             /* Otherwise nobody waits for it. */
-    bool wanted;              /* Someone asks for a round now. */
-    bool short_of_room;       /* Someone waits for it to free space. */
-    uint64_t begun, finished; /* Rounds. */
-    bool more_to_free;        /* The last round freed space, or prepared to. */
-    uint64_t release_limit;   /* Writers wait while dfs_usage_released() is beyond this. */
-    pthread_cond_t wake;      /* For the janitor. */
-    pthread_cond_t progress;  /* For those who wait. */
+    struct dfs_rounds commits;  /* A round's result is that of its commit. */
+    struct dfs_rounds cleaning; /* A round's result is 1 if another may free more. */
+    bool dormant;            /* The writer has stored nothing yet, so its opening commit must come first. */
+    bool committer_asleep;   /* Everything is committed, so the next change must wake it. */
+    bool commit_wanted;      /* Otherwise a round of the committer's may only sync the data log. */
+    bool cleaning_owed;      /* A commit has used room that only cleaning can give back. */
+    uint64_t release_limit;  /* Writers wait while more bytes than this have died. */
+    uint64_t unsynced_limit; /* And while more than this are not synced. */
+    size_t dirty_limit;      /* Any change waits while more pages than this are dirty. */
+};
+
+/* Inodes in memory; see node.h. */
+struct dfs_nodes {
+    struct dfs_table cache; /* struct dfs_node */
+    size_t pinned_at_trim;  /* So many had to stay when the cache was last emptied. */
+    struct dfs_node *dirty; /* Those that differ from their rows. */
+    size_t dirty_count;
+    struct dfs_counters counters, stored_counters;
+    struct dfs_table holds;      /* How many references to each inode have been handed out. */
+    struct dfs_table changed[2]; /* The inodes changed since the last freeze, and in the frozen commit. */
+
+    bool changing;          /* The operation under way may change nodes, so they are saved first. */
+    struct dfs_array saved; /* The nodes that it has fetched, as they were. */
+    uint64_t saved_inodes;
 };
 
 struct dfs_fs {
@@ -33,51 +48,55 @@ struct dfs_fs {
     struct dfs_engine *engine;
     struct dfs_pages *pages;
     struct dfs_datalog *log;
-    struct dfs_room *room;
+    struct dfs_ledger *ledger; /* The checker has none. */
     struct dfs_files *files;
     bool read_only;
     struct dfs_health health;
+    atomic_uint waiting;      /* Threads that wait for the lock. */
+    atomic_uint failed_syncs; /* Of the data log. It changes only under the lock. */
 
     pthread_mutex_t lock; /* Guards the rest. */
+    uint64_t entered_ns;
     struct dfs_store *store;
-    struct dfs_counters counters, stored_counters;
+    struct dfs_nodes nodes;
     uint64_t changes; /* Counts what users have changed. */
-    bool failed;      /* Nothing more will be committed. */
     struct dfs_pace pace;
-
-    struct dfs_table nodes; /* The cache of struct dfs_node. */
-    struct dfs_node *dirty; /* Those that differ from their rows. */
-    size_t dirty_count;
-    struct dfs_table holds; /* How many references to each inode have been handed out. */
-    struct dfs_table
-        changed[2]; /* The inodes changed since the last freeze, and those of the frozen commit. */
 };
 
 void dfs_fs_init(struct dfs_fs *fs);
 void dfs_fs_destroy(struct dfs_fs *fs);
 
+/* The last three may wait for the committer or the cleaner. */
 enum dfs_intent {
     DFS_TO_READ,
-    DFS_TO_CHANGE, /* May wait for a commit, if too much is dirty. */
-    DFS_TO_TIDY,   /* A change that is the volume's own, and never waits. */
+    DFS_TO_TIDY,   /* The volume's own change, or the end of one that has been admitted. */
+    DFS_TO_FREE,   /* A deletion, which a full disk does not refuse. */
+    DFS_TO_CHANGE, /* Anything else that adds nothing to the store. */
+    DFS_TO_GROW,   /* A new name or attribute. */
 };
 
 /* Takes the lock, even when it returns an error. Follow it with dfs_fs_leave() either way. */
 DFS_MUST_CHECK int dfs_fs_enter(struct dfs_fs *fs, enum dfs_intent intent);
 
-/* Ends an operation and returns its `result`. Nodes are not valid after it. An operation that fails after it
- * has written to the store makes the filesystem fail, so check everything first. */
+/* Ends an operation and returns its `result`. If that is an error, all that it changed in the store and in
+ * nodes is undone. Nodes are not valid after it, unless they are pinned. */
 int dfs_fs_leave(struct dfs_fs *fs, int result);
 
-/* Outside the lock: is so much dirty that a commit is due? The janitor's own work has to look, since it
- * cannot wait for the janitor. */
+/* Under the lock: has this operation had it long enough, or changed enough? Long work goes in steps that end
+ * then. */
+bool dfs_fs_step_is_over(const struct dfs_fs *fs);
+
+/* Under the lock: how many scattered extents may change between two looks at the dirty pages. Each may dirty
+ * three, and a small disk has room only for small commits. */
+size_t dfs_fs_batch_limit(const struct dfs_fs *fs);
+
+/* Outside the lock: is so much dirty that a commit is due? The volume's own work has to look, since it never
+ * waits for the committer. */
 bool dfs_fs_commit_due(struct dfs_fs *fs);
 
-/* Under the lock: ends all commits, and logs why. */
-void dfs_fs_fail(struct dfs_fs *fs, const char *why);
+/* Outside the lock: reserves room in the ledger for a user's bytes. It waits for the committer and the
+ * cleaner if they are behind, or if they can make the room. */
+int dfs_fs_reserve(struct dfs_fs *fs, const struct dfs_claim *claim);
 
-/* Outside the lock: may a user add about `len` bytes? It waits for the janitor if that can help. */
-int dfs_fs_admit(struct dfs_fs *fs, uint64_t len);
-
-/* Keeps from users the room that the meta log may yet need. */
-void dfs_fs_set_room_aside(struct dfs_fs *fs);
+/* Under the lock: tells the ledger what the volume holds now. Leaving a change does so by itself. */
+void dfs_fs_account(struct dfs_fs *fs);

@@ -1,13 +1,16 @@
 #include "fs/node/node.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
-#include "fs/store/entries.h"
-
 /* Loading a node again takes a few microseconds, so a full cache is simply emptied. */
-enum { MAX_NODES = 65536, MAX_DIRTY_NODES = 1024, MAX_PATH_DEPTH = 4096 };
+enum { MAX_NODES = 65536 };
+
+struct saved_node {
+    struct dfs_node *node;
+    struct dfs_inode inode;
+    bool deleted;
+};
 
 struct timespec dfs_wall_time(void)
 {
@@ -17,10 +20,26 @@ struct timespec dfs_wall_time(void)
     return now;
 }
 
-static int cache(struct dfs_node **node, struct dfs_fs *fs, const struct dfs_inode *inode)
+static void free_node(void *item)
+{
+    struct dfs_node *node = item;
+    free(node->allocation.bytes.items.items);
+    free(node);
+}
+
+void dfs_nodes_clear(struct dfs_nodes *nodes)
+{
+    dfs_table_clear(&nodes->cache, free_node);
+    dfs_table_clear(&nodes->holds, NULL);
+    dfs_table_clear(&nodes->changed[0], NULL);
+    dfs_table_clear(&nodes->changed[1], NULL);
+    free(nodes->saved.items);
+}
+
+static int cache(struct dfs_node **node, struct dfs_nodes *nodes, const struct dfs_inode *inode)
 {
     struct dfs_node *made = malloc(sizeof *made);
-    struct dfs_cell *cell = made ? dfs_table_put(&fs->nodes, inode->ino) : NULL;
+    struct dfs_cell *cell = made ? dfs_table_put(&nodes->cache, inode->ino) : NULL;
     if (!cell) {
         free(made);
         return -ENOMEM;
@@ -30,35 +49,53 @@ static int cache(struct dfs_node **node, struct dfs_fs *fs, const struct dfs_ino
     return 0;
 }
 
+static int save(struct dfs_nodes *nodes, struct dfs_node *node)
+{
+    if (!nodes->changing || node->saved)
+        return 0;
+    int err = dfs_array_push(&nodes->saved, (&(struct saved_node){node, node->inode, node->deleted}));
+    node->saved = !err;
+    return err;
+}
+
 int dfs_node_get(struct dfs_node **node, struct dfs_fs *fs, uint64_t ino)
 {
-    if (fs->failed && (dfs_table_find(&fs->changed[0], ino) || dfs_table_find(&fs->changed[1], ino)))
+    struct dfs_nodes *nodes = &fs->nodes;
+    if (dfs_health_has(&fs->health, DFS_FAILED) &&
+        (dfs_table_find(&nodes->changed[0], ino) || dfs_table_find(&nodes->changed[1], ino)))
         return -EIO;
-    *node = dfs_table_item(&fs->nodes, ino);
+    *node = dfs_table_item(&nodes->cache, ino);
     if (*node)
-        return (*node)->deleted ? -ENOENT : 0;
+        return (*node)->deleted ? -ENOENT : save(nodes, *node);
     struct dfs_inode inode;
     int err = dfs_inode_row_get(&inode, fs->store, ino);
-    return err ? err : cache(node, fs, &inode);
+    if (!err)
+        err = cache(node, nodes, &inode);
+    return err ? err : save(nodes, *node);
 }
 
 int dfs_node_new(struct dfs_node **node, struct dfs_fs *fs, const struct dfs_inode *inode)
 {
+    struct dfs_nodes *nodes = &fs->nodes;
     struct dfs_inode numbered = *inode;
-    numbered.ino = fs->counters.next_ino;
-    int err = cache(node, fs, &numbered);
+    numbered.ino = nodes->counters.next_ino;
+    int err = cache(node, nodes, &numbered);
     if (err)
         return err;
-    fs->counters.next_ino++;
-    fs->counters.inodes++;
+    nodes->counters.next_ino++;
+    nodes->counters.inodes++;
     dfs_node_touch(fs, *node);
-    return 0;
+    /* It is saved as deleted, so that undoing the operation deletes it. */
+    (*node)->deleted = true;
+    err = save(nodes, *node);
+    (*node)->deleted = err != 0;
+    return err;
 }
 
-static void note_change(struct dfs_fs *fs, unsigned which, uint64_t ino)
+static void remember_change(struct dfs_fs *fs, unsigned which, uint64_t ino)
 {
-    if (!dfs_table_put(&fs->changed[which], ino))
-        dfs_fs_fail(fs, "memory ran out");
+    if (!dfs_table_put(&fs->nodes.changed[which], ino))
+        dfs_health_report(&fs->health, DFS_FAILED, "memory ran out");
 }
 
 void dfs_node_touch(struct dfs_fs *fs, struct dfs_node *node)
@@ -66,17 +103,23 @@ void dfs_node_touch(struct dfs_fs *fs, struct dfs_node *node)
     fs->changes++;
     if (node->dirty)
         return;
-    note_change(fs, 0, node->inode.ino);
+    remember_change(fs, 0, node->inode.ino);
     node->dirty = true;
-    node->next_dirty = fs->dirty;
-    fs->dirty = node;
-    fs->dirty_count++;
+    node->next_dirty = fs->nodes.dirty;
+    fs->nodes.dirty = node;
+    fs->nodes.dirty_count++;
 }
 
 void dfs_node_stamp(struct dfs_fs *fs, struct dfs_node *node)
 {
     node->inode.ctime = dfs_wall_time();
     dfs_node_touch(fs, node);
+}
+
+void dfs_node_stamp_contents(struct dfs_fs *fs, struct dfs_node *node)
+{
+    dfs_node_stamp(fs, node);
+    node->inode.mtime = node->inode.ctime;
 }
 
 int dfs_node_delete(struct dfs_fs *fs, struct dfs_node *node)
@@ -86,13 +129,13 @@ int dfs_node_delete(struct dfs_fs *fs, struct dfs_node *node)
         return err;
     dfs_node_touch(fs, node);
     node->deleted = true;
-    fs->counters.inodes--;
+    fs->nodes.counters.inodes--;
     return 0;
 }
 
 int dfs_node_hold(struct dfs_fs *fs, uint64_t ino)
 {
-    struct dfs_cell *cell = dfs_table_put(&fs->holds, ino);
+    struct dfs_cell *cell = dfs_table_put(&fs->nodes.holds, ino);
     if (!cell)
         return -ENOMEM;
     cell->count++;
@@ -101,88 +144,120 @@ int dfs_node_hold(struct dfs_fs *fs, uint64_t ino)
 
 void dfs_node_drop(struct dfs_fs *fs, uint64_t ino, uint64_t count)
 {
-    struct dfs_cell *cell = dfs_table_find(&fs->holds, ino);
+    struct dfs_cell *cell = dfs_table_find(&fs->nodes.holds, ino);
     if (cell && cell->count > count)
         cell->count -= count;
     else if (cell)
-        dfs_table_remove(&fs->holds, cell);
+        dfs_table_remove(&fs->nodes.holds, cell);
 }
 
 bool dfs_node_is_held(const struct dfs_fs *fs, uint64_t ino)
 {
-    return dfs_table_find(&fs->holds, ino) != NULL;
+    return dfs_table_find(&fs->nodes.holds, ino) != NULL;
 }
 
-char *dfs_node_path(struct dfs_fs *fs, uint64_t ino)
+static void put_oldest_first(struct dfs_nodes *nodes)
 {
-    char *path = strdup(ino == DFS_ROOT_INO ? "/" : "");
-    for (unsigned depth = 0; path && ino != DFS_ROOT_INO; depth++) {
-        struct dfs_node *node;
-        char name[DFS_NAME_MAX + 1], *longer;
-        bool named = depth < MAX_PATH_DEPTH && dfs_node_get(&node, fs, ino) == 0 && node->inode.nlink;
-        uint64_t parent = named ? node->inode.parent : 0;
-        named = named && dfs_entry_name_of(name, &parent, fs->store, ino) == 0;
-        int len = named ? asprintf(&longer, "/%s%s", name, path)
-                        : asprintf(&longer, "(inode %" PRIu64 ")%s", ino, path);
-        free(path);
-        path = len < 0 ? NULL : longer;
-        ino = named ? parent : DFS_ROOT_INO;
-    }
-    return path;
-}
-
-int dfs_node_flush(struct dfs_fs *fs)
-{
-    /* Oldest first: new rows then go to the end of the table, which leaves its pages full. */
     struct dfs_node *oldest = NULL;
-    while (fs->dirty) {
-        struct dfs_node *node = fs->dirty;
-        fs->dirty = node->next_dirty;
+    while (nodes->dirty) {
+        struct dfs_node *node = nodes->dirty;
+        nodes->dirty = node->next_dirty;
         node->next_dirty = oldest;
         oldest = node;
     }
-    fs->dirty_count = 0;
+    nodes->dirty = oldest;
+}
+
+int dfs_nodes_flush(struct dfs_fs *fs)
+{
+    struct dfs_nodes *nodes = &fs->nodes;
+    dfs_store_end_operation(fs->store, 0);
+    /* New rows then go to the end of the table, which leaves its pages full. */
+    put_oldest_first(nodes);
     int err = 0;
-    for (struct dfs_node *node = oldest, *next; node; node = next) {
-        next = node->next_dirty;
+    for (struct dfs_node *node = nodes->dirty; node && !err; node = node->next_dirty)
+        err = node->deleted ? 0 : dfs_inode_row_put(fs->store, &node->inode);
+    if (!err && memcmp(&nodes->counters, &nodes->stored_counters, sizeof nodes->counters) != 0)
+        err = dfs_counters_put(fs->store, &nodes->counters);
+    dfs_store_end_operation(fs->store, err);
+    if (err)
+        return err;
+    nodes->stored_counters = nodes->counters;
+    for (nodes->dirty_count = 0; nodes->dirty;) {
+        struct dfs_node *node = nodes->dirty;
+        nodes->dirty = node->next_dirty;
         node->dirty = false;
         if (node->deleted) {
-            dfs_table_remove(&fs->nodes, dfs_table_find(&fs->nodes, node->inode.ino));
-            free(node);
-        } else if (!err) {
-            err = dfs_inode_row_put(fs->store, &node->inode);
+            dfs_table_remove(&nodes->cache, dfs_table_find(&nodes->cache, node->inode.ino));
+            free_node(node);
         }
     }
-    if (!err && memcmp(&fs->counters, &fs->stored_counters, sizeof fs->counters) != 0)
-        err = dfs_counters_put(fs->store, &fs->counters);
-    fs->stored_counters = fs->counters;
-    if (err)
-        dfs_fs_fail(fs, "the store could not take a changed inode");
-    return err;
+    return 0;
 }
 
-int dfs_node_trim_cache(struct dfs_fs *fs)
+static bool must_stay(const struct dfs_node *node)
 {
-    bool full = fs->nodes.count > MAX_NODES;
-    if (!full && fs->dirty_count <= MAX_DIRTY_NODES)
-        return 0;
-    int err = fs->failed ? 0 : dfs_node_flush(fs);
-    if (full) {
-        fs->dirty = NULL;
-        fs->dirty_count = 0;
-        dfs_table_clear(&fs->nodes, free);
+    return node->dirty || node->buffered || node->allocation.bytes.items.count;
+}
+
+static void empty_cache(struct dfs_nodes *nodes)
+{
+    struct dfs_table kept = {0};
+    for (struct dfs_cell *cell = NULL; (cell = dfs_table_next(&nodes->cache, cell));) {
+        struct dfs_cell *copy = must_stay(cell->item) ? dfs_table_put(&kept, cell->key) : cell;
+        if (!copy) {
+            dfs_table_clear(&kept, NULL);
+            return;
+        }
+        copy->item = cell->item;
     }
-    return err;
+    for (struct dfs_cell *cell = NULL; (cell = dfs_table_next(&nodes->cache, cell));) {
+        if (!must_stay(cell->item))
+            free_node(cell->item);
+    }
+    dfs_table_clear(&nodes->cache, NULL);
+    nodes->cache = kept;
+    nodes->pinned_at_trim = kept.count;
 }
 
-void dfs_node_frozen(struct dfs_fs *fs)
+void dfs_nodes_begin(struct dfs_nodes *nodes, bool changing)
 {
-    for (struct dfs_cell *cell = NULL; (cell = dfs_table_next(&fs->changed[0], cell));)
-        note_change(fs, 1, cell->key);
-    dfs_table_clear(&fs->changed[0], NULL);
+    nodes->changing = changing;
+    nodes->saved_inodes = nodes->counters.inodes;
 }
 
-void dfs_node_durable(struct dfs_fs *fs)
+void dfs_nodes_end(struct dfs_fs *fs, bool undo)
 {
-    dfs_table_clear(&fs->changed[1], NULL);
+    struct dfs_nodes *nodes = &fs->nodes;
+    for (size_t i = 0; i < nodes->saved.count; i++) {
+        const struct saved_node *saved = (struct saved_node *)nodes->saved.items + i;
+        saved->node->saved = false;
+        if (undo) {
+            saved->node->inode = saved->inode;
+            saved->node->deleted = saved->deleted;
+        }
+    }
+    if (undo)
+        nodes->counters.inodes = nodes->saved_inodes;
+    /* Each dirty node may change a page, which is counted only once its row is written. */
+    size_t most_dirty = fs->pace.dirty_limit / 4;
+    /* If the rows cannot be written now, the nodes stay dirty for the commit. */
+    if (nodes->changing && nodes->dirty_count > most_dirty && !dfs_health_has(&fs->health, DFS_FAILED))
+        dfs_nodes_flush(fs);
+    nodes->saved.count = 0;
+    nodes->changing = false;
+    if (nodes->cache.count > MAX_NODES + nodes->pinned_at_trim)
+        empty_cache(nodes);
+}
+
+void dfs_nodes_frozen(struct dfs_fs *fs)
+{
+    for (struct dfs_cell *cell = NULL; (cell = dfs_table_next(&fs->nodes.changed[0], cell));)
+        remember_change(fs, 1, cell->key);
+    dfs_table_clear(&fs->nodes.changed[0], NULL);
+}
+
+void dfs_nodes_durable(struct dfs_fs *fs)
+{
+    dfs_table_clear(&fs->nodes.changed[1], NULL);
 }

@@ -13,9 +13,6 @@
 
 struct dfs_pages;
 
-/* Users wait for a commit once so many pages are dirty. */
-enum { DFS_MAX_DIRTY_PAGES = 3072 };
-
 struct dfs_pages_options {
     enum dfs_pages_start start;
     uint64_t line; /* If not 0, takes the newest commit of the writer with this id, whatever the heads say. */

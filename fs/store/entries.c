@@ -50,27 +50,3 @@ int dfs_entry_list(struct dfs_store *store, uint64_t parent, uint64_t cookie, df
         "SELECT * FROM entry INDEXED BY entry_by_cookie WHERE parent = ? AND cookie < ? ORDER BY cookie DESC",
         DFS_ARGS(DFS_INT(parent), DFS_INT(cookie)), visit_row, &(struct listing){visit, context});
 }
-
-struct naming {
-    char *name;
-    uint64_t *parent;
-};
-
-static int take_name(void *context, sqlite3_stmt *row)
-{
-    const struct naming *naming = context;
-    *naming->parent = sqlite3_column_int64(row, 0);
-    return dfs_blob_name(naming->name, dfs_sql_column(row, 1)) ? 1 : DFS_MALFORMED;
-}
-
-int dfs_entry_name_of(char name[static DFS_NAME_MAX + 1], uint64_t *parent, struct dfs_store *store,
-                      uint64_t ino)
-{
-    struct naming naming = {name, parent};
-    int found = dfs_sql_each(store, "SELECT parent, name FROM entry WHERE parent = ? AND ino = ?",
-                             DFS_ARGS(DFS_INT(*parent), DFS_INT(ino)), take_name, &naming);
-    if (!found)
-        found = dfs_sql_each(store, "SELECT parent, name FROM entry WHERE ino = ?", DFS_ARGS(DFS_INT(ino)),
-                             take_name, &naming);
-    return found > 0 ? 0 : found ? found : -ENOENT;
-}

@@ -24,8 +24,3 @@ typedef int dfs_entry_fn(void *context, const struct dfs_entry *entry);
 /* Visits a directory's entries whose cookies are below `cookie`, highest first. */
 int dfs_entry_list(struct dfs_store *store, uint64_t parent, uint64_t cookie, dfs_entry_fn *visit,
                    void *context);
-
-/* Finds one name of an inode, and its directory. `*parent` comes in as a guess; a wrong one costs a search of
- * the whole tree. */
-int dfs_entry_name_of(char name[static DFS_NAME_MAX + 1], uint64_t *parent, struct dfs_store *store,
-                      uint64_t ino);

@@ -61,12 +61,14 @@ static int execute(void *store, const char *sql, struct dfs_args args)
 static int report_damage(struct dfs_store *store, const char *cause)
 {
     store->trouble = DFS_STORE_DAMAGED;
+    store->met_damage = true;
     dfs_health_report(store->health, DFS_DAMAGED, "%s", cause);
     return -EIO;
 }
 
 static void report_passing(struct dfs_store *store, const char *cause)
 {
+    store->met_damage = false;
     store->trouble = dfs_max(store->trouble, DFS_STORE_DISTURBED);
     uint64_t now = dfs_now_ns();
     if (now < store->quiet_until_ns)

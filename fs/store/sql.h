@@ -57,6 +57,7 @@ struct dfs_store {
 
     struct dfs_health *health, own_health; /* The second stands in where the caller has none. */
     enum dfs_store_trouble trouble;
+    bool met_damage;
     uint64_t quiet_until_ns; /* No error that may pass is logged before then. */
 
     struct dfs_census census;

@@ -10,7 +10,7 @@ enum {
      * spills come often while that count is small, where a wrong guess would matter most. */
     MIN_PAGES_PER_SPILL = 64,
     MAX_PAGES_PER_SPILL = 512,
-    MIN_FREE_PAGES = 256,
+    MIN_FREE_PAGES = 32,
 };
 
 /* Crashes are the page store's business. The journal serves only to roll back after a failure. */
@@ -148,6 +148,11 @@ enum dfs_store_trouble dfs_store_has_erred(const struct dfs_store *store)
     return store->trouble;
 }
 
+bool dfs_store_met_damage(const struct dfs_store *store)
+{
+    return store->met_damage;
+}
+
 size_t dfs_store_dirty_pages(const struct dfs_store *store)
 {
     return store->spilled_pages + store->guessed_pages;
@@ -159,7 +164,7 @@ int dfs_store_shrink(struct dfs_store *store)
     int err = dfs_sql_numbers(&free_pages, store, "PRAGMA freelist_count", DFS_NO_ARGS);
     if (err || free_pages < MIN_FREE_PAGES + dfs_pages_count(store->pages) / 8)
         return err;
-    err = dfs_sql_run(store, "PRAGMA incremental_vacuum(1024)", DFS_NO_ARGS);
+    err = dfs_sql_run(store, "PRAGMA incremental_vacuum(64)", DFS_NO_ARGS);
     if (err)
         return err;
     /* One statement has moved many pages, and this has the operation end in a spill. */

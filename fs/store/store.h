@@ -37,6 +37,9 @@ enum dfs_store_trouble {
 /* The worst that any statement has met since it was opened. */
 enum dfs_store_trouble dfs_store_has_erred(const struct dfs_store *store);
 
+/* After -EIO: was the cause damage, so that trying again is of no use? */
+bool dfs_store_met_damage(const struct dfs_store *store);
+
 /* About how many pages have changed since the last commit. The latest statements count as one page each, and
  * the count is made exact after every 64 of them, or after as many as there are dirty pages, up to 512. */
 size_t dfs_store_dirty_pages(const struct dfs_store *store);

@@ -59,7 +59,8 @@ int dfs_inode_set(struct dfs_inode *inode, struct dfs_fs *fs, uint64_t ino, unsi
     int err = which & DFS_SET_SIZE ? dfs_file_truncate(fs, ino, inode->size) : 0;
     if (err)
         return err;
-    err = dfs_fs_enter(fs, DFS_TO_CHANGE);
+    /* A truncation frees room, so what comes with it must not be refused for lack of room. */
+    err = dfs_fs_enter(fs, which & DFS_SET_SIZE ? DFS_TO_FREE : DFS_TO_CHANGE);
     return dfs_fs_leave(fs, err ? err : change(inode, fs, ino, which));
 }
 

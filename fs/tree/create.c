@@ -65,9 +65,9 @@ int dfs_name_make_inode(struct dfs_node **node, struct dfs_fs *fs, const struct 
     if (S_ISLNK(inode.mode)) {
         inode.mode |= ACCESSPERMS;
         inode.size = strlen(what->target);
-        err = dfs_target_put(fs->store, fs->counters.next_ino, what->target);
+        err = dfs_target_put(fs->store, fs->nodes.counters.next_ino, what->target);
     } else if (!err) {
-        inode.ino = fs->counters.next_ino;
+        inode.ino = fs->nodes.counters.next_ino;
         err = dfs_acl_inherit(fs->store, &inode, &dir->inode, what->umask);
     }
     return err ? err : dfs_node_new(node, fs, &inode);
@@ -104,9 +104,9 @@ int dfs_dir_create(struct dfs_inode *inode, struct dfs_fs *fs, uint64_t parent, 
                    const struct dfs_new_inode *what)
 {
     int err = check_request(what);
-    if (err || (err = dfs_fs_admit(fs, DFS_NAME_COST)))
+    if (err)
         return err;
-    err = dfs_fs_enter(fs, DFS_TO_CHANGE);
+    err = dfs_fs_enter(fs, DFS_TO_GROW);
     return dfs_fs_leave(fs, err ? err : create(inode, fs, parent, name, what));
 }
 
@@ -132,9 +132,6 @@ static int add_name(struct dfs_inode *inode, struct dfs_fs *fs, uint64_t ino, ui
 
 int dfs_dir_link(struct dfs_inode *inode, struct dfs_fs *fs, uint64_t ino, uint64_t parent, const char *name)
 {
-    int err = dfs_fs_admit(fs, DFS_NAME_COST);
-    if (err)
-        return err;
-    err = dfs_fs_enter(fs, DFS_TO_CHANGE);
+    int err = dfs_fs_enter(fs, DFS_TO_GROW);
     return dfs_fs_leave(fs, err ? err : add_name(inode, fs, ino, parent, name));
 }

@@ -51,7 +51,7 @@ static void count_link(struct dfs_fs *fs, struct dfs_node *dir, struct dfs_node 
 int dfs_name_bind(struct dfs_fs *fs, struct dfs_name *name, struct dfs_node *node)
 {
     if (node && !name->entry.cookie)
-        name->entry.cookie = fs->counters.next_cookie++;
+        name->entry.cookie = fs->nodes.counters.next_cookie++;
     name->entry.ino = node ? node->inode.ino : 0;
     int err = node ? dfs_entry_put(fs->store, &name->entry) : dfs_entry_delete(fs->store, &name->entry);
     dfs_node_stamp(fs, name->dir);

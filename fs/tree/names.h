@@ -4,9 +4,6 @@
 #include "fs/node/node.h"
 #include "fs/tree/tree.h"
 
-/* What a new name or inode is taken to add to the store, in both twins, when asking for room. */
-enum { DFS_NAME_COST = 1024 };
-
 #define DFS_LINK_MAX INT32_MAX
 
 /* A name in a directory, whether or not it is taken. */

@@ -1,13 +1,9 @@
 /* Removing names, and then the inodes that nobody can reach. */
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 
-#include "fs/store/extents.h"
+#include "fs/file/file.h"
 #include "fs/tree/names.h"
-
-/* A large file goes in steps of a few milliseconds, between which others get the lock. */
-enum { ROWS_PER_STEP = 1024 };
 
 static int remove_name(uint64_t *orphan, struct dfs_fs *fs, uint64_t parent, const char *text, bool want_dir)
 {
@@ -26,7 +22,7 @@ static int remove_name(uint64_t *orphan, struct dfs_fs *fs, uint64_t parent, con
 static int remove_and_reap(struct dfs_fs *fs, uint64_t parent, const char *name, bool want_dir)
 {
     uint64_t orphan = 0;
-    int err = dfs_fs_enter(fs, DFS_TO_CHANGE);
+    int err = dfs_fs_enter(fs, DFS_TO_FREE);
     err = dfs_fs_leave(fs, err ? err : remove_name(&orphan, fs, parent, name, want_dir));
     if (!err && orphan)
         dfs_inode_forget(fs, orphan, 0); /* If this fails, the name is gone all the same. */
@@ -43,40 +39,34 @@ int dfs_dir_rmdir(struct dfs_fs *fs, uint64_t parent, const char *name)
     return remove_and_reap(fs, parent, name, true);
 }
 
-/* Returns 1 if there is more to do. A crash between steps leaves an orphan, which the next mount finishes. */
-static int reap_step(struct dfs_fs *fs, uint64_t ino)
+/* Returns 1 if the inode has neither a name nor a hold. */
+static int find_unreachable(struct dfs_node **node, struct dfs_fs *fs, uint64_t ino)
+{
+    int err = dfs_node_is_held(fs, ino) ? -ENOENT : dfs_node_get(node, fs, ino);
+    return err == -ENOENT ? 0 : err ? err : !(*node)->inode.nlink;
+}
+
+int dfs_inode_reap_step(struct dfs_fs *fs, uint64_t ino)
 {
     struct dfs_node *node;
-    int err = dfs_node_get(&node, fs, ino);
-    if (err || node->inode.nlink || dfs_node_is_held(fs, ino))
-        return err == -ENOENT ? 0 : err;
+    int result = find_unreachable(&node, fs, ino);
+    if (result <= 0)
+        return result;
     dfs_node_touch(fs, node);
-    if (S_ISREG(node->inode.mode))
-        err = dfs_extent_cut(fs->store, &node->inode, 0, INT64_MAX, ROWS_PER_STEP);
-    return err ? err : dfs_node_delete(fs, node);
+    result = S_ISREG(node->inode.mode) ? dfs_file_empty(fs, node) : 0;
+    return result ? result : dfs_node_delete(fs, node);
 }
 
+/* The kernel forgets inodes whenever it likes, and that alone must neither wait nor wake a dormant writer. */
 int dfs_inode_forget(struct dfs_fs *fs, uint64_t ino, uint64_t count)
 {
-    int result;
-    do {
-        result = dfs_fs_enter(fs, DFS_TO_CHANGE);
-        dfs_node_drop(fs, ino, count);
-        count = 0;
-        result = dfs_fs_leave(fs, result ? result : reap_step(fs, ino));
-    } while (result > 0);
-    return result == -EROFS ? 0 : result;
-}
-
-int dfs_inode_reap_orphans(struct dfs_fs *fs)
-{
-    struct dfs_array orphans = {0};
-    int err = dfs_fs_enter(fs, DFS_TO_TIDY);
-    if (!err)
-        err = dfs_node_flush(fs);
-    err = dfs_fs_leave(fs, err ? err : dfs_inode_row_orphans(&orphans, fs->store));
-    for (size_t i = 0; !err && i < orphans.count; i++)
-        err = dfs_inode_forget(fs, ((uint64_t *)orphans.items)[i], UINT64_MAX);
-    free(orphans.items);
-    return err;
+    struct dfs_node *node;
+    int result = dfs_fs_enter(fs, DFS_TO_READ);
+    dfs_node_drop(fs, ino, count);
+    result = dfs_fs_leave(fs, result || fs->read_only ? result : find_unreachable(&node, fs, ino));
+    while (result > 0) {
+        result = dfs_fs_enter(fs, DFS_TO_FREE);
+        result = dfs_fs_leave(fs, result ? result : dfs_inode_reap_step(fs, ino));
+    }
+    return result;
 }

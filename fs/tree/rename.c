@@ -76,7 +76,9 @@ int dfs_dir_rename(struct dfs_fs *fs, const struct dfs_rename *rename)
         ((flags & RENAME_EXCHANGE) && flags != RENAME_EXCHANGE))
         return -EINVAL;
     uint64_t replaced = 0;
-    int err = dfs_fs_enter(fs, DFS_TO_CHANGE);
+    /* A name that is no longer than the old one adds nothing to the store. */
+    bool grows = strlen(rename->to) > strlen(rename->from) || (flags & RENAME_WHITEOUT);
+    int err = dfs_fs_enter(fs, grows ? DFS_TO_GROW : DFS_TO_CHANGE);
     err = dfs_fs_leave(fs, err ? err : move(&replaced, fs, rename));
     if (!err && replaced)
         dfs_inode_forget(fs, replaced, 0);

@@ -73,8 +73,9 @@ int dfs_inode_readlink(char target[static DFS_TARGET_MAX + 1], struct dfs_fs *fs
 /* Gives up `count` holds, and deletes the inode if it has neither a hold nor a name left. */
 int dfs_inode_forget(struct dfs_fs *fs, uint64_t ino, uint64_t count);
 
-/* Deletes every inode that has no name, held or not: for when a mount begins or ends. */
-int dfs_inode_reap_orphans(struct dfs_fs *fs);
+/* Under the filesystem's lock: one step in deleting an inode, if it has neither a name nor a hold. Returns 1
+ * if there is more to do. A crash between steps leaves an orphan, which the next writer finishes. */
+int dfs_inode_reap_step(struct dfs_fs *fs, uint64_t ino);
 
 /* These two return the length. With `capacity` 0 they copy nothing; with too little they return -ERANGE. */
 ssize_t dfs_xattr_get(void *value, size_t capacity, struct dfs_fs *fs, uint64_t ino, const char *name);

@@ -132,10 +132,9 @@ static int set(struct dfs_fs *fs, uint64_t ino, const char *name, const void *va
 
 int dfs_xattr_set(struct dfs_fs *fs, uint64_t ino, const char *name, const void *value, size_t len, int flags)
 {
-    int err = len > DFS_XATTR_MAX ? -E2BIG : dfs_fs_admit(fs, DFS_NAME_COST + 2 * len);
-    if (err)
-        return err;
-    err = dfs_fs_enter(fs, DFS_TO_CHANGE);
+    if (len > DFS_XATTR_MAX)
+        return -E2BIG;
+    int err = dfs_fs_enter(fs, DFS_TO_GROW);
     return dfs_fs_leave(fs, err ? err : set(fs, ino, name, value, len, flags));
 }
 
@@ -156,6 +155,6 @@ static int drop(struct dfs_fs *fs, uint64_t ino, const char *name)
 
 int dfs_xattr_remove(struct dfs_fs *fs, uint64_t ino, const char *name)
 {
-    int err = dfs_fs_enter(fs, DFS_TO_CHANGE);
+    int err = dfs_fs_enter(fs, DFS_TO_FREE);
     return dfs_fs_leave(fs, err ? err : drop(fs, ino, name));
 }

@@ -1,183 +1,252 @@
-/* The order of a commit: freeze the store, make its data durable, and only then the store itself. Only the
- * first step holds the filesystem's lock. */
+/* The order of a commit: empty the write buffer, freeze the store, make its data durable, and only then the
+ * store itself. Only the freeze holds the filesystem's lock. */
+#include "fs/volume/commit.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
-#include "fs/node/node.h"
+#include "fs/file/move.h"
+#include "fs/volume/note.h"
+#include "fs/volume/retention.h"
 #include "fs/volume/state.h"
+
+/* A second try starts in new segments, and so gets past an error that came once. */
+enum { MAX_TRIES = 3 };
+
+int dfs_volume_evacuate(struct dfs_volume *volume, struct dfs_place place)
+{
+    int err = 0;
+    /* A truncation may split a row and leave a part behind the move, so only one that finds nothing is proof.
+     */
+    for (bool again = true; !err && again;) {
+        struct dfs_move move = {.fs = &volume->fs, .who = DFS_FOR_COMMIT, .places = &place, .count = 1};
+        while ((err = dfs_move_step(&move)) > 0)
+            continue;
+        const struct dfs_cell *left = dfs_table_next(&move.left, NULL);
+        if (!err && left && !dfs_is_loss(-(int)left->count))
+            err = -(int)left->count;
+        again = move.moved != 0;
+        dfs_move_end(&move);
+    }
+    return err;
+}
+
+/* A sync that failed is never tried again, since the kernel has dropped the pages and would report success.
+ * The data log still has the bytes, so they go to another segment. */
+static int evacuate_doubtful(struct dfs_volume *volume)
+{
+    struct dfs_fs *fs = &volume->fs;
+    struct dfs_array doubtful = {0};
+    int err = dfs_datalog_doubtful(&doubtful, fs->log);
+    if (doubtful.count) {
+        pthread_mutex_lock(&fs->lock);
+        fs->failed_syncs++;
+        pthread_mutex_unlock(&fs->lock);
+    }
+    const struct dfs_segment_id *ids = doubtful.items;
+    for (size_t i = 0; !err && i < doubtful.count; i++) {
+        if (!(err = dfs_volume_evacuate(volume, (struct dfs_place){ids[i], 0})))
+            dfs_datalog_resolve(fs->log, ids[i]);
+    }
+    free(doubtful.items);
+    return err;
+}
 
 static int record_closed(void *context, const struct dfs_closed_segment *segment)
 {
     return dfs_usage_close(context, segment);
 }
 
-/* Every extent in the store was appended before it was recorded, so there is nothing to drain. */
-static int freeze(uint64_t *changes, struct dfs_fs *fs)
+static int freeze_store(uint64_t *changes, struct dfs_fs *fs)
 {
     int err = dfs_fs_enter(fs, DFS_TO_TIDY);
+    if (err)
+        return dfs_fs_leave(fs, err);
+    err = dfs_datalog_report(fs->log, record_closed, fs->store);
     if (!err)
-        err = dfs_datalog_report(fs->log, record_closed, fs->store);
-    if (!err)
-        err = dfs_node_flush(fs);
+        err = dfs_nodes_flush(fs);
     if (!err)
         err = dfs_store_commit(fs->store);
     if (!err)
-        dfs_node_frozen(fs);
-    else
-        dfs_fs_fail(fs, "the store could not commit");
+        dfs_nodes_frozen(fs);
+    else if (err == -EIO && dfs_store_met_damage(fs->store))
+        dfs_health_report(&fs->health, DFS_FAILED, "a page of the store that had to change is lost");
     *changes = fs->changes;
-    pthread_cond_broadcast(&fs->pace.progress);
-    return dfs_fs_leave(fs, err);
-}
-
-static void delete_unneeded(struct dfs_volume *volume)
-{
-    struct dfs_array segments = {0};
-    dfs_pages_segments(&segments, volume->fs.pages);
-    bool any = false;
-    for (size_t i = 0; i < segments.count; i++) {
-        const struct dfs_meta_segment *segment = dfs_roster_at(&segments, i);
-        int err = segment->needed ? -EBUSY : 0;
-        for (enum dfs_segment_kind twin = DFS_TWIN_A; !err && twin <= DFS_TWIN_B; twin++)
-            err = dfs_storage_remove(volume->storage, dfs_segment_path(segment->id, twin).text);
-        any |= !err;
-        if (!err) {
-            dfs_pages_forget(volume->fs.pages, segment->id);
-        } else if (!segment->needed && segment->id.seq > volume->undeletable_meta) {
-            volume->undeletable_meta = segment->id.seq;
-            dfs_log(LOG_WARNING,
-                    "cannot delete %s or its twin: %s; they are not needed, so remove them by hand",
-                    dfs_segment_path(segment->id, DFS_TWIN_A).text, strerror(-err));
-        }
-    }
-    free(segments.items);
-    if (any)
-        volume->storage->ops->sync_dir(volume->storage, "meta");
-}
-
-static int commit_pages(struct dfs_volume *volume, const struct dfs_commit *commit)
-{
-    enum { MAX_TRIES = 3 };
-    struct dfs_fs *fs = &volume->fs;
-    int err = -ENOSPC;
-    for (unsigned tries = 0; err == -ENOSPC && tries < MAX_TRIES; tries++) {
-        if (tries)
-            dfs_room_yield(fs->room);
-        dfs_room_make(fs->room, dfs_pages_commit_len(fs->pages));
-        err = dfs_pages_commit(fs->pages, commit);
-        if (!commit->note && (!err || err == -ENOSPC))
-            delete_unneeded(volume);
-    }
-    dfs_fs_set_room_aside(fs);
+    pthread_cond_broadcast(&fs->pace.commits.progress);
+    dfs_fs_leave(fs, 0);
     return err;
 }
 
-int dfs_volume_clean_meta(struct dfs_volume *volume)
+/* Writers go on during the first drain, so the second, which holds them back, has little to do. */
+static int freeze(uint64_t *changes, struct dfs_fs *fs)
 {
-    struct dfs_space space;
-    int err = dfs_room_space(&space, volume->fs.room);
-    struct dfs_meta_cleaning how = {dfs_min(2048, dfs_room_spare(volume->fs.room) / (4 * DFS_PAGE_SIZE)),
-                                    !err && space.free < volume->options.sizes.meta_segment ? 60 : 33};
-    return err ? err : dfs_pages_clean(volume->fs.pages, &how);
+    int err = dfs_files_drain(fs);
+    if (err)
+        return err;
+    err = dfs_files_pause(fs);
+    if (!err)
+        err = freeze_store(changes, fs);
+    dfs_files_resume(fs);
+    return err;
 }
 
-/* Sets `*data_err` if it was the data that failed. */
-static int write_commit(int *data_err, struct dfs_volume *volume, enum dfs_commit_kind kind, bool may_note)
+static int write_commit(struct dfs_volume *volume, struct dfs_commit commit, bool may_note)
 {
     struct dfs_fs *fs = &volume->fs;
-    if (kind == DFS_COMMIT_QUICK && !dfs_pages_need_commit(fs->pages))
+    struct dfs_writing *writing = volume->writing;
+    if (commit.kind == DFS_COMMIT_QUICK && !dfs_pages_need_commit(fs->pages))
         return 0;
-    ssize_t note_len =
-        may_note && dfs_pages_can_note(fs->pages) ? dfs_note_make(volume->note, fs->log) : -EAGAIN;
-    int err = note_len < 0 ? -EMSGSIZE
-                           : commit_pages(volume, &(struct dfs_commit){kind, volume->note, note_len, NULL});
-    if (err != -EMSGSIZE)
-        return err;
-    /* A crash after this sync leaves data that no commit names, which the next mount removes. */
-    *data_err = dfs_datalog_sync(fs->log);
-    return *data_err
-               ? -EIO
-               : commit_pages(volume, &(struct dfs_commit){.kind = kind, .manifest = &volume->manifest});
+    may_note = may_note && writing->notes_can_go_on && dfs_pages_can_note(fs->pages);
+    ssize_t note_len = may_note ? dfs_note_make(writing->note, fs->log) : -EAGAIN;
+    dfs_ledger_make_room(fs->ledger, DFS_FOR_COMMIT,
+                         dfs_pages_commit_len(fs->pages) + (note_len > 0 ? 2 * note_len : 0));
+    int err = -EMSGSIZE;
+    if (note_len >= 0)
+        err = dfs_pages_commit(
+            fs->pages,
+            &(struct dfs_commit){.kind = commit.kind, .note = writing->note, .note_len = note_len});
+    /* A crash after this sync leaves data that no commit names, which the next writer removes. */
+    if (err == -EMSGSIZE && !(err = dfs_datalog_sync(fs->log)))
+        err = dfs_pages_commit(fs->pages, &commit);
+    writing->notes_can_go_on = !err;
+    return err;
 }
 
-static void fail(struct dfs_volume *volume, int err, int data_err)
+static int try_commit(uint64_t *changes, struct dfs_volume *volume, enum dfs_commit_kind kind, bool may_note)
 {
-    char why[256];
-    volume->failure = data_err ? data_err : err;
-    snprintf(why, sizeof why, "%s failed: %s",
-             data_err ? "syncing a data segment" : "writing or syncing the store",
-             strerror(-volume->failure));
-    dfs_fs_fail(&volume->fs, why);
+    struct dfs_array manifest = {0};
+    int err = evacuate_doubtful(volume);
+    if (!err && kind == DFS_COMMIT_LAST)
+        dfs_datalog_finish(volume->fs.log, 0);
+    if (!err)
+        err = freeze(changes, &volume->fs);
+    if (!err && kind == DFS_COMMIT_LAST)
+        err = dfs_retention_manifest(&manifest, volume);
+    if (!err)
+        err = write_commit(volume, (struct dfs_commit){.kind = kind, .manifest = &manifest}, may_note);
+    free(manifest.items);
+    return err;
+}
+
+/* Commits can fill what is left of a disk with dead pages before the cleaner next looks, and then it would
+ * have no room to work in. So on a full disk, changes wait for it each time that the meta log has grown. */
+static bool owes_cleaning(struct dfs_volume *volume, uint64_t log_bytes)
+{
+    struct dfs_writing *writing = volume->writing;
+    writing->checked_log_bytes = dfs_min(writing->checked_log_bytes, log_bytes);
+    if (log_bytes < writing->checked_log_bytes + volume->sizes.meta_segment)
+        return false;
+    writing->checked_log_bytes = log_bytes;
+    return !dfs_ledger_room(volume->fs.ledger).now[DFS_FOR_USERS];
+}
+
+static int conclude(struct dfs_volume *volume, int err, uint64_t changes)
+{
+    struct dfs_fs *fs = &volume->fs;
+    struct dfs_pages_status status;
+    dfs_pages_status(&status, fs->pages);
+    pthread_mutex_lock(&fs->lock);
+    dfs_fs_account(fs);
+    if (!err) {
+        dfs_nodes_durable(fs);
+        fs->pace.cleaning_owed |= owes_cleaning(volume, status.log_bytes);
+        volume->writing->durable_changes = changes;
+    }
+    pthread_mutex_unlock(&fs->lock);
+    volume->writing->failure = err;
+    if (dfs_health_has(&fs->health, DFS_FAILED))
+        return -EIO;
+    if (err == -ENOSPC)
+        dfs_health_report(&fs->health, DFS_FULL, "the disk is too full to commit");
+    else if (err)
+        dfs_health_report(&fs->health, DFS_STALLED, "a commit failed: %s", strerror(-err));
+    else
+        dfs_health_recover(&fs->health);
+    return err && err != -ENOSPC ? -EIO : err;
 }
 
 static int commit_locked(struct dfs_volume *volume, enum dfs_commit_kind kind, bool may_note)
 {
     struct dfs_fs *fs = &volume->fs;
-    uint64_t changes;
-    int err = freeze(&changes, fs);
-    if (err)
-        return err;
-    int data_err = 0;
-    err = write_commit(&data_err, volume, kind, may_note);
-
-    pthread_mutex_lock(&fs->lock);
-    if (!err)
-        dfs_node_durable(fs);
-    else if (err != -ENOSPC)
-        fail(volume, err, data_err);
-    pthread_mutex_unlock(&fs->lock);
-    if (!err)
-        volume->durable_changes = changes;
-    else if (err == -ENOSPC && !volume->no_room)
-        dfs_log(LOG_ERR,
-                "the disk is too full to commit, so recent changes are only in memory; free space on it");
-    volume->no_room = err == -ENOSPC;
-    return err && err != -ENOSPC ? -EIO : err;
-}
-
-/* Commits can fill what is left of a disk with dead pages well within one tick of the janitor's, and then
- * there would be no room to clean in. So on a full disk whoever commits also cleans. */
-static void keep_room_to_commit(struct dfs_volume *volume)
-{
-    enum { MAX_ROUNDS = 8 };
-    struct dfs_fs *fs = &volume->fs;
-    uint64_t step = volume->options.sizes.meta_segment;
-    for (unsigned round = 0; round < MAX_ROUNDS; round++) {
+    uint64_t changes = 0;
+    int err = 0;
+    for (unsigned tries = 1; !dfs_health_has(&fs->health, DFS_FAILED); tries++) {
+        err = try_commit(&changes, volume, kind, may_note);
+        /* A failed try may leave a segment that holds nothing, and the next needs its room. */
         struct dfs_pages_status status;
         dfs_pages_status(&status, fs->pages);
-        volume->checked_log_bytes = dfs_min(volume->checked_log_bytes, status.log_bytes);
-        if (!round && status.log_bytes < volume->checked_log_bytes + step / 2)
-            return;
-        volume->checked_log_bytes = status.log_bytes;
-        struct dfs_space space;
-        if (dfs_room_space(&space, fs->room) || space.free >= step || dfs_volume_clean_meta(volume) <= 0 ||
-            commit_locked(volume, DFS_COMMIT_HEAD, false))
-            return;
+        if (!dfs_health_has(&fs->health, DFS_FAILED) && (err || !status.head_behind))
+            dfs_retention_delete_meta(volume);
+        bool yielded = err == -ENOSPC &&
+                       dfs_ledger_overflow(fs->ledger, DFS_FOR_COMMIT, dfs_pages_commit_len(fs->pages));
+        if (!err || (!yielded && tries >= MAX_TRIES))
+            break;
     }
+    return conclude(volume, dfs_health_has(&fs->health, DFS_FAILED) ? -EIO : err, changes);
 }
 
 int dfs_volume_commit(struct dfs_volume *volume, enum dfs_commit_kind kind)
 {
-    pthread_mutex_lock(&volume->commit_lock);
+    pthread_mutex_lock(&volume->writing->commit_lock);
     int err = commit_locked(volume, kind, false);
-    if (!err && kind != DFS_COMMIT_LAST)
-        keep_room_to_commit(volume);
-    pthread_mutex_unlock(&volume->commit_lock);
+    pthread_mutex_unlock(&volume->writing->commit_lock);
     return err;
 }
 
 int dfs_volume_sync(struct dfs_volume *volume)
 {
     struct dfs_fs *fs = &volume->fs;
-    if (fs->read_only)
-        return 0;
-    int err = dfs_fs_enter(fs, DFS_TO_TIDY);
+    struct dfs_writing *writing = volume->writing;
+    if (!writing || dfs_health_has(&fs->health, DFS_FAILED))
+        return writing ? -EIO : 0;
+    pthread_mutex_lock(&fs->lock);
     uint64_t changes = fs->changes;
-    if (dfs_fs_leave(fs, err))
-        return -EIO;
-    pthread_mutex_lock(&volume->commit_lock);
-    if (volume->durable_changes < changes && !(err = commit_locked(volume, DFS_COMMIT_QUICK, true)))
-        keep_room_to_commit(volume);
-    pthread_mutex_unlock(&volume->commit_lock);
+    pthread_mutex_unlock(&fs->lock);
+    if (writing->durable_changes >= changes)
+        return 0;
+    pthread_mutex_lock(&writing->commit_lock);
+    int err = writing->durable_changes >= changes ? 0 : commit_locked(volume, DFS_COMMIT_QUICK, true);
+    pthread_mutex_unlock(&writing->commit_lock);
     return err;
+}
+
+int dfs_volume_sync_data(struct dfs_volume *volume)
+{
+    pthread_mutex_lock(&volume->writing->commit_lock);
+    volume->writing->notes_can_go_on = false;
+    /* Only a commit can get past a sync that has failed. */
+    int err = dfs_datalog_sync(volume->fs.log) ? commit_locked(volume, DFS_COMMIT_QUICK, false) : 0;
+    pthread_mutex_unlock(&volume->writing->commit_lock);
+    return err;
+}
+
+int dfs_volume_catch_up(struct dfs_volume *volume)
+{
+    struct dfs_fs *fs = &volume->fs;
+    if (dfs_fs_commit_due(fs))
+        return dfs_volume_commit(volume, DFS_COMMIT_QUICK);
+    pthread_mutex_lock(&fs->lock);
+    uint64_t limit = fs->pace.unsynced_limit;
+    pthread_mutex_unlock(&fs->lock);
+    return dfs_datalog_unsynced(fs->log) > limit / 2 ? dfs_volume_sync_data(volume) : 0;
+}
+
+void dfs_volume_finish_segment(struct dfs_volume *volume, uint64_t seq)
+{
+    pthread_mutex_lock(&volume->writing->commit_lock);
+    dfs_datalog_finish(volume->fs.log, seq);
+    pthread_mutex_unlock(&volume->writing->commit_lock);
+}
+
+int dfs_volume_reclaim(struct dfs_reclaimed *reclaimed, struct dfs_volume *volume, enum dfs_commit_kind kind)
+{
+    struct dfs_dead dead;
+    /* Whatever goes wrong in the search, the users' changes are still committed. */
+    int search_err = dfs_retention_find_dead(&dead, volume);
+    *reclaimed = (struct dfs_reclaimed){dead.segments.count != 0, dead.more_soon};
+    int err = dfs_volume_commit(volume, reclaimed->any ? DFS_COMMIT_HEAD : kind);
+    if (!err)
+        err = dfs_retention_delete_data(volume, &dead);
+    free(dead.segments.items);
+    return err ? err : search_err;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "fs/store/mounts.h"
+#include "fs/volume/retention.h"
 #include "fs/volume/state.h"
 
 struct census {
@@ -12,33 +13,27 @@ struct census {
     struct dfs_array files, known; /* struct dfs_segment_file, sorted. */
 };
 
-static int expect_data(struct census *census)
+/* A meta segment is missing only if both of its twins are. */
+static int expect(struct census *census, const struct dfs_retained *segment)
 {
-    struct dfs_array segments = {0};
-    int err = dfs_volume_segments(&segments, census->volume);
-    for (size_t i = 0; !err && i < segments.count; i++) {
-        const struct dfs_usage *usage = (struct dfs_usage *)segments.items + i;
-        struct dfs_segment_file file = {usage->id, DFS_DATA};
-        err = dfs_array_push(&census->known, &file);
-        if (!err && usage->live && !dfs_segment_listed(&census->files, file.id, file.kind))
-            err = dfs_array_push(&census->inventory->missing, &file);
-    }
-    free(segments.items);
-    return err;
+    struct dfs_segment_file files[] = {{segment->id, segment->data ? DFS_DATA : DFS_TWIN_A},
+                                       {segment->id, DFS_TWIN_B}};
+    size_t count = segment->data ? 1 : 2;
+    bool present = false;
+    for (size_t i = 0; i < count; i++)
+        present |= dfs_segment_listed(&census->files, files[i].id, files[i].kind);
+    int err = dfs_array_append(&census->known, files, count, sizeof *files);
+    return err || present || !(segment->holds & DFS_HOLD_CONTENTS)
+               ? err
+               : dfs_array_push(&census->inventory->missing, files);
 }
 
-static int expect_meta(struct census *census)
+static int expect_all(struct census *census)
 {
     struct dfs_array segments = {0};
-    int err = dfs_pages_segments(&segments, census->volume->fs.pages);
-    for (size_t i = 0; !err && i < segments.count; i++) {
-        const struct dfs_meta_segment *segment = (struct dfs_meta_segment *)segments.items + i;
-        struct dfs_segment_file twins[] = {{segment->id, DFS_TWIN_A}, {segment->id, DFS_TWIN_B}};
-        err = dfs_array_append(&census->known, twins, 2, sizeof *twins);
-        if (!err && segment->live && !dfs_segment_listed(&census->files, segment->id, DFS_TWIN_A) &&
-            !dfs_segment_listed(&census->files, segment->id, DFS_TWIN_B))
-            err = dfs_array_push(&census->inventory->missing, twins);
-    }
+    int err = dfs_retention_list(&segments, census->volume);
+    for (size_t i = 0; !err && i < segments.count; i++)
+        err = expect(census, (struct dfs_retained *)segments.items + i);
     free(segments.items);
     return err;
 }
@@ -104,9 +99,7 @@ int dfs_inventory_take(struct dfs_inventory *inventory, struct dfs_volume *volum
     if (!err)
         err = dfs_segment_list_data(&census.files, volume->storage);
     if (!err)
-        err = expect_meta(&census);
-    if (!err)
-        err = expect_data(&census);
+        err = expect_all(&census);
     dfs_array_sort(&census.known, sizeof(struct dfs_segment_file), dfs_segment_file_compare);
     for (size_t i = 0; !err && i < census.files.count; i++) {
         const struct dfs_segment_file *file = (struct dfs_segment_file *)census.files.items + i;

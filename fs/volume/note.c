@@ -1,7 +1,7 @@
+#include "fs/volume/note.h"
+
 #include <errno.h>
 #include <stdlib.h>
-
-#include "fs/volume/state.h"
 
 enum { SEQ_OFF = 0, MOUNT_OFF = 8, OFFSET_OFF = 16, LEN_OFF = 24, BYTES_OFF = 28 };
 

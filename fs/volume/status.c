@@ -1,5 +1,3 @@
-#include <stdlib.h>
-
 #include "fs/volume/state.h"
 
 struct dfs_fs *dfs_volume_fs(struct dfs_volume *volume)
@@ -16,27 +14,26 @@ int dfs_volume_segments(struct dfs_array *segments, struct dfs_volume *volume)
 
 int dfs_volume_space(struct dfs_space *space, uint64_t *inodes, struct dfs_volume *volume)
 {
-    pthread_mutex_lock(&volume->fs.lock);
-    *inodes = volume->fs.counters.inodes;
-    pthread_mutex_unlock(&volume->fs.lock);
-    return dfs_room_space(space, volume->fs.room);
+    struct dfs_fs *fs = &volume->fs;
+    pthread_mutex_lock(&fs->lock);
+    *inodes = fs->nodes.counters.inodes;
+    pthread_mutex_unlock(&fs->lock);
+    int err = dfs_ledger_look(fs->ledger);
+    struct dfs_room room = dfs_ledger_room(fs->ledger);
+    *space = (struct dfs_space){.total = room.total, .free = room.offer};
+    return err;
 }
 
 int dfs_volume_status(struct dfs_volume_status *status, struct dfs_volume *volume)
 {
     struct dfs_fs *fs = &volume->fs;
-    *status = (struct dfs_volume_status){.read_only = fs->read_only};
+    *status = (struct dfs_volume_status){.read_only = fs->read_only, .health = dfs_health_get(&fs->health)};
     dfs_pages_status(&status->pages, fs->pages);
-    struct dfs_array segments = {0};
-    int err = dfs_volume_segments(&segments, volume);
-    for (size_t i = 0; i < segments.count; i++) {
-        status->live_bytes += ((struct dfs_usage *)segments.items)[i].live;
-        status->data_bytes += ((struct dfs_usage *)segments.items)[i].size;
-    }
-    free(segments.items);
     pthread_mutex_lock(&fs->lock);
-    status->failed = fs->failed;
+    struct dfs_usage_totals data = dfs_usage_totals(fs->store);
     pthread_mutex_unlock(&fs->lock);
-    /* That it has failed is the news then, whatever else cannot be had. */
-    return err && !status->failed ? err : dfs_volume_space(&status->space, &status->inodes, volume);
+    status->live_bytes = data.live;
+    status->data_bytes = data.size;
+    dfs_volume_space(&status->space, &status->inodes, volume);
+    return 0;
 }

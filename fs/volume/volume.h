@@ -1,20 +1,17 @@
-/* A volume's life: create, open, commit, clean and close. Everything here works without a mount. */
+/* A volume's life: create, open and close. Everything here works without a mount, and starts no thread. */
 #pragma once
 
 #include "fs/node/fs.h"
 
 struct dfs_volume;
 
-/* Each size is chosen by the size of the disk when it is 0. */
-struct dfs_sizes {
-    uint64_t data_segment, meta_segment, ballast_piece;
-};
-
 struct dfs_volume_options {
     struct dfs_engine *engine; /* Must outlive the volume. */
     bool read_only;            /* Changes no byte, and accepts missing segments and forks. */
     bool degraded;             /* Accepts missing segments. */
     uint64_t min_generation;
+    /* After a clean close, changes no stored byte until a user changes something. It needs a committer. */
+    bool lazy;
 
     /* For repairs: ignores the heads and other lines, and takes the newest whole commit. If `line` is not 0,
      * takes that line's. */
@@ -24,7 +21,6 @@ struct dfs_volume_options {
     int (*mend)(void *context, struct dfs_pages *pages);
     void *mend_context;
 
-    bool manual; /* Starts no thread: nothing is prefetched, committed or cleaned unless the caller asks. */
     struct dfs_sizes sizes;
 };
 
@@ -43,34 +39,30 @@ int dfs_volume_open(struct dfs_volume **out, struct dfs_storage *storage, const 
  * recent changes may be lost. */
 int dfs_volume_close(struct dfs_volume *volume);
 
-/* Frees it as a kill would, writing nothing more. */
+/* Frees it as a kill would, writing nothing more. Accepts NULL. */
 void dfs_volume_abandon(struct dfs_volume *volume);
 
 /* For the calls of fs/tree and fs/file. */
 struct dfs_fs *dfs_volume_fs(struct dfs_volume *volume);
 
-/* Makes every change that has been answered durable. Concurrent callers share a commit. */
+/* Makes every change that has been answered durable. Concurrent callers share a commit. After -ENOSPC or -EIO
+ * the changes wait in memory and a later call may succeed, unless the health is DFS_FAILED. */
 int dfs_volume_sync(struct dfs_volume *volume);
-
-enum dfs_effort {
-    DFS_TIDY_BUSY,   /* Users are writing: move only what the bound on dead space needs. */
-    DFS_TIDY_IDLE,   /* Get close to the live size, and move the head. */
-    DFS_TIDY_URGENT, /* The disk is full: free whatever can be freed. */
-};
-
-/* One round of the janitor's, for a manual volume: clean a little, commit, and delete what is dead. Returns 1
- * if another round has more to do, or else 0 or an error. */
-int dfs_volume_tidy(struct dfs_volume *volume, enum dfs_effort effort);
 
 struct dfs_volume_status {
     struct dfs_pages_status pages;
-    bool read_only, failed;
+    bool read_only;
+    struct dfs_diagnosis health;
     uint64_t inodes;
     uint64_t live_bytes, data_bytes; /* What files hold, and what their segments take. */
     struct dfs_space space;
 };
 
+/* If the disk will not say how full it is, the last figures stand. */
 int dfs_volume_status(struct dfs_volume_status *status, struct dfs_volume *volume);
 
-/* The part of that which statfs needs, and which is quick. */
+/* The part of that which statfs needs. */
 int dfs_volume_space(struct dfs_space *space, uint64_t *inodes, struct dfs_volume *volume);
+
+/* Adds a struct dfs_usage for each data segment. */
+int dfs_volume_segments(struct dfs_array *segments, struct dfs_volume *volume);

@@ -1,6 +1,6 @@
 /* Both copies of a page are gone. Every file must come through whole or be named, and no more may be lost
  * than the page held. */
-#include "fs/volume/state.h"
+#include "fs/volume/commit.h"
 #include "tests/check/harm.h"
 
 enum {

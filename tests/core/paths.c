@@ -167,6 +167,7 @@ size_t rig_pieces(struct rig *rig, uint64_t ino)
 {
     struct pieces pieces = {0};
     assert_ok(dfs_inode_get(&pieces.inode, rig->fs, ino));
+    rig_drain(rig);
     assert_ok(dfs_fs_enter(rig->fs, DFS_TO_READ));
     int err = dfs_extent_each(rig->fs->store, &pieces.inode, 0, INT64_MAX, count_piece, &pieces);
     assert_ok(dfs_fs_leave(rig->fs, err));
@@ -219,12 +220,12 @@ static int mix_xattrs(uint64_t *digest, struct rig *rig, uint64_t ino)
 static int mix_contents(uint64_t *digest, struct rig *rig, const struct dfs_inode *inode)
 {
     for (uint64_t off = 0; off < inode->size; off += DFS_WINDOW) {
-        struct dfs_view view;
-        int err = dfs_file_view(&view, rig->fs, inode->ino, off, DFS_WINDOW);
+        struct dfs_loan loan;
+        int err = dfs_file_borrow(&loan, rig->fs, inode->ino, off, DFS_WINDOW);
         if (err)
             return err;
-        mix(digest, view.parts[0].iov_base, view.parts[0].iov_len);
-        dfs_view_release(rig->fs, &view);
+        mix(digest, loan.parts[0].iov_base, loan.parts[0].iov_len);
+        dfs_loan_return(rig->fs, &loan);
     }
     return 0;
 }
@@ -232,7 +233,7 @@ static int mix_contents(uint64_t *digest, struct rig *rig, const struct dfs_inod
 static int mix_inode(uint64_t *digest, struct rig *rig, const struct dfs_inode *inode)
 {
     const uint64_t numbers[] = {inode->ino, inode->mode, inode->nlink, inode->uid,
-                                inode->gid, inode->rdev, inode->size,  inode->stored};
+                                inode->gid, inode->rdev, inode->size,  inode->stored + inode->promised};
     mix(digest, numbers, sizeof numbers);
     int err = inode->mode ? mix_xattrs(digest, rig, inode->ino) : -EIO;
     if (!err && S_ISREG(inode->mode))

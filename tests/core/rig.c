@@ -88,7 +88,7 @@ void rig_format(struct rig *rig, const struct dfs_cipher *cipher, uint32_t chunk
     dfs_log_set_sink(keep_line);
     *rig = (struct rig){
         .sim = sim_new(),
-        .options = {.engine = rig_cpu(), .manual = true, .sizes = {256 * KIB, 256 * KIB, 4 * KIB}},
+        .options = {.engine = rig_cpu(), .sizes = {256 * KIB, 256 * KIB, 16 * KIB}},
     };
     assert_ok(dfs_identity_generate(&rig->identity, cipher, chunk_size));
     assert_ok(dfs_volume_format(sim_storage(rig->sim), &rig->identity, &rig->error));
@@ -103,7 +103,8 @@ void rig_new(struct rig *rig)
 
 void rig_like(struct rig *rig, const struct rig *model, struct sim *sim)
 {
-    *rig = (struct rig){.sim = sim, .identity = model->identity, .options = model->options};
+    *rig = (struct rig){
+        .sim = sim, .identity = model->identity, .options = model->options, .threads = model->threads};
 }
 
 void rig_free(struct rig *rig)
@@ -131,15 +132,20 @@ int rig_teardown(void **state)
 int rig_try_open(struct rig *rig)
 {
     assert_null(rig->volume);
+    rig->options.lazy = rig->threads;
     int err =
         dfs_volume_open(&rig->volume, sim_storage(rig->sim), &rig->identity, &rig->options, &rig->error);
     rig->fs = err ? NULL : dfs_volume_fs(rig->volume);
+    if (!err)
+        dfs_upkeep_init(&rig->upkeep, rig->volume);
+    if (!err && rig->threads)
+        assert_ok(dfs_upkeep_start(&rig->upkeep));
     return err;
 }
 
 int rig_try_close(struct rig *rig)
 {
-    int err = dfs_volume_close(rig->volume);
+    int err = dfs_upkeep_close(&rig->upkeep);
     rig->volume = NULL;
     rig->fs = NULL;
     return err;
@@ -164,7 +170,8 @@ void rig_remount(struct rig *rig)
 
 void rig_kill(struct rig *rig)
 {
-    dfs_volume_abandon(rig->volume);
+    if (rig->volume)
+        dfs_upkeep_abandon(&rig->upkeep);
     rig->volume = NULL;
     rig->fs = NULL;
 }
@@ -181,11 +188,16 @@ void rig_sync(struct rig *rig)
     assert_ok(dfs_volume_sync(rig->volume));
 }
 
+void rig_drain(struct rig *rig)
+{
+    assert_ok(dfs_files_drain(rig->fs));
+}
+
 void rig_settle(struct rig *rig, enum dfs_effort effort)
 {
     int more = 1;
     for (unsigned round = 0; more > 0 && round < 1000; round++)
-        more = dfs_volume_tidy(rig->volume, effort);
+        more = dfs_upkeep_tidy(&rig->upkeep, effort);
     assert_ok(more);
 }
 

@@ -14,7 +14,7 @@
 
 #include "fs/file/file.h"
 #include "fs/tree/tree.h"
-#include "fs/volume/volume.h"
+#include "fs/upkeep/upkeep.h"
 #include "tests/sim/sim.h"
 
 #define KIB UINT64_C(1024)
@@ -32,8 +32,10 @@ enum { RIG_STRIDE = 1 };
 struct rig {
     struct sim *sim;
     struct dfs_identity identity;
-    struct dfs_volume_options options; /* For the next open. At first manual, with small segments. */
-    struct dfs_volume *volume;         /* This and `fs` are NULL while it is closed. */
+    struct dfs_volume_options options; /* For the next open. At first with small segments. */
+    bool threads; /* For the next open too: it is lazy and starts upkeep, as a mount does. */
+    struct dfs_upkeep upkeep;
+    struct dfs_volume *volume; /* This and `fs` are NULL while it is closed. */
     struct dfs_fs *fs;
     struct dfs_error error;
 };
@@ -66,6 +68,8 @@ void rig_kill(struct rig *rig);
 void rig_cut_power(struct rig *rig, uint64_t seed);
 
 void rig_sync(struct rig *rig);
+/* Stores what is in the write buffer, and commits nothing. */
+void rig_drain(struct rig *rig);
 /* Tidies until there is no more to do. */
 void rig_settle(struct rig *rig, enum dfs_effort effort);
 struct dfs_volume_status rig_status(struct rig *rig);

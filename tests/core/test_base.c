@@ -88,10 +88,35 @@ static void what_root_makes_in_a_users_volume_is_that_users(void **state)
     }
 }
 
+static void intervals_hold_what_a_bitmap_would(void **state)
+{
+    (void)state;
+    enum { NUMBERS = 60 };
+    struct dfs_intervals set = {0};
+    bool model[NUMBERS] = {0};
+    uint64_t dice = 1;
+    for (unsigned step = 0; step < 3000; step++) {
+        uint64_t from = rig_roll(&dice) % NUMBERS, to = dfs_min(NUMBERS, from + 1 + rig_roll(&dice) % 9);
+        bool add = rig_roll(&dice) % 2;
+        assert_ok((add ? dfs_intervals_add : dfs_intervals_remove)(&set, (struct dfs_interval){from, to}));
+        memset(model + from, add, to - from);
+        size_t runs = 0;
+        for (uint64_t number = 0; number < NUMBERS; number++) {
+            struct dfs_interval part;
+            assert_int_equal(dfs_intervals_first(&part, &set, (struct dfs_interval){number, number + 1}),
+                             model[number]);
+            runs += model[number] && (!number || !model[number - 1]);
+        }
+        assert_int_equal(set.items.count, runs);
+    }
+    free(set.items.items);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_table_holds_what_an_array_would),
+        cmocka_unit_test(intervals_hold_what_a_bitmap_would),
         cmocka_unit_test(a_name_cannot_act_on_a_terminal_or_break_json),
         cmocka_unit_test(what_root_makes_in_a_users_volume_is_that_users),
     };

@@ -372,7 +372,7 @@ static void a_mount_heals_a_twin_that_it_finds_damaged(void **state)
     free_sample(&sample);
 }
 
-static void a_damaged_chunk_is_logged_with_its_path_and_the_cleaner_keeps_its_neighbours(void **state)
+static void a_damaged_chunk_is_logged_by_its_inode_and_keeps_its_segment_in_place(void **state)
 {
     (void)state;
     static struct sample sample;
@@ -384,12 +384,14 @@ static void a_damaged_chunk_is_logged_with_its_path_and_the_cleaner_keeps_its_ne
     rig_open(rig);
     assert_ok(rig_unlink(rig, names[3]));
     rig_settle(rig, DFS_TIDY_URGENT);
-    assert_false(sim_exists(rig->sim, path.text));
+    assert_true(sim_exists(rig->sim, path.text));
 
     uint8_t got[FILE_LEN];
     uint64_t ino = rig_stat(rig, names[2]).ino;
     assert_int_equal(dfs_file_read(got, FILE_LEN, rig->fs, ino, 0), -EIO);
-    assert_true(rig_logged("/dir/three: cannot read"));
+    char words[64];
+    snprintf(words, sizeof words, "inode %llu: cannot read", (unsigned long long)ino);
+    assert_true(rig_logged(words));
     assert_ok(dfs_file_truncate(rig->fs, ino, (FILE_CHUNKS - 1) * CHUNK));
     assert_contents(rig, ino, sample.contents[2], (FILE_CHUNKS - 1) * CHUNK);
     free_sample(&sample);
@@ -403,7 +405,7 @@ int main(void)
         rig_test(a_bad_sector_in_one_twin_costs_nothing_after_a_kill),
         rig_test(a_bad_sector_that_may_hide_a_commit_stops_a_mount_and_a_repair),
         cmocka_unit_test(a_mount_heals_a_twin_that_it_finds_damaged),
-        cmocka_unit_test(a_damaged_chunk_is_logged_with_its_path_and_the_cleaner_keeps_its_neighbours),
+        cmocka_unit_test(a_damaged_chunk_is_logged_by_its_inode_and_keeps_its_segment_in_place),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,6 @@
 /* A disk that answers EIO or ENOSPC, at any call: nothing answered as durable is lost, and nothing is wrong.
  */
+#include "fs/volume/commit.h"
 #include "tests/core/workload.h"
 
 struct trial {
@@ -17,25 +18,17 @@ static void require(const struct trial *trial, bool holds, const char *what, con
                  detail);
 }
 
-/* Returns whether a sync has succeeded, and so made the tree from before the failed step durable. */
-static bool carry_on(struct trial *trial)
+/* An error that has passed leaves a volume that works, and that has lost nothing which it accepted. */
+static void carry_on(struct trial *trial)
 {
     struct rig *rig = &trial->workload.rig;
     uint64_t digest;
     int err = rig_try_digest(&digest, rig);
-    if (rig_status(rig).failed) {
-        require(trial, err == -EIO || (!err && digest == workload_tree(&trial->workload)),
-                "a failed volume shows a wrong tree", "");
-        require(trial, dfs_volume_sync(rig->volume) == -EIO, "a failed volume syncs", "");
-        uint64_t changes = sim_count(rig->sim, SIM_UNLINK | SIM_RENAME);
-        require(trial, rig_try_close(rig) == -EIO, "a failed volume closes well", "");
-        require(trial, sim_count(rig->sim, SIM_UNLINK | SIM_RENAME) == changes, "a failed volume deletes",
-                "");
-        return false;
-    }
     require(trial, !err && digest == workload_tree(&trial->workload), "the failed step left a trace", "");
-    require(trial, dfs_volume_sync(rig->volume) == 0, "it does not get over the error", "");
-    return true;
+    require(trial, dfs_volume_commit(rig->volume, DFS_COMMIT_QUICK) == 0, "it does not get over the error",
+            "");
+    struct dfs_diagnosis health = rig_status(rig).health;
+    require(trial, health.condition == DFS_HEALTHY, "it is not healthy:", health.cause);
 }
 
 static void examine(struct trial *trial, bool synced, uint64_t seed)
@@ -76,8 +69,10 @@ static bool run_with(struct sim_fault fault, const struct workload *start)
     } while (!err && !workload_done(workload) && (since ? since < 4 : workload->rig.volume != NULL));
     require(&trial, since || !err, "it fails by itself", "");
     sim_set_fault(sim, (struct sim_fault){0});
+    if (since && workload->rig.volume)
+        carry_on(&trial);
     if (since)
-        examine(&trial, workload->rig.volume && carry_on(&trial), fault.after + 2);
+        examine(&trial, workload->rig.volume != NULL, fault.after + 2);
     workload_free(workload);
     return since;
 }
@@ -131,37 +126,77 @@ static void a_disk_that_dies_loses_nothing_durable(void **state)
     fail_every_call((struct sim_fault){SIM_ANY, .err = -EIO, .lasting = true}, 5);
 }
 
-static void after_a_failed_sync_what_changed_fails_and_the_rest_reads(void **state)
+static void put_two_files(struct rig *rig)
+{
+    rig_new(rig);
+    rig_make(rig, "dir", S_IFDIR | 0755);
+    rig_put(rig, "dir/old", 9000, 1);
+    uint64_t changed = rig_put(rig, "dir/changed", 9000, 2);
+    rig_remount(rig);
+    assert_ok(rig_write(rig, changed, 9000, 0, 3));
+}
+
+static void a_sync_that_fails_once_costs_nothing(void **state)
 {
     (void)state;
     /* The data segment's sync, and then the store's. */
     for (unsigned after = 0; after < 2; after++) {
         struct rig rig;
-        rig_new(&rig);
-        rig_make(&rig, "dir", S_IFDIR | 0755);
-        rig_put(&rig, "dir/old", 9000, 1);
-        uint64_t changed = rig_put(&rig, "dir/changed", 9000, 2), old = rig_stat(&rig, "dir/old").ino;
-        rig_remount(&rig);
-        assert_ok(rig_write(&rig, changed, 9000, 0, 3));
-        sim_set_fault(rig.sim, (struct sim_fault){SIM_SYNC, after, -EDQUOT, false});
-        assert_int_equal(dfs_volume_sync(rig.volume), -EIO);
-        assert_true(rig_logged(after ? "the store failed: Disk quota" : "a data segment failed: Disk quota"));
-
-        uint8_t byte;
-        assert_int_equal(dfs_volume_sync(rig.volume), -EIO);
-        assert_int_equal(dfs_file_read(&byte, 1, rig.fs, changed, 0), -EIO);
-        assert_int_equal(rig_write(&rig, old, 1, 0, 4), -EIO);
-        assert_int_equal(rig_unlink(&rig, "dir/old"), -EIO);
-        assert_int_equal(dfs_volume_tidy(rig.volume, DFS_TIDY_URGENT), -EIO);
-        assert_holds(&rig, "dir/old", 9000, 1);
-        assert_int_equal(rig_try_close(&rig), -EIO);
-        rig_cut_power(&rig, SIM_KEEP_ALL);
+        put_two_files(&rig);
+        sim_set_fault(rig.sim, (struct sim_fault){SIM_SYNC, after, -EIO, false});
+        rig_sync(&rig);
+        assert_int_equal(sim_fault_hits(rig.sim), 1);
+        assert_int_equal(rig_status(&rig).health.condition, DFS_HEALTHY);
+        rig_cut_power(&rig, SIM_LOSE_ALL);
+        assert_clean(&rig);
         rig_open(&rig);
-        assert_holds(&rig, "dir/old", 9000, 1);
-        if (!after)
-            assert_holds(&rig, "dir/changed", 9000, 2);
+        assert_holds(&rig, "dir/changed", 9000, 3);
         rig_free(&rig);
     }
+}
+
+static void while_syncs_fail_changes_wait_and_no_more_are_accepted(void **state)
+{
+    (void)state;
+    struct rig rig;
+    put_two_files(&rig);
+    sim_set_fault(rig.sim, (struct sim_fault){SIM_SYNC, .err = -ETIMEDOUT, .lasting = true});
+    assert_int_equal(dfs_volume_sync(rig.volume), -EIO);
+    assert_true(rig_logged("a commit failed: Connection timed out"));
+    assert_int_equal(rig_status(&rig).health.condition, DFS_STALLED);
+    assert_int_equal(rig_write(&rig, rig_stat(&rig, "dir/old").ino, 1, 0, 4), -EIO);
+    assert_int_equal(rig_unlink(&rig, "dir/old"), -EIO);
+    assert_holds(&rig, "dir/changed", 9000, 3);
+
+    sim_set_fault(rig.sim, (struct sim_fault){0});
+    rig_sync(&rig);
+    assert_int_equal(rig_status(&rig).health.condition, DFS_HEALTHY);
+    rig_cut_power(&rig, SIM_LOSE_ALL);
+    rig_open(&rig);
+    assert_holds(&rig, "dir/old", 9000, 1);
+    assert_holds(&rig, "dir/changed", 9000, 3);
+    rig_free(&rig);
+}
+
+static void once_a_volume_has_failed_what_changed_fails_and_the_rest_reads(void **state)
+{
+    (void)state;
+    struct rig rig;
+    put_two_files(&rig);
+    uint64_t changed = rig_stat(&rig, "dir/changed").ino, old = rig_stat(&rig, "dir/old").ino;
+    dfs_health_report(&rig.fs->health, DFS_FAILED, "a test says so");
+    uint64_t calls = sim_count(rig.sim, SIM_UNLINK | SIM_RENAME | SIM_SYNC);
+    uint8_t byte;
+    assert_int_equal(dfs_volume_sync(rig.volume), -EIO);
+    assert_int_equal(dfs_file_read(&byte, 1, rig.fs, changed, 0), -EIO);
+    assert_int_equal(rig_write(&rig, old, 1, 0, 4), -EIO);
+    assert_int_equal(rig_unlink(&rig, "dir/old"), -EIO);
+    assert_holds(&rig, "dir/old", 9000, 1);
+    assert_int_equal(rig_try_close(&rig), -EIO);
+    assert_int_equal(sim_count(rig.sim, SIM_UNLINK | SIM_RENAME | SIM_SYNC), calls);
+    rig_open(&rig);
+    assert_holds(&rig, "dir/changed", 9000, 2);
+    rig_free(&rig);
 }
 
 static void refuse_to_unlink(void *name, struct sim *sim, enum sim_call call, const char *path)
@@ -194,7 +229,9 @@ static void a_dead_twin_that_cannot_be_deleted_costs_only_room(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(after_a_failed_sync_what_changed_fails_and_the_rest_reads),
+        cmocka_unit_test(a_sync_that_fails_once_costs_nothing),
+        cmocka_unit_test(while_syncs_fail_changes_wait_and_no_more_are_accepted),
+        cmocka_unit_test(once_a_volume_has_failed_what_changed_fails_and_the_rest_reads),
         rig_test(a_dead_twin_that_cannot_be_deleted_costs_only_room),
         cmocka_unit_test(one_eio_at_any_change_loses_nothing_durable),
         cmocka_unit_test(one_enospc_at_any_change_loses_nothing_durable),

@@ -1,5 +1,6 @@
 /* The contents of files, and promises 1 and 5. */
 #include <linux/falloc.h>
+#include <unistd.h>
 
 #include "crypto/seam.h"
 #include "tests/core/rig.h"
@@ -60,6 +61,64 @@ static void holes_read_as_zeros_and_take_no_room(void **state)
     assert_contents(rig, ino, model, sizeof model);
     assert_int_equal(rig_stat(rig, "file").stored, 3 * CHUNK - 100);
     assert_int_equal(rig_status(rig).live_bytes, 3 * CHUNK - 100);
+}
+
+static void assert_seeks(struct rig *rig, uint64_t ino, uint64_t from, int whence, int64_t to)
+{
+    int err = dfs_file_seek(rig->fs, ino, &from, whence);
+    assert_int_equal(err ? err : (int64_t)from, to);
+}
+
+static void holes_and_blocks_are_right_before_anything_is_stored(void **state)
+{
+    struct rig *rig = *state;
+    const uint64_t far = UINT64_C(1) << 40;
+    uint64_t ino = rig_make(rig, "file", S_IFREG | 0600);
+    assert_ok(rig_write(rig, ino, 2 * CHUNK, CHUNK, 1));
+    assert_ok(rig_write(rig, ino, CHUNK + 5, 2 * CHUNK, 2));
+    assert_ok(rig_write(rig, ino, 4, far, 3));
+    struct dfs_inode inode = rig_stat(rig, "file");
+    assert_int_equal(inode.stored, 0);
+    assert_int_equal(inode.promised, 2 * CHUNK + 5 + 4);
+    assert_seeks(rig, ino, 0, SEEK_HOLE, 0);
+    assert_seeks(rig, ino, 0, SEEK_DATA, CHUNK);
+    assert_seeks(rig, ino, CHUNK + 1, SEEK_DATA, CHUNK + 1);
+    assert_seeks(rig, ino, CHUNK, SEEK_HOLE, 4 * CHUNK);
+    assert_seeks(rig, ino, 4 * CHUNK, SEEK_DATA, far);
+    assert_seeks(rig, ino, far, SEEK_HOLE, far + 4);
+    assert_seeks(rig, ino, far + 4, SEEK_HOLE, -ENXIO);
+    assert_ok(dfs_file_truncate(rig->fs, ino, far));
+    assert_seeks(rig, ino, 4 * CHUNK, SEEK_DATA, -ENXIO);
+}
+
+static void every_change_of_contents_stamps_the_times(void **state)
+{
+    struct rig *rig = *state;
+    uint64_t ino = rig_put(rig, "file", 3 * CHUNK, 1);
+    for (unsigned change = 0; change < 5; change++) {
+        struct dfs_inode inode = {0};
+        assert_ok(dfs_inode_set(&inode, rig->fs, ino, DFS_SET_MTIME | DFS_SET_CTIME));
+        rig_sync(rig);
+        assert_int_equal(rig_stat(rig, "file").mtime.tv_sec, 0);
+        assert_ok(change == 0  ? rig_write(rig, ino, 1, 0, 1)
+                  : change < 3 ? dfs_file_truncate(rig->fs, ino, change * 2 * CHUNK)
+                               : dfs_file_allocate(rig->fs, ino, change == 3 ? PUNCH : 0, 0, CHUNK));
+        inode = rig_stat(rig, "file");
+        assert_true(inode.mtime.tv_sec && inode.ctime.tv_sec);
+    }
+}
+
+static void a_file_renamed_over_another_is_whole_in_the_commit_that_has_its_name(void **state)
+{
+    struct rig *rig = *state;
+    rig_put(rig, "final", 9000, 1);
+    rig_sync(rig);
+    rig_put(rig, "draft", 7000, 2);
+    assert_ok(rig_rename(rig, "draft", "final", 0));
+    assert_true(dfs_upkeep_tidy(&rig->upkeep, DFS_TIDY_BUSY) >= 0);
+    rig_cut_power(rig, SIM_LOSE_ALL);
+    rig_open(rig);
+    assert_holds(rig, "final", 7000, 2);
 }
 
 static void cut_bytes_do_not_come_back_in_a_hole(void **state)
@@ -189,6 +248,7 @@ static void what_a_gpu_wrote_opens_on_the_cpu_and_the_reverse(void **state)
         rig_open(&rig);
         uint64_t before = sealed_on_gpu(rig_gpu());
         rig_put(&rig, "gpu", LEN, 1);
+        rig_drain(&rig);
         assert_int_equal(sealed_on_gpu(rig_gpu()) - before, dfs_cipher_at(i)->gpu_suite ? LEN : 0);
         rig.options.engine = rig_cpu();
         rig_remount(&rig);
@@ -217,8 +277,10 @@ static void a_gpu_that_fails_in_mid_write_costs_no_byte(void **state)
         rig.options.engine = engine;
         rig_open(&rig);
         rig_put(&rig, "before", LEN, 1);
+        rig_drain(&rig);
         dfs_emulator_fail_after(device, DFS_FAULT_ERROR, calls);
         rig_put(&rig, "during", LEN, 2);
+        rig_drain(&rig);
         *(dfs_engine_gpu(engine) ? &survivals : &failures) += 1;
         assert_holds(&rig, "before", LEN, 1);
         rig.options.engine = rig_cpu();
@@ -235,6 +297,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_length_and_offset_round_a_boundary_reads_back_at_every_chunk_size),
         rig_test(holes_read_as_zeros_and_take_no_room),
+        rig_test(holes_and_blocks_are_right_before_anything_is_stored),
+        rig_test(every_change_of_contents_stamps_the_times),
+        rig_test(a_file_renamed_over_another_is_whole_in_the_commit_that_has_its_name),
         rig_test(cut_bytes_do_not_come_back_in_a_hole),
         rig_test(a_file_reaches_its_largest_size_and_no_further),
         cmocka_unit_test(no_name_attribute_or_content_shows_in_a_stored_file),

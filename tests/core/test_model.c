@@ -52,6 +52,30 @@ static void zero_plainly(int fd, uint64_t off, uint64_t len, bool keep_size)
     assert_int_equal(pwrite(fd, zeros, len, off), len);
 }
 
+/* The plain side may have holes elsewhere, so it only has to agree that ours hold zeros. */
+static void check_holes(struct model *model, uint64_t ino, int fd, uint64_t off)
+{
+    static const uint8_t zeros[3 * MAX_SIZE];
+    static uint8_t plain[3 * MAX_SIZE];
+    struct dfs_fs *fs = model->rig.fs;
+    struct dfs_inode before, after;
+    if (pick(model, 8))
+        return;
+    assert_ok(dfs_inode_get(&before, fs, ino));
+    uint64_t hole = off, data;
+    assert_int_equal(dfs_file_seek(fs, ino, &hole, SEEK_HOLE), off < before.size ? 0 : -ENXIO);
+    /* Seeking drains the write buffer, which must not change the count of blocks. */
+    assert_ok(dfs_inode_get(&after, fs, ino));
+    assert_int_equal(after.stored + after.promised, before.stored + before.promised);
+    if ((data = hole) >= before.size)
+        return;
+    if (dfs_file_seek(fs, ino, &data, SEEK_DATA) == -ENXIO)
+        data = before.size;
+    assert_in_range(data, hole + 1, before.size);
+    assert_int_equal(pread(fd, plain, data - hole, hole), data - hole);
+    assert_ok(memcmp(plain, zeros, data - hole));
+}
+
 static void change_contents(struct model *model, const char *path)
 {
     struct rig *rig = &model->rig;
@@ -77,6 +101,7 @@ static void change_contents(struct model *model, const char *path)
         assert_int_equal(dfs_file_read(bytes, len, rig->fs, inode.ino, off), count);
         assert_ok(memcmp(bytes, plain, count));
     }
+    check_holes(model, inode.ino, fd, off);
     model->successes++;
     free(bytes);
     free(plain);
@@ -187,7 +212,7 @@ static void do_upkeep(struct model *model)
     struct rig *rig = &model->rig;
     uint64_t choice = pick(model, 10);
     if (choice <= DFS_TIDY_URGENT) {
-        assert_true(dfs_volume_tidy(rig->volume, choice) >= 0);
+        assert_true(dfs_upkeep_tidy(&rig->upkeep, choice) >= 0);
     } else if (choice < 8) {
         rig_sync(rig);
     } else {
@@ -217,6 +242,7 @@ static void random_operations_match_a_plain_directory(void **state)
         assert_non_null(mkdtemp(folder));
         struct model model = {.dir = open(folder, O_RDONLY | O_DIRECTORY), .dice = seed};
         rig_format(&model.rig, dfs_cipher_at(seed), DFS_MIN_CHUNK_SIZE << seed % 3 * 2);
+        model.rig.options.sizes.ballast_piece = seed % 2 ? 16 * KIB : 512 * KIB;
         rig_open(&model.rig);
         for (unsigned step = 0; step < STEPS; step++) {
             uint64_t choice = pick(&model, 20);

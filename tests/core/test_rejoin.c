@@ -41,7 +41,7 @@ static void free_scattered(struct scattered *file)
 static void assert_at_rest(struct rig *rig)
 {
     uint64_t changes = sim_count(rig->sim, SIM_CHANGES);
-    assert_ok(dfs_volume_tidy(rig->volume, DFS_TIDY_IDLE));
+    assert_ok(dfs_upkeep_tidy(&rig->upkeep, DFS_TIDY_IDLE));
     assert_int_equal(sim_count(rig->sim, SIM_CHANGES), changes);
 }
 
@@ -114,7 +114,7 @@ static void joining_ends_when_its_file_goes_or_the_disk_fills(void **state)
         scatter(&file, dfs_cipher_by_id(DFS_CIPHER_GCM));
         size_t pieces = rig_pieces(rig, file.ino);
         while (rig_pieces(rig, file.ino) > pieces * 3 / 4)
-            assert_int_equal(dfs_volume_tidy(rig->volume, DFS_TIDY_IDLE), 1);
+            assert_int_equal(dfs_upkeep_tidy(&rig->upkeep, DFS_TIDY_IDLE), 1);
         assert_true(rig_pieces(rig, file.ino) > pieces / 4);
         if (removed)
             assert_ok(rig_unlink(rig, "file"));

@@ -2,12 +2,17 @@
 #include <linux/falloc.h>
 #include <unistd.h>
 
+#include "fs/file/move.h"
 #include "fs/store/sql.h"
-#include "fs/volume/state.h"
+#include "fs/volume/commit.h"
 #include "tests/core/rig.h"
 #include "tests/sim/state.h"
 
-enum { CHUNK = DFS_MIN_CHUNK_SIZE, ROWS = 2 * DFS_MAX_DIRTY_PAGES };
+enum {
+    CHUNK = DFS_MIN_CHUNK_SIZE,
+    MAX_DIRTY_PAGES = DFS_MAX_COMMIT_LEN / DFS_PAGE_SIZE,
+    ROWS = 2 * MAX_DIRTY_PAGES
+};
 
 static void open_rig(struct rig *rig, uint64_t segment_size)
 {
@@ -29,6 +34,7 @@ static uint64_t put_scattered(struct rig *rig)
     uint64_t ino = rig_make(rig, "file", S_IFREG | 0600);
     for (uint64_t row = 0; row < ROWS; row++) {
         assert_ok(dfs_file_write(rig->fs, ino, "x", 1, row * CHUNK));
+        rig_drain(rig);
         run_sql(rig, "INSERT INTO extent(ino, tags) VALUES(0, zeroblob(3950))");
     }
     rig_remount(rig);
@@ -54,7 +60,7 @@ static void assert_small_commits(struct rig *rig, const _Atomic uint64_t *larges
 {
     assert_ok(dfs_volume_commit(rig->volume, DFS_COMMIT_QUICK));
     sim_set_hook(rig->sim, NULL, NULL);
-    assert_in_range(*largest, DFS_MAX_DIRTY_PAGES / 4, DFS_MAX_DIRTY_PAGES * 3 / 2);
+    assert_in_range(*largest, MAX_DIRTY_PAGES / 4, MAX_DIRTY_PAGES * 3 / 2);
 }
 
 static void assert_marks(struct rig *rig, uint64_t ino, uint64_t rows, uint64_t hole_from, uint64_t hole_to)
@@ -76,7 +82,7 @@ static void cutting_a_long_file_makes_no_large_commit(void **state)
     for (unsigned punch = 0; punch < 2; punch++) {
         struct rig rig;
         rig_like(&rig, &model, sim_clone(model.sim));
-        rig.options.manual = false;
+        rig.threads = true;
         rig_open(&rig);
         _Atomic uint64_t largest = 0;
         sim_set_hook(rig.sim, watch_commits, &largest);
@@ -109,13 +115,13 @@ static void a_truncation_that_is_cut_off_leaves_the_start_of_the_file(void **sta
     struct sim *crash = NULL;
     open_rig(&rig, DFS_MIB);
     uint64_t ino = put_scattered(&rig);
-    rig.options.manual = false;
+    rig.threads = true;
     rig_remount(&rig);
     sim_set_hook(rig.sim, keep_crash, &crash);
     assert_ok(dfs_file_truncate(rig.fs, ino, 0));
     rig_close(&rig);
     rig_like(&after, &rig, crash);
-    after.options.manual = true;
+    after.threads = false;
     rig_open(&after);
     struct dfs_inode inode = rig_stat(&after, "file");
     assert_in_range(inode.stored, 1, ROWS);
@@ -137,8 +143,12 @@ static void moving_many_pieces_makes_no_large_commit(void **state)
     assert_int_equal(segments.count, 1);
     _Atomic uint64_t largest = 0;
     sim_set_hook(rig.sim, watch_commits, &largest);
-    assert_ok(
-        dfs_move_out(rig.volume, &(struct dfs_place){((struct dfs_usage *)segments.items)->id, 0}, 1, true));
+    struct dfs_place place = {((struct dfs_usage *)segments.items)->id, 0};
+    struct dfs_move move = {.fs = rig.fs, .who = DFS_FOR_CLEANER, .places = &place, .count = 1};
+    while (dfs_move_step(&move) > 0)
+        assert_ok(dfs_volume_catch_up(rig.volume));
+    assert_int_equal(move.moved, ROWS);
+    dfs_move_end(&move);
     assert_small_commits(&rig, &largest);
     assert_marks(&rig, ino, ROWS, 0, 0);
     assert_clean_without_padding(&rig);
@@ -159,7 +169,7 @@ static void a_long_file_that_a_crash_left_nameless_goes_in_small_commits(void **
     rig_kill(&rig);
     _Atomic uint64_t largest = 0;
     sim_set_hook(rig.sim, watch_commits, &largest);
-    rig.options.manual = false;
+    rig.threads = true;
     rig_open(&rig);
     while (rig_status(&rig).inodes > 1)
         usleep(1000);
@@ -193,8 +203,10 @@ static void pinned_segments_do_not_use_up_descriptors(void **state)
     struct rig rig;
     open_rig(&rig, CHUNK);
     uint64_t ino = rig_make(&rig, "file", S_IFREG | 0600);
-    for (uint64_t i = 0; i < SEGMENTS; i++)
+    for (uint64_t i = 0; i < SEGMENTS; i++) {
         assert_ok(dfs_file_write(rig.fs, ino, (char[CHUNK]){'x'}, CHUNK, i * CHUNK));
+        rig_drain(&rig);
+    }
     rig_remount(&rig);
     struct dfs_array segments = {0};
     assert_ok(dfs_volume_segments(&segments, rig.volume));

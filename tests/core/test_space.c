@@ -12,7 +12,7 @@ enum { CHUNK = DFS_DEFAULT_CHUNK_SIZE };
 static void format(struct rig *rig, bool manual)
 {
     rig_format(rig, dfs_cipher_by_id(DFS_CIPHER_GCM), CHUNK);
-    rig->options.manual = manual;
+    rig->threads = !manual;
 }
 
 static void watch_peak(void *context, struct sim *sim, enum sim_call call, const char *path)
@@ -50,7 +50,7 @@ static void endless_overwrites_stay_in_bounds_and_settle(void **state)
         rig_close(&rig);
         sim_set_hook(rig.sim, NULL, NULL);
 
-        rig.options.manual = true;
+        rig.threads = false;
         rig_open(&rig);
         rig_settle(&rig, DFS_TIDY_IDLE);
         print_message("%zu KiB live: at most %zu KiB stored, and %zu KiB when settled\n", live >> 10,
@@ -120,8 +120,8 @@ static void a_volume_at_rest_is_left_alone(void **state)
     rig_put(rig, "file", DFS_MIB, 1);
     rig_settle(rig, DFS_TIDY_IDLE);
     uint64_t changes = sim_count(rig->sim, SIM_CHANGES);
-    assert_ok(dfs_volume_tidy(rig->volume, DFS_TIDY_BUSY));
-    assert_ok(dfs_volume_tidy(rig->volume, DFS_TIDY_IDLE));
+    assert_ok(dfs_upkeep_tidy(&rig->upkeep, DFS_TIDY_BUSY));
+    assert_ok(dfs_upkeep_tidy(&rig->upkeep, DFS_TIDY_IDLE));
     rig_sync(rig);
     assert_int_equal(sim_count(rig->sim, SIM_CHANGES), changes);
 }
@@ -202,6 +202,8 @@ static void room_that_is_freed_in_every_segment_can_be_written_again(void **stat
 static void fill_from_outside(struct rig *rig)
 {
     sim_set_space(rig->sim, DISK, DISK - sim_used(rig->sim));
+    if (rig->volume)
+        rig_status(rig); /* The ledger looks at the disk. */
 }
 
 static void a_disk_that_another_program_keeps_filling_still_allows_opening_and_removal(void **state)
@@ -266,7 +268,7 @@ static void changes_that_find_no_room_are_committed_when_there_is_some(void **st
     rig_sync(&rig);
     rig_put(&rig, "late", 5000, 2);
     sim_set_space(rig.sim, DISK, DISK);
-    /* As many as the janitor tries in an hour. */
+    /* As many as the committer tries in half an hour. */
     for (unsigned i = 0; i < 4500; i++)
         assert_int_equal(dfs_volume_sync(rig.volume), -ENOSPC);
     assert_true(rig_logged("too full to commit"));
@@ -300,7 +302,7 @@ static void refuse(void *context, struct sim *sim, enum sim_call call, const cha
 }
 
 /* As under a quota, which statfs does not show. */
-static void a_cleaner_that_cannot_write_rests_until_something_is_deleted(void **state)
+static void a_cleaner_that_cannot_write_tries_seldom_until_something_is_deleted(void **state)
 {
     struct rig *rig = *state;
     char name[64];
@@ -310,11 +312,13 @@ static void a_cleaner_that_cannot_write_rests_until_something_is_deleted(void **
         assert_ok(rig_unlink(rig, numbered(name, "file", file)));
     rig_put(rig, "large", 2 * DFS_MIB, 1);
     assert_ok(rig_unlink(rig, "large"));
+    rig_drain(rig);
     sim_set_hook(rig->sim, refuse, &(struct refusal){SIM_APPEND, "data/", -ENOSPC});
     rig_settle(rig, DFS_TIDY_IDLE);
-    uint64_t changes = sim_count(rig->sim, SIM_CHANGES);
-    assert_ok(dfs_volume_tidy(rig->volume, DFS_TIDY_IDLE));
-    assert_int_equal(sim_count(rig->sim, SIM_CHANGES), changes);
+    unsigned busy_rounds = 0;
+    for (unsigned round = 0; round < 500; round++)
+        busy_rounds += dfs_upkeep_tidy(&rig->upkeep, DFS_TIDY_IDLE) != 0;
+    assert_in_range(busy_rounds, 1, 40);
 
     sim_set_hook(rig->sim, NULL, NULL);
     assert_ok(rig_unlink(rig, numbered(name, "file", 1)));
@@ -353,7 +357,7 @@ int main(void)
         cmocka_unit_test(a_disk_that_another_program_keeps_filling_still_allows_opening_and_removal),
         cmocka_unit_test(room_that_is_reserved_for_root_serves_commits_but_not_users),
         cmocka_unit_test(changes_that_find_no_room_are_committed_when_there_is_some),
-        rig_test(a_cleaner_that_cannot_write_rests_until_something_is_deleted),
+        rig_test(a_cleaner_that_cannot_write_tries_seldom_until_something_is_deleted),
         rig_test(a_segment_that_cannot_be_deleted_holds_back_no_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,9 +1,8 @@
-/* Readers, writers, commits and the janitor at once. It is meant for ThreadSanitizer too. CMocka's assertions
+/* Readers, writers, commits and the cleaner at once. It is meant for ThreadSanitizer too. CMocka's assertions
  * belong to the main thread, so the others abort. */
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "fs/volume/state.h"
 #include "tests/core/rig.h"
 
 #define ensure(holds)                                                                                        \
@@ -79,7 +78,7 @@ static void *tidy_as_if_idle(void *context)
 {
     struct shared *shared = context;
     for (size_t before = STRIPES; !shared->stopping; shared->rounds++) {
-        int more = dfs_volume_tidy(shared->rig->volume, DFS_TIDY_IDLE);
+        int more = dfs_upkeep_tidy(&shared->rig->upkeep, DFS_TIDY_IDLE);
         ensure(more >= 0);
         /* No write of a stripe makes them fewer. */
         size_t pieces = rig_pieces(shared->rig, shared->striped);
@@ -171,12 +170,12 @@ static void *sync_and_crash(void *context)
         for (unsigned stripe = 0; stripe < STRIPES; stripe++)
             after.versions[stripe] = shared->versions[stripe];
         ensure(dfs_volume_sync(shared->rig->volume) == 0);
-        ensure(dfs_volume_status(&status, shared->rig->volume) == 0 && !status.failed);
+        ensure(dfs_volume_status(&status, shared->rig->volume) == 0 && !status.health.condition);
         if (round % 4)
             continue;
         struct rig rig;
         rig_like(&rig, shared->rig, sim_power_cut(shared->rig->sim, round));
-        rig.options.manual = true;
+        rig.threads = false;
         ensure(rig_try_open(&rig) == 0);
         after.rig = &rig;
         for (unsigned stripe = 0; stripe < STRIPES; stripe++)
@@ -190,7 +189,7 @@ static void open_striped(struct shared *shared, struct rig *rig, uint64_t segmen
 {
     rig_format(rig, dfs_cipher_at(0), CHUNK);
     rig->options.sizes.data_segment = segment_size;
-    rig->options.manual = false;
+    rig->threads = true;
     rig_open(rig);
     *shared = (struct shared){.rig = rig, .striped = rig_make(rig, "striped", S_IFREG)};
     for (unsigned stripe = 0; stripe < STRIPES; stripe++)
@@ -249,8 +248,8 @@ static void joining_a_file_that_is_in_use_undoes_no_write(void **state)
     struct rig rig;
     struct shared shared;
     open_striped(&shared, &rig, DFS_MIB);
-    /* The janitor would wait for a pause. The prefetcher's threads stay. */
-    dfs_janitor_stop(rig.volume);
+    /* The cleaner's thread would wait for a pause. The other threads stay. */
+    dfs_cleaner_stop(&rig.upkeep.cleaner);
     run_workers(&shared, workers, DFS_COUNT(workers), 2);
     for (unsigned stripe = 0; stripe < STRIPES; stripe++)
         read_stripe(&shared, stripe);
@@ -273,6 +272,7 @@ static void a_prefetch_never_outlives_an_overwrite_or_a_truncation(void **state)
         struct rig rig;
         struct shared shared;
         open_striped(&shared, &rig, 256 * KIB);
+        rig_drain(&rig);
         uint64_t before = bytes_opened();
         for (unsigned stripe = 0; stripe < READ; stripe++)
             read_stripe(&shared, stripe);
@@ -295,13 +295,14 @@ static void a_prefetch_never_outlives_an_overwrite_or_a_truncation(void **state)
 static void changes_commit_by_themselves(void **state)
 {
     struct rig *rig = *state;
-    rig->options.manual = false;
+    rig->threads = true;
     rig_remount(rig);
     rig_put(rig, "file", 5000, 1);
     for (bool whole = false; !whole; usleep(20000)) {
         struct rig after;
         struct dfs_inode inode;
         rig_like(&after, rig, sim_power_cut(rig->sim, SIM_LOSE_ALL));
+        after.threads = false;
         rig_open(&after);
         whole = rig_find(&inode, &after, "file") == 0 && inode.size;
         if (whole)

@@ -271,7 +271,7 @@ static void a_read_only_volume_refuses_every_change(void **state)
     rig_close(rig);
     sim_set_read_only(rig->sim, true);
     rig->options.read_only = true;
-    rig->options.manual = false;
+    rig->threads = true;
     rig_open(rig);
     assert_int_equal(rig_try_make(&made, rig, "new", &(struct dfs_new_inode){.mode = FILE_MODE}), -EROFS);
     assert_int_equal(rig_write(rig, ino, 1, 0, 2), -EROFS);

@@ -184,7 +184,7 @@ static int perform(struct workload *workload, const struct step *step)
     case SYNC:
         return dfs_volume_sync(rig->volume);
     case TIDY:
-        return dfs_volume_tidy(rig->volume, step->len);
+        return dfs_upkeep_tidy(&rig->upkeep, step->len);
     case KILL:
         rig_kill(rig);
         return 0;
@@ -215,7 +215,7 @@ static void begin(struct workload *workload, const struct dfs_cipher *cipher)
 {
     *workload = (struct workload){.durable = trees[0]};
     rig_format(&workload->rig, cipher, DFS_MIN_CHUNK_SIZE);
-    workload->rig.options.sizes = (struct dfs_sizes){48 * KIB, 256 * KIB, 512};
+    workload->rig.options.sizes = (struct dfs_sizes){48 * KIB, 256 * KIB, 2 * KIB};
 }
 
 static void learn_trees(void)

@@ -39,7 +39,7 @@ static void load_sample(struct rig *rig, const char *name, struct dfs_engine *en
 {
     *rig = (struct rig){
         .sim = loading = sim_new(),
-        .options = {.engine = engine, .manual = true, .sizes = {.ballast_piece = 4 * KIB}},
+        .options = {.engine = engine, .sizes = {.ballast_piece = 4 * KIB}},
     };
     prefix_len = strlen(name) + 1;
     assert_ok(nftw(name, load_file, 8, FTW_PHYS));

@@ -300,7 +300,7 @@ static void an_unlinked_file_works_until_it_is_closed(void **state)
     unmount_volume();
 }
 
-static void a_bad_chunk_gives_eio_and_a_log_line_with_its_path(void **state)
+static void a_bad_chunk_gives_eio_and_a_log_line_with_its_inode(void **state)
 {
     (void)state;
     mount_with_large_chunks();
@@ -321,7 +321,7 @@ static void a_bad_chunk_gives_eio_and_a_log_line_with_its_path(void **state)
         }
     }
     assert_int_equal(lost, CHUNK / PAGE);
-    shell("grep '/folder/victim: cannot read' log");
+    shell("grep 'inode [0-9]*: cannot read' log && ! grep victim log");
     succeeds(close(fd));
     write_file("mnt/folder/victim", model, MIB);
     assert_lasting("mnt/folder/victim", model, MIB);
@@ -343,7 +343,7 @@ int main(void)
         mount_test(st_blocks_counts_what_is_stored),
         mount_test(a_file_that_is_only_in_the_cache_copies_whole),
         mount_test(an_unlinked_file_works_until_it_is_closed),
-        mount_test(a_bad_chunk_gives_eio_and_a_log_line_with_its_path),
+        mount_test(a_bad_chunk_gives_eio_and_a_log_line_with_its_inode),
     };
     return run_mount_tests(tests);
 }

@@ -1,9 +1,10 @@
 /* Restoring the speed of reading a file that random overwrites have scattered. The cleaner finds such files,
- * as it meets their pieces. A zeroed state is empty; it belongs to the janitor. */
+ * as it meets their pieces. A zeroed state is empty; it belongs to the cleaner. */
 #pragma once
 
-#include "fs/node/fs.h"
+#include "fs/file/file.h"
 #include "fs/store/extents.h"
+#include "fs/volume/volume.h"
 
 struct dfs_defrag {
     struct dfs_table met;      /* For each file, how many small pieces of it the cleaner has met. */
@@ -15,7 +16,7 @@ struct dfs_defrag {
 void dfs_defrag_notice(struct dfs_defrag *defrag, struct dfs_fs *fs, const struct dfs_extent *extents,
                        size_t count);
 
-/* Rewrites up to `budget` bytes, or until a commit is due. Returns whether there was anything to look at. */
-bool dfs_defrag_run(struct dfs_defrag *defrag, struct dfs_fs *fs, uint64_t budget);
+/* Rewrites about `budget` bytes, and says how many. Returns whether there was anything to look at. */
+bool dfs_defrag_run(uint64_t *written, struct dfs_defrag *defrag, struct dfs_volume *volume, uint64_t budget);
 
 void dfs_defrag_clear(struct dfs_defrag *defrag);

@@ -1,7 +1,7 @@
-#include "fs/volume/defrag.h"
+#include "fs/upkeep/defrag.h"
 
-#include "fs/file/file.h"
 #include "fs/tree/tree.h"
+#include "fs/volume/commit.h"
 
 enum { SMALL_PIECE = DFS_WINDOW / 16, MIN_PIECES = 16, MAX_FILES = 4096, WINDOWS_PER_ROUND = 4096 };
 
@@ -46,19 +46,19 @@ static bool choose_file(struct dfs_defrag *defrag)
     return defrag->ino != 0;
 }
 
-bool dfs_defrag_run(struct dfs_defrag *defrag, struct dfs_fs *fs, uint64_t budget)
+bool dfs_defrag_run(uint64_t *written, struct dfs_defrag *defrag, struct dfs_volume *volume, uint64_t budget)
 {
-    if (!choose_file(defrag) || dfs_room_admit(fs->room, budget + DFS_WINDOW))
+    *written = 0;
+    if (!choose_file(defrag))
         return false;
-    uint64_t written = 0;
-    for (unsigned windows = 0; windows < WINDOWS_PER_ROUND && written < budget && choose_file(defrag);
+    for (unsigned windows = 0; windows < WINDOWS_PER_ROUND && *written < budget && choose_file(defrag);
          windows++) {
-        int result = dfs_file_rejoin(fs, defrag->ino, &defrag->off);
+        int result = dfs_file_rejoin(dfs_volume_fs(volume), defrag->ino, &defrag->off);
         if (result < 0)
             defrag->ino = 0;
         else
-            written += (uint64_t)result * DFS_WINDOW;
-        if (dfs_fs_commit_due(fs))
+            *written += (uint64_t)result * DFS_WINDOW;
+        if (dfs_volume_catch_up(volume))
             break;
     }
     return true;

@@ -1,0 +1,83 @@
+#include "fs/log/ballast.h"
+
+#include "crypto/keys.h"
+#include "fs/log/segment.h"
+#include "kernels/bytes.h"
+
+static struct dfs_path piece_path(unsigned piece)
+{
+    struct dfs_path path;
+    snprintf(path.text, sizeof path.text, "ballast/%u", piece);
+    return path;
+}
+
+void dfs_ballast_init(struct dfs_ballast *ballast, struct dfs_storage *storage, uint64_t piece_len)
+{
+    *ballast = (struct dfs_ballast){.storage = storage, .piece_len = piece_len};
+    pthread_mutex_init(&ballast->lock, NULL);
+    for (unsigned piece = 0; piece < DFS_BALLAST_PIECES; piece++) {
+        if (dfs_storage_reaches(storage, piece_path(piece).text, piece_len))
+            ballast->present |= 1u << piece;
+    }
+}
+
+void dfs_ballast_destroy(struct dfs_ballast *ballast)
+{
+    pthread_mutex_destroy(&ballast->lock);
+}
+
+bool dfs_ballast_yield(struct dfs_ballast *ballast, uint64_t keep)
+{
+    struct dfs_storage *storage = ballast->storage;
+    pthread_mutex_lock(&ballast->lock);
+    bool yielded = dfs_ballast_held(ballast) > keep;
+    if (yielded) {
+        unsigned piece = __builtin_ctz(ballast->present);
+        ballast->present &= ~(1u << piece);
+        dfs_storage_remove(storage, piece_path(piece).text);
+        /* A journalling filesystem hands the blocks out again only once their release is durable. */
+        storage->ops->sync_dir(storage, "ballast");
+    }
+    pthread_mutex_unlock(&ballast->lock);
+    return yielded;
+}
+
+/* Random bytes, since a filesystem that compresses would store zeros in no room at all. */
+static int write_piece(struct dfs_ballast *ballast, const char *path)
+{
+    struct dfs_storage *storage = ballast->storage;
+    struct dfs_handle *file;
+    if (storage->ops->mkdir(storage, "ballast") == 0)
+        storage->ops->sync_dir(storage, ".");
+    dfs_storage_remove(storage, path);
+    int err = storage->ops->create(storage, &file, path);
+    if (err)
+        return err;
+    uint8_t noise[65536];
+    for (uint64_t done = 0; !err && done < ballast->piece_len; done += sizeof noise) {
+        size_t len = dfs_min(sizeof noise, ballast->piece_len - done);
+        err = dfs_random(noise, len);
+        if (!err)
+            err = storage->ops->append(storage, file, noise, len);
+    }
+    /* Room that a power cut gave back would be gone by the time it is needed. */
+    if (!err)
+        err = storage->ops->sync(storage, file);
+    storage->ops->close(storage, file);
+    if (!err)
+        err = storage->ops->sync_dir(storage, "ballast");
+    if (err)
+        dfs_storage_remove(storage, path);
+    return err;
+}
+
+int dfs_ballast_restore(struct dfs_ballast *ballast)
+{
+    pthread_mutex_lock(&ballast->lock);
+    unsigned piece = __builtin_ctz(~ballast->present);
+    int err = piece < DFS_BALLAST_PIECES ? write_piece(ballast, piece_path(piece).text) : 0;
+    if (!err && piece < DFS_BALLAST_PIECES)
+        ballast->present |= 1u << piece;
+    pthread_mutex_unlock(&ballast->lock);
+    return err;
+}

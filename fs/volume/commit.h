@@ -1,0 +1,30 @@
+/* Making changes durable, for a volume that has a writer. Each call takes the commit lock, and sets the
+ * volume's health by how it went. */
+#pragma once
+
+#include "fs/volume/volume.h"
+
+/* Commits all changes so far. The notes in force lapse. Returns 0, -ENOSPC or -EIO. */
+int dfs_volume_commit(struct dfs_volume *volume, enum dfs_commit_kind kind);
+
+/* For long work of the volume's own, between its steps: commits if many pages are dirty, or syncs the data
+ * log if much of it is unsynced. */
+int dfs_volume_catch_up(struct dfs_volume *volume);
+
+/* Syncs the data log alone, so that the next commit has less to wait for. */
+int dfs_volume_sync_data(struct dfs_volume *volume);
+
+/* Finishes the open data segment with that number, or every open one for 0. */
+void dfs_volume_finish_segment(struct dfs_volume *volume, uint64_t seq);
+
+struct dfs_reclaimed {
+    bool any;       /* Some data segment was dead. */
+    bool more_soon; /* Another will be, once its readers are done. */
+};
+
+/* Commits and then deletes the dead data segments, for which the commit becomes a DFS_COMMIT_HEAD. One thread
+ * at a time may call it. */
+int dfs_volume_reclaim(struct dfs_reclaimed *reclaimed, struct dfs_volume *volume, enum dfs_commit_kind kind);
+
+/* Moves what is live from a place on, without committing, until none of it is left but what is damaged. */
+int dfs_volume_evacuate(struct dfs_volume *volume, struct dfs_place place);

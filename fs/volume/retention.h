@@ -1,0 +1,41 @@
+/* Retention: which stored files are needed, and by whom. A segment is deleted only when nothing holds it, and
+ * only from here. */
+#pragma once
+
+#include "fs/volume/volume.h"
+
+enum dfs_hold {
+    DFS_HOLD_CONTENTS = 1 << 0, /* The latest state of the filesystem has bytes in it. */
+    DFS_HOLD_COMMITS = 1 << 1,  /* The heads, or a commit after them, lead to it. */
+    DFS_HOLD_WRITER = 1 << 2,   /* It is still being written. */
+    DFS_HOLD_READER = 1 << 3,   /* It is pinned: by a read, or by an append that has no row yet. */
+};
+
+/* A data segment, or both twins of a meta segment. */
+struct dfs_retained {
+    struct dfs_segment_id id;
+    bool data, finished;
+    unsigned holds;
+};
+
+/* Adds a struct dfs_retained for each segment that this line of commits knows. */
+int dfs_retention_list(struct dfs_array *segments, struct dfs_volume *volume);
+
+/* Adds a struct dfs_manifest_row for each data segment that the volume needs. */
+int dfs_retention_manifest(struct dfs_array *rows, struct dfs_volume *volume);
+
+/* Data segments that nothing holds any longer, or ever can again. The heads may still lead to a commit that
+ * needs them, so they are deleted only after a DFS_COMMIT_HEAD that began later. */
+struct dfs_dead {
+    struct dfs_array segments; /* struct dfs_retained. The caller frees them. */
+    bool more_soon;            /* Another will be dead as soon as its readers are done. */
+};
+
+int dfs_retention_find_dead(struct dfs_dead *dead, struct dfs_volume *volume);
+
+/* These delete. A file that will not go costs only its own room, and is logged once. */
+int dfs_retention_delete_data(struct dfs_volume *volume, const struct dfs_dead *dead);
+/* Needs the commit lock. */
+void dfs_retention_delete_meta(struct dfs_volume *volume);
+/* What a writer that crashed made and never used. */
+void dfs_retention_delete_leftovers(struct dfs_volume *volume);
