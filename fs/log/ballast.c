@@ -16,7 +16,8 @@ void dfs_ballast_init(struct dfs_ballast *ballast, struct dfs_storage *storage, 
     *ballast = (struct dfs_ballast){.storage = storage, .piece_len = piece_len};
     pthread_mutex_init(&ballast->lock, NULL);
     for (unsigned piece = 0; piece < DFS_BALLAST_PIECES; piece++) {
-        if (dfs_storage_reaches(storage, piece_path(piece).text, piece_len))
+        /* A piece that the disk will not show is not counted on. A refill writes it again. */
+        if (dfs_storage_check_len(storage, piece_path(piece).text, piece_len) == 0)
             ballast->present |= 1u << piece;
     }
 }

@@ -60,14 +60,3 @@ int dfs_storage_check_len(struct dfs_storage *storage, const char *path, uint64_
     storage->ops->close(storage, file);
     return err ? err : size < len ? -ENODATA : 0;
 }
-
-bool dfs_storage_reaches(struct dfs_storage *storage, const char *path, uint64_t len)
-{
-    struct dfs_handle *file;
-    if (storage->ops->open(storage, &file, path))
-        return false;
-    uint64_t size;
-    int err = storage->ops->size(storage, file, &size);
-    storage->ops->close(storage, file);
-    return !err && size >= len;
-}

@@ -69,9 +69,6 @@ struct dfs_storage {
 /* Reads up to `capacity` bytes from the start of a file, and returns how many. */
 ssize_t dfs_storage_read_file(struct dfs_storage *storage, void *out, size_t capacity, const char *path);
 
-/* Is the file there, and at least that long? */
-bool dfs_storage_reaches(struct dfs_storage *storage, const char *path, uint64_t len);
-
 /* Returns 0 if the file is at least that long, -ENODATA if it is shorter, and -ENOENT if it is not there. */
 int dfs_storage_check_len(struct dfs_storage *storage, const char *path, uint64_t len);
 
