@@ -35,8 +35,9 @@ static void observe(struct watch *watch, const struct dfs_committer *committer)
     facts->uncommitted = !failed && fs->changes > durable_changes;
     facts->failing =
         !failed && (dfs_health_has(&fs->health, DFS_FULL) || dfs_health_has(&fs->health, DFS_STALLED));
-    facts->sync_asked = dfs_rounds_wanted(&fs->pace.commits);
-    facts->commit_asked = facts->sync_asked && fs->pace.commit_wanted;
+    facts->commit_asked = dfs_rounds_wanted(&fs->pace.commits) && fs->pace.commit_wanted;
+    /* One sync after another would keep the commit lock from an fsync that is waiting for it. */
+    facts->sync_asked = dfs_rounds_wanted(&fs->pace.commits) && !committer->has_leader;
 }
 
 /* These two drop the lock meanwhile. */
@@ -151,6 +152,8 @@ void dfs_committer_sync(struct dfs_committer *committer, dfs_synced_fn *done, vo
     int err = dfs_volume_sync(committer->volume);
     pthread_mutex_lock(&fs->lock);
     committer->has_leader = false;
+    if (dfs_rounds_wanted(&fs->pace.commits))
+        pthread_cond_signal(&fs->pace.commits.wake);
     pthread_mutex_unlock(&fs->lock);
     done(context, err);
 }
