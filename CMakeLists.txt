@@ -49,6 +49,7 @@ pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.37)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash>=0.8)
 pkg_check_modules(ARGON2 REQUIRED IMPORTED_TARGET libargon2)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.13)
 
 # A layer is a folder of C files, built as a library that links only the layers beneath it.
 function(dfs_layer name folder)
@@ -59,7 +60,7 @@ endfunction()
 
 include(kernels/kernels.cmake)
 include(crypto/crypto.cmake)
-dfs_layer(dfs_base fs/base PkgConfig::UTF8PROC Threads::Threads)
+dfs_layer(dfs_base fs/base PkgConfig::UTF8PROC PkgConfig::JANSSON Threads::Threads)
 dfs_layer(dfs_log fs/log dfs_base dfs_crypto PkgConfig::XXHASH)
 dfs_layer(dfs_header fs/header dfs_log PkgConfig::ARGON2)
 dfs_layer(dfs_pages fs/pages dfs_log PkgConfig::SQLITE)

@@ -1,7 +1,7 @@
 dfs_layer(dfs_cli cli dfs_header)
 dfs_layer(dfs_mount mount dfs_cli dfs_fuse)
 dfs_layer(dfs_bench bench dfs_cli m)
-dfs_layer(dfs_fsck fsck dfs_check)
+dfs_layer(dfs_fsck fsck dfs_cli dfs_check)
 
 add_custom_target(programs)
 

@@ -40,8 +40,10 @@ static int run_speed(struct dfs_engine **engine, struct dfs_bench_options *optio
         dfs_log(LOG_NOTICE, "measuring; keep the machine otherwise idle");
     struct dfs_speed_results results;
     err = dfs_speed_measure(&results, &options->plan, *engine, error);
-    if (!err)
-        (options->json ? dfs_speed_print_json : dfs_speed_print)(stdout, &results);
+    if (!err && !options->json)
+        dfs_speed_print(stdout, &results);
+    else if (!err && dfs_speed_print_json(stdout, &results))
+        err = dfs_fail(error, -ENOMEM, "out of memory");
     free(results.rows);
     return err;
 }
@@ -59,8 +61,10 @@ static int run_stats(struct dfs_engine **engine, struct dfs_bench_options *optio
         err = dfs_stats_run(&stats, *engine);
     if (err)
         dfs_error_set(error, "cannot take the statistics: %s", strerror(-err));
-    else
-        (options->json ? dfs_stats_print_json : dfs_stats_print)(stdout, &stats);
+    else if (!options->json)
+        dfs_stats_print(stdout, &stats);
+    else if (dfs_stats_print_json(stdout, &stats))
+        err = dfs_fail(error, -ENOMEM, "out of memory");
     dfs_stats_free(&stats);
     for (size_t i = 0; !err && i < DFS_FINDINGS; i++) {
         if (stats.findings[i].enveloped)

@@ -244,5 +244,5 @@ int main(int argc, char **argv)
         fflush(stdout);
         dfs_cli_fail(request.output.volume, err, &error);
     }
-    return finish(status);
+    return finish(request.output.incomplete ? status | DFS_FSCK_FAILED : status);
 }

@@ -57,8 +57,10 @@ static const struct dfs_header *header_of(const struct dfs_unlocked *volume)
 
 static int run_list(struct dfs_unlocked *volume, const struct request *request, struct dfs_error *error)
 {
-    (void)error;
-    (request->json ? dfs_listing_print_json : dfs_listing_print)(stdout, &volume->headers);
+    if (!request->json)
+        dfs_listing_print(stdout, &volume->headers);
+    else if (dfs_listing_print_json(stdout, &volume->headers))
+        return dfs_fail(error, -ENOMEM, "out of memory");
     return 0;
 }
 

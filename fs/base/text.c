@@ -42,25 +42,6 @@ char *dfs_text_escape(const char *text)
     return escaped;
 }
 
-void dfs_text_print_json(FILE *out, const char *text)
-{
-    fputc('"', out);
-    while (*text) {
-        int32_t code;
-        size_t len = next_character(&code, text);
-        if (code < 0)
-            fprintf(out, "\\udc%02x", (uint8_t)*text);
-        else if (is_control(code))
-            fprintf(out, "\\u%04x", (unsigned)code);
-        else if (code == '"' || code == '\\')
-            fprintf(out, "\\%c", *text);
-        else
-            fwrite(text, 1, len, out);
-        text += len;
-    }
-    fputc('"', out);
-}
-
 struct dfs_size_text dfs_text_size(uint64_t bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};

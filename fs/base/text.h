@@ -1,4 +1,4 @@
-/* Names are any bytes. These keep them from acting as anything but text in a terminal, a log or JSON. */
+/* Names are any bytes. These keep them from acting as anything but text in a terminal, a log or a shell. */
 #pragma once
 
 #include <stdint.h>
@@ -10,9 +10,6 @@ char *dfs_text_escape(const char *text);
 
 /* Writes that same escaped text. */
 void dfs_text_print(FILE *out, const char *text);
-
-/* Writes a quoted JSON string. A byte that is not UTF-8 becomes U+DC00 plus its value, as in PEP 383. */
-void dfs_text_print_json(FILE *out, const char *text);
 
 /* Prints a word so that a shell reads it back unchanged, whatever its bytes. */
 void dfs_text_print_quoted(FILE *out, const char *word);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "fs/fuse/control.h"
 #include "fs/fuse/daemon.h"
@@ -45,7 +46,7 @@ static void print_text(FILE *out, const struct facts *facts)
             dfs_text_size(engine->cpu_opened).text);
 }
 
-static void print_json(FILE *out, const struct facts *facts)
+static int print_json(FILE *out, const struct facts *facts)
 {
     const struct dfs_volume_status *volume = &facts->volume;
     const struct dfs_engine_status *engine = &facts->engine;
@@ -80,16 +81,13 @@ static void print_json(FILE *out, const struct facts *facts)
         {"cpu_sealed_bytes", engine->cpu_sealed},
         {"cpu_opened_bytes", engine->cpu_opened},
     };
-    for (size_t i = 0; i < DFS_COUNT(texts); i++) {
-        fprintf(out, "%s\n  \"%s\": ", i ? "," : "{", texts[i].key);
-        if (texts[i].value)
-            dfs_text_print_json(out, texts[i].value);
-        else
-            fputs("null", out);
-    }
+    json_t *object = json_object();
+    bool failed = false;
+    for (size_t i = 0; i < DFS_COUNT(texts); i++)
+        failed |= json_object_set_new(object, texts[i].key, dfs_json_text(texts[i].value)) != 0;
     for (size_t i = 0; i < DFS_COUNT(numbers); i++)
-        fprintf(out, ",\n  \"%s\": %" PRIu64, numbers[i].key, numbers[i].value);
-    fputs("\n}\n", out);
+        failed |= json_object_set_new(object, numbers[i].key, dfs_json_u64(numbers[i].value)) != 0;
+    return dfs_json_print(out, object) || failed ? -ENOMEM : 0;
 }
 
 /* Returns the text for the caller to free, or NULL. */
@@ -109,9 +107,15 @@ static char *render(const struct dfs_daemon *daemon, bool json)
     FILE *out = open_memstream(&text, &len);
     if (!out)
         return NULL;
-    (json ? print_json : print_text)(out, &facts);
-    fclose(out);
-    return text;
+    int err = 0;
+    if (json)
+        err = print_json(out, &facts);
+    else
+        print_text(out, &facts);
+    if (fclose(out) == 0 && !err)
+        return text;
+    free(text);
+    return NULL;
 }
 
 static void reply_text(fuse_req_t req, const char *text, size_t capacity)

@@ -83,6 +83,11 @@ static void every_subject_is_timed_at_ragged_sizes_and_on_shared_requests(void *
     dfs_engine_free(engine);
 }
 
+static void print_json(FILE *out, const struct dfs_speed_results *results)
+{
+    assert_int_equal(dfs_speed_print_json(out, results), 0);
+}
+
 static void assert_prints(void (*print)(FILE *, const struct dfs_speed_results *),
                           const struct dfs_speed_results *results, const char *words)
 {
@@ -129,7 +134,7 @@ static void runs_with_a_gpu_answer_every_target(void **state)
         assert_true(target.seal > 0 || other.seal > 0);
     assert_prints(dfs_speed_print, &results, "\nGPU, resident, 16 KiB");
     assert_prints(dfs_speed_print, &results, "\nGPU, host to host, 1 MiB");
-    assert_prints(dfs_speed_print_json, &results, "\"place\": \"resident\", \"kind\": \"ceiling\"");
+    assert_prints(print_json, &results, "\"place\": \"resident\", \"kind\": \"ceiling\"");
     free(results.rows);
     free(of_mounts.rows);
 }

@@ -1,6 +1,7 @@
 /* The hash table, escaping, and storage in a real folder. */
 #include <unistd.h>
 
+#include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "fs/log/folder.h"
 #include "tests/core/rig.h"
@@ -43,22 +44,45 @@ static void a_name_cannot_act_on_a_terminal_or_break_json(void **state)
     } cases[] = {
         {"", "", "\"\""},
         {"caf\xc3\xa9", "caf\xc3\xa9", "\"caf\xc3\xa9\""},
-        {"\x1b[2J\n", "\\x1b[2J\\x0a", "\"\\u001b[2J\\u000a\""},
+        {"\x1b[2J\n", "\\x1b[2J\\x0a", "\"\\u001B[2J\\n\""},
         {"\xc2\x9b", "\\xc2\\x9b", "\"\\u009b\""},
         {"\xff-\xe2\x82", "\\xff-\\xe2\\x82", "\"\\udcff-\\udce2\\udc82\""},
         {"\"\\", "\"\\", "\"\\\"\\\\\""},
+        {"\x7f\xed\xb3\xbf", "\\x7f\\xed\\xb3\\xbf", "\"\\u007f\\udced\\udcb3\\udcbf\""},
+        {"\\u0000\\udcff", "\\u0000\\udcff", "\"\\\\u0000\\\\udcff\""},
+        {"\"\\u0000#1\\\xff", "\"\\u0000#1\\\\xff", "\"\\\"\\\\u0000#1\\\\\\udcff\""},
     };
     for (size_t i = 0; i < DFS_COUNT(cases); i++) {
-        char *escaped = dfs_text_escape(cases[i].name), *json;
-        size_t len;
-        FILE *out = open_memstream(&json, &len);
-        dfs_text_print_json(out, cases[i].name);
-        fclose(out);
+        char *escaped = dfs_text_escape(cases[i].name), *json = dfs_json_line(dfs_json_text(cases[i].name));
         assert_string_equal(escaped, cases[i].escaped);
         assert_string_equal(json, cases[i].json);
+        json_t *parsed = dfs_json_parse(json, strlen(json));
+        char *bytes = dfs_json_bytes(parsed);
+        assert_string_equal(bytes, cases[i].name);
+        json_decref(parsed);
+        free(bytes);
         free(escaped);
         free(json);
     }
+}
+
+static void json_keeps_its_layout_and_all_64_bits(void **state)
+{
+    (void)state;
+    json_t *reals = json_array();
+    const double numbers[] = {3, 0.123456789, 1 / 0.0};
+    for (size_t i = 0; i < DFS_COUNT(numbers); i++)
+        dfs_json_append(&reals, dfs_json_real(numbers[i]));
+    json_t *inner = DFS_JSON_OBJECT({"most", dfs_json_u64(UINT64_MAX)}, {"none", dfs_json_text(NULL)});
+    char *text;
+    size_t len;
+    FILE *out = open_memstream(&text, &len);
+    assert_int_equal(dfs_json_print(out, DFS_JSON_OBJECT({"z", inner}, {"a", reals})), 0);
+    assert_int_equal(dfs_json_print(out, DFS_JSON_OBJECT({"kept", json_array()}, {"lost", NULL})), -ENOMEM);
+    fclose(out);
+    assert_string_equal(text, "{\n  \"z\": {\"most\": 18446744073709551615, \"none\": null},\n"
+                              "  \"a\": [\n    3,\n    0.12345679,\n    null\n  ]\n}\n");
+    free(text);
 }
 
 static void what_root_makes_in_a_users_volume_is_that_users(void **state)
@@ -118,6 +142,7 @@ int main(void)
         cmocka_unit_test(a_table_holds_what_an_array_would),
         cmocka_unit_test(intervals_hold_what_a_bitmap_would),
         cmocka_unit_test(a_name_cannot_act_on_a_terminal_or_break_json),
+        cmocka_unit_test(json_keeps_its_layout_and_all_64_bits),
         cmocka_unit_test(what_root_makes_in_a_users_volume_is_that_users),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

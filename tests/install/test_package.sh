@@ -4,7 +4,7 @@ source "$(dirname "$0")/rig.sh"
 
 cpack --config "$build/CPackConfig.cmake" -B "$scratch/cpack"
 depends=$(dpkg-deb --field cpack/dynafs_*.deb Depends)
-for needed in fuse3 libfuse3 libssl3 libsqlite3 libargon2 libutf8proc libc6; do
+for needed in fuse3 libfuse3 libssl3 libsqlite3 libargon2 libutf8proc libjansson libc6; do
     [[ ", $depends" == *", $needed"* ]] || fail "$needed is not among: $depends"
 done
 [[ ! $depends =~ cuda|nvidia ]] || fail "the package must install without a GPU driver: $depends"

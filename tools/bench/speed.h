@@ -66,4 +66,5 @@ DFS_MUST_CHECK int dfs_speed_measure(struct dfs_speed_results *results, const st
                                      struct dfs_engine *engine, struct dfs_error *error);
 
 void dfs_speed_print(FILE *out, const struct dfs_speed_results *results);
-void dfs_speed_print_json(FILE *out, const struct dfs_speed_results *results);
+/* Returns 0 or -ENOMEM. */
+int dfs_speed_print_json(FILE *out, const struct dfs_speed_results *results);

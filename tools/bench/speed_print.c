@@ -124,67 +124,49 @@ void dfs_speed_print(FILE *out, const struct dfs_speed_results *results)
     print_targets(out, results);
 }
 
-static void put_figures(struct dfs_json *json, const char *key, const struct dfs_speed_figures *figures)
+static json_t *figures_json(const struct dfs_speed_figures *figures)
 {
-    dfs_json_open(json, key, '{');
-    dfs_json_number(json, "gb_per_s", figures->rate);
-    dfs_json_number(json, "vs_openssl", figures->vs_openssl);
-    dfs_json_number(json, "speedup", figures->speedup);
-    dfs_json_number(json, "vs_ceiling", figures->vs_ceiling);
-    dfs_json_close(json, '}');
+    return DFS_JSON_OBJECT(
+        {"gb_per_s", dfs_json_real(figures->rate)}, {"vs_openssl", dfs_json_real(figures->vs_openssl)},
+        {"speedup", dfs_json_real(figures->speedup)}, {"vs_ceiling", dfs_json_real(figures->vs_ceiling)});
 }
 
-static void put_row(struct dfs_json *json, const struct dfs_speed_row *row)
+static json_t *row_json(const struct dfs_speed_row *row)
 {
     static const char *const places[] = {"cpu", "host-to-host", "resident"};
-    dfs_json_open(json, NULL, '{');
-    dfs_json_text(json, "place", places[row->place]);
-    dfs_json_text(json, "kind", row->kind);
-    dfs_json_text(json, "name", row->name);
-    dfs_json_integer(json, "bytes", row->len);
-    dfs_json_integer(json, "threads", row->threads);
-    dfs_json_bool(json, "shared", row->shared);
-    dfs_json_integer(json, "rounds", row->rounds);
-    put_figures(json, "seal", &row->seal);
-    put_figures(json, "open", &row->open);
-    dfs_json_close(json, '}');
+    return DFS_JSON_OBJECT({"place", dfs_json_text(places[row->place])}, {"kind", dfs_json_text(row->kind)},
+                           {"name", dfs_json_text(row->name)}, {"bytes", dfs_json_u64(row->len)},
+                           {"threads", dfs_json_u64(row->threads)}, {"shared", json_boolean(row->shared)},
+                           {"rounds", dfs_json_u64(row->rounds)}, {"seal", figures_json(&row->seal)},
+                           {"open", figures_json(&row->open)});
 }
 
-static void put_target(struct dfs_json *json, const struct dfs_target *target)
+static json_t *target_json(const struct dfs_target *target)
 {
-    dfs_json_open(json, NULL, '{');
-    dfs_json_text(json, "target", target->text);
-    dfs_json_number(json, "seal", target->seal);
-    dfs_json_number(json, "open", target->open);
-    dfs_json_number(json, "at_least", target->goal);
-    if (isnan(target->seal) || isnan(target->goal))
-        dfs_json_text(json, "met", NULL);
-    else
-        dfs_json_bool(json, "met", target->met);
-    dfs_json_close(json, '}');
+    bool judged = !isnan(target->seal) && !isnan(target->goal);
+    return DFS_JSON_OBJECT({"target", dfs_json_text(target->text)}, {"seal", dfs_json_real(target->seal)},
+                           {"open", dfs_json_real(target->open)}, {"at_least", dfs_json_real(target->goal)},
+                           {"met", judged ? json_boolean(target->met) : json_null()});
 }
 
-void dfs_speed_print_json(FILE *out, const struct dfs_speed_results *results)
+int dfs_speed_print_json(FILE *out, const struct dfs_speed_results *results)
 {
     char processor[NAME_LEN];
     find_processor(processor);
     const struct dfs_engine_status *engine = &results->engine;
-    struct dfs_json json = dfs_json_begin(out, "speed");
-    dfs_json_text(&json, "cpu", processor);
-    dfs_json_text(&json, "vector", engine->vector);
-    dfs_json_text(&json, "openssl", OpenSSL_version(OPENSSL_VERSION));
-    dfs_json_text(&json, "fastest_gcm", dfs_aead_name(dfs_aead_current()));
-    dfs_json_text(&json, "gpu", engine->gpu_active ? engine->gpu : NULL);
-    dfs_json_text(&json, "why_no_gpu", engine->gpu_active ? NULL : engine->gpu);
-    dfs_json_integer(&json, "chunk_bytes", results->chunk_size);
-    dfs_json_open(&json, "results", '[');
+    json_t *rows = json_array(), *targets = json_array();
     for (size_t i = 0; i < results->count; i++)
-        put_row(&json, &results->rows[i]);
-    dfs_json_close(&json, ']');
-    dfs_json_open(&json, "targets", '[');
+        dfs_json_append(&rows, row_json(&results->rows[i]));
     struct dfs_target target;
     for (size_t i = 0; dfs_target_at(&target, results, i); i++)
-        put_target(&json, &target);
-    dfs_json_close(&json, ']');
-    dfs_json_close(&json, '}');
+        dfs_json_append(&targets, target_json(&target));
+    json_t *document = DFS_JSON_EXTEND(dfs_bench_document("speed"), {"cpu", dfs_json_text(processor)},
+                                       {"vector", dfs_json_text(engine->vector)},
+                                       {"openssl", dfs_json_text(OpenSSL_version(OPENSSL_VERSION))},
+                                       {"fastest_gcm", dfs_json_text(dfs_aead_name(dfs_aead_current()))},
+                                       {"gpu", dfs_json_text(engine->gpu_active ? engine->gpu : NULL)},
+                                       {"why_no_gpu", dfs_json_text(engine->gpu_active ? NULL : engine->gpu)},
+                                       {"chunk_bytes", dfs_json_u64(results->chunk_size)}, {"results", rows},
+                                       {"targets", targets});
+    return dfs_json_print(out, document);
 }

@@ -72,4 +72,5 @@ void dfs_stats_free(struct dfs_stats *stats);
 void dfs_stats_hits(double percent[DFS_STATS_HITS], const double *values, unsigned keys);
 
 void dfs_stats_print(FILE *out, const struct dfs_stats *stats);
-void dfs_stats_print_json(FILE *out, const struct dfs_stats *stats);
+/* Returns 0 or -ENOMEM. */
+int dfs_stats_print_json(FILE *out, const struct dfs_stats *stats);

@@ -145,96 +145,67 @@ void dfs_stats_print(FILE *out, const struct dfs_stats *stats)
     }
 }
 
-static void put_numbers(struct dfs_json *json, const char *key, const double *values, size_t count)
+static json_t *summary_json(const struct dfs_summary *summary)
 {
-    dfs_json_open(json, key, '[');
-    for (size_t i = 0; i < count; i++)
-        dfs_json_number(json, NULL, values[i]);
-    dfs_json_close(json, ']');
+    return DFS_JSON_OBJECT({"min", dfs_json_real(summary->min)}, {"mean", dfs_json_real(summary->mean)},
+                           {"max", dfs_json_real(summary->max)}, {"sd", dfs_json_real(summary->deviation)});
 }
 
-static void put_summary(struct dfs_json *json, const char *key, const struct dfs_summary *summary)
-{
-    dfs_json_open(json, key, '{');
-    dfs_json_number(json, "min", summary->min);
-    dfs_json_number(json, "mean", summary->mean);
-    dfs_json_number(json, "max", summary->max);
-    dfs_json_number(json, "sd", summary->deviation);
-    dfs_json_close(json, '}');
-}
-
-static void put_measure(struct dfs_json *json, const struct dfs_stats *stats, size_t cipher, size_t measure)
+static json_t *measure_json(const struct dfs_stats *stats, size_t cipher, size_t measure)
 {
     const struct dfs_published *paper = dfs_published_find(cipher, measure);
     const double *values = stats->ciphers[cipher].values[measure];
     struct dfs_summary ours = dfs_summarize(values, stats->keys);
-    dfs_json_open(json, NULL, '{');
-    dfs_json_text(json, "cipher", stats->ciphers[cipher].name);
-    dfs_json_text(json, "measure", measures[measure].key);
-    put_summary(json, "ours", &ours);
+    json_t *numbers = json_array(), *theirs = json_null(), *agrees = json_null();
+    for (size_t i = 0; i < stats->keys; i++)
+        dfs_json_append(&numbers, dfs_json_real(values[i]));
     if (has_figure(paper)) {
-        put_summary(json, "paper", &paper->summary);
-        dfs_json_bool(json, "agrees", dfs_published_agrees(&paper->summary, &ours, stats->keys));
-    } else {
-        dfs_json_text(json, "paper", NULL);
-        dfs_json_text(json, "agrees", NULL);
+        theirs = summary_json(&paper->summary);
+        agrees = json_boolean(dfs_published_agrees(&paper->summary, &ours, stats->keys));
     }
-    dfs_json_text(json, "note", paper ? paper->note : NULL);
-    put_numbers(json, "values", values, stats->keys);
-    dfs_json_close(json, '}');
+    return DFS_JSON_OBJECT({"cipher", dfs_json_text(stats->ciphers[cipher].name)},
+                           {"measure", dfs_json_text(measures[measure].key)}, {"ours", summary_json(&ours)},
+                           {"paper", theirs}, {"agrees", agrees},
+                           {"note", dfs_json_text(paper ? paper->note : NULL)}, {"values", numbers});
 }
 
-static void put_image(struct dfs_json *json, const char *name, const struct dfs_stats_image *image)
+static json_t *image_json(const char *name, const struct dfs_stats_image *image)
 {
-    dfs_json_open(json, NULL, '{');
-    dfs_json_text(json, "name", name);
-    dfs_json_open(json, "histogram", '[');
+    json_t *histogram = json_array(), *excerpt = json_array();
     for (size_t i = 0; i < DFS_BYTE_VALUES; i++)
-        dfs_json_integer(json, NULL, image->counts[i]);
-    dfs_json_close(json, ']');
-    dfs_json_open(json, "excerpt", '[');
+        dfs_json_append(&histogram, dfs_json_u64(image->counts[i]));
     for (size_t i = 0; i < DFS_STATS_EXCERPT_LEN; i++)
-        dfs_json_integer(json, NULL, image->excerpt[i]);
-    dfs_json_close(json, ']');
-    dfs_json_close(json, '}');
+        dfs_json_append(&excerpt, dfs_json_u64(image->excerpt[i]));
+    return DFS_JSON_OBJECT({"name", dfs_json_text(name)}, {"histogram", histogram}, {"excerpt", excerpt});
 }
 
-static void put_finding(struct dfs_json *json, const struct dfs_stats *stats, size_t index)
+static json_t *finding_json(const struct dfs_stats *stats, size_t index)
 {
-    dfs_json_open(json, NULL, '{');
-    dfs_json_text(json, "cipher", dfs_paper_name(dfs_findings[index].cipher));
-    dfs_json_text(json, "finding", dfs_findings[index].claim);
-    dfs_json_text(json, "cause", dfs_findings[index].cause);
-    dfs_json_integer(json, "keys", stats->findings[index].keys);
-    dfs_json_integer(json, "held_bare", stats->findings[index].bare);
-    dfs_json_integer(json, "held_in_envelope", stats->findings[index].enveloped);
-    dfs_json_close(json, '}');
+    return DFS_JSON_OBJECT({"cipher", dfs_json_text(dfs_paper_name(dfs_findings[index].cipher))},
+                           {"finding", dfs_json_text(dfs_findings[index].claim)},
+                           {"cause", dfs_json_text(dfs_findings[index].cause)},
+                           {"keys", dfs_json_u64(stats->findings[index].keys)},
+                           {"held_bare", dfs_json_u64(stats->findings[index].bare)},
+                           {"held_in_envelope", dfs_json_u64(stats->findings[index].enveloped)});
 }
 
-void dfs_stats_print_json(FILE *out, const struct dfs_stats *stats)
+int dfs_stats_print_json(FILE *out, const struct dfs_stats *stats)
 {
-    struct dfs_json json = dfs_json_begin(out, "stats");
-    dfs_json_integer(&json, "keys", stats->keys);
-    dfs_json_integer(&json, "seed", stats->seed);
-    dfs_json_integer(&json, "message_bytes", DFS_STATS_LEN);
-    dfs_json_open(&json, "measures", '[');
+    json_t *measured = json_array(), *images = json_array(), *findings = json_array();
+    dfs_json_append(&images, image_json("plaintext", &stats->plain));
     for (size_t cipher = 0; cipher < DFS_STATS_CIPHERS; cipher++) {
         for (size_t measure = 0; measure < stats->ciphers[cipher].measures; measure++)
-            put_measure(&json, stats, cipher, measure);
-    }
-    dfs_json_close(&json, ']');
-    dfs_json_open(&json, "images", '[');
-    put_image(&json, "plaintext", &stats->plain);
-    for (size_t cipher = 0; cipher < DFS_STATS_CIPHERS; cipher++) {
+            dfs_json_append(&measured, measure_json(stats, cipher, measure));
         if (stats->ciphers[cipher].measures)
-            put_image(&json, stats->ciphers[cipher].name, &stats->ciphers[cipher].image);
+            dfs_json_append(&images, image_json(stats->ciphers[cipher].name, &stats->ciphers[cipher].image));
     }
-    dfs_json_close(&json, ']');
-    dfs_json_open(&json, "findings", '[');
     for (size_t i = 0; i < DFS_FINDINGS; i++) {
         if (stats->findings[i].keys)
-            put_finding(&json, stats, i);
+            dfs_json_append(&findings, finding_json(stats, i));
     }
-    dfs_json_close(&json, ']');
-    dfs_json_close(&json, '}');
+    json_t *document =
+        DFS_JSON_EXTEND(dfs_bench_document("stats"), {"keys", dfs_json_u64(stats->keys)},
+                        {"seed", dfs_json_u64(stats->seed)}, {"message_bytes", dfs_json_u64(DFS_STATS_LEN)},
+                        {"measures", measured}, {"images", images}, {"findings", findings});
+    return dfs_json_print(out, document);
 }

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <time.h>
 
+#include "fs/base/json.h"
+
 enum { DATE_LEN = 32 };
 
 static void format_date(char text[static DATE_LEN], uint64_t seconds)
@@ -43,40 +45,41 @@ void dfs_listing_print(FILE *out, const struct dfs_headers *headers)
     }
 }
 
-static void print_slots_json(FILE *out, const struct dfs_header *header)
+static json_t *slots_json(const struct dfs_header *header)
 {
     static const char *const kinds[] = {
         [DFS_SECRET_PASSWORD] = "password",
         [DFS_SECRET_KEYFILE] = "keyfile",
         [DFS_SECRET_RECOVERY] = "recovery",
     };
-    const char *separator = "";
+    json_t *slots = json_array();
     for (unsigned i = 0; i < DFS_SLOTS; i++) {
         const struct dfs_slot *slot = &header->slots[i];
         if (slot->kind == DFS_SECRET_NONE)
             continue;
-        fprintf(out,
-                "%s\n    {\"slot\": %u, \"kind\": \"%s\", \"created\": %" PRIu64
-                ", \"memory_mib\": %u, \"passes\": %u, \"lanes\": %u}",
-                separator, i, kinds[slot->kind], slot->created, slot->cost.memory_mib, slot->cost.passes,
-                slot->cost.lanes);
-        separator = ",";
+        dfs_json_append(&slots,
+                        DFS_JSON_OBJECT({"slot", dfs_json_u64(i)}, {"kind", dfs_json_text(kinds[slot->kind])},
+                                        {"created", dfs_json_u64(slot->created)},
+                                        {"memory_mib", dfs_json_u64(slot->cost.memory_mib)},
+                                        {"passes", dfs_json_u64(slot->cost.passes)},
+                                        {"lanes", dfs_json_u64(slot->cost.lanes)}));
     }
+    return slots;
 }
 
-void dfs_listing_print_json(FILE *out, const struct dfs_headers *headers)
+int dfs_listing_print_json(FILE *out, const struct dfs_headers *headers)
 {
     const struct dfs_header *header = dfs_headers_best(headers);
     const struct dfs_header_copy *copies = headers->copies;
     char id[DFS_ID_TEXT_LEN];
     dfs_id_format(id, header->id);
-    fprintf(out, "{\n  \"id\": \"%s\",\n  \"format\": %d,\n", id, DFS_FORMAT_VERSION);
-    fprintf(out, "  \"cipher\": \"%s\",\n  \"weak_cipher\": %s,\n", header->cipher->name,
-            header->cipher->weak ? "true" : "false");
-    fprintf(out, "  \"chunk_size\": %u,\n  \"serial\": %" PRIu64 ",\n", header->chunk_size, header->serial);
-    fprintf(out, "  \"copies\": {\"%s\": \"%s\", \"%s\": \"%s\"},\n", copies[0].name,
-            dfs_copy_state_name(copies[0].state), copies[1].name, dfs_copy_state_name(copies[1].state));
-    fprintf(out, "  \"slots\": [");
-    print_slots_json(out, header);
-    fprintf(out, "\n  ]\n}\n");
+    json_t *states = DFS_JSON_OBJECT({copies[0].name, dfs_json_text(dfs_copy_state_name(copies[0].state))},
+                                     {copies[1].name, dfs_json_text(dfs_copy_state_name(copies[1].state))});
+    return dfs_json_print(out, DFS_JSON_OBJECT({"id", dfs_json_text(id)},
+                                               {"format", dfs_json_u64(DFS_FORMAT_VERSION)},
+                                               {"cipher", dfs_json_text(header->cipher->name)},
+                                               {"weak_cipher", json_boolean(header->cipher->weak)},
+                                               {"chunk_size", dfs_json_u64(header->chunk_size)},
+                                               {"serial", dfs_json_u64(header->serial)}, {"copies", states},
+                                               {"slots", slots_json(header)}));
 }

@@ -4,4 +4,5 @@
 #include "fs/header/copies.h"
 
 void dfs_listing_print(FILE *out, const struct dfs_headers *headers);
-void dfs_listing_print_json(FILE *out, const struct dfs_headers *headers);
+/* Returns 0 or -ENOMEM. */
+int dfs_listing_print_json(FILE *out, const struct dfs_headers *headers);

@@ -4,85 +4,56 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/text.h"
 
-enum { BAR_WIDTH = 40 };
-
-static void json_text(const char *key, const char *text)
+static json_t *number_json(uint64_t number, bool known)
 {
-    printf(", \"%s\": ", key);
-    if (text)
-        dfs_text_print_json(stdout, text);
-    else
-        printf("null");
+    return known ? dfs_json_u64(number) : json_null();
 }
 
-static void json_number(const char *key, uint64_t number, bool known)
+static json_t *line_json(uint64_t line)
 {
-    if (known)
-        printf(", \"%s\": %" PRIu64, key, number);
-    else
-        json_text(key, NULL);
+    return line ? json_sprintf("%016" PRIx64, line) : json_null();
 }
 
-static void json_line(uint64_t line)
+/* The problems may be many, so the document is written in parts as they are found. */
+static void write_part(struct dfs_output *output, const char *before, json_t *part, size_t flags,
+                       const char *after)
 {
-    char text[17];
-    snprintf(text, sizeof text, "%016" PRIx64, line);
-    json_text("line", line ? text : NULL);
+    fputs(before, stdout);
+    output->incomplete |= dfs_json_write(stdout, part, flags) != 0;
+    fputs(after, stdout);
 }
 
 void dfs_output_begin(struct dfs_output *output)
 {
     static const char *const modes[] = {"check", "repair", "no-key", "extract"};
-    output->terminal = isatty(STDERR_FILENO);
     if (!output->json)
         return;
-    printf("{\"version\": 1");
-    json_text("mode", modes[output->mode]);
-    json_text("volume", output->volume);
-    printf(", \"problems\": [");
-}
-
-static void clear_bar(struct dfs_output *output)
-{
-    if (output->bar_shown)
-        fprintf(stderr, "\r\033[K");
-    output->bar_shown = false;
+    json_t *head = DFS_JSON_OBJECT({"version", dfs_json_u64(1)}, {"mode", dfs_json_text(modes[output->mode])},
+                                   {"volume", dfs_json_text(output->volume)});
+    write_part(output, "{", head, JSON_EMBED, ", \"problems\": [");
 }
 
 void dfs_output_progress(void *context, const char *pass, uint64_t done, uint64_t total)
 {
     struct dfs_output *output = context;
     /* The bar would wipe out a line of JSON that has not ended. */
-    if (!output->terminal || (output->json && isatty(STDOUT_FILENO)))
-        return;
-    uint64_t now = dfs_now_ns();
-    if (pass == output->bar_pass && now - output->bar_ns < 100 * DFS_MS)
-        return;
-    output->bar_pass = pass;
-    output->bar_ns = now;
-    output->bar_shown = true;
-    double share = done < total ? (double)done / (double)total : 1;
-    char bar[BAR_WIDTH + 1] = "";
-    memset(bar, '#', (size_t)(share * BAR_WIDTH));
-    fprintf(stderr, "\r%-9s [%-*s] %3.0f%%", pass, BAR_WIDTH, bar, 100 * share);
+    if (!output->json || !isatty(STDOUT_FILENO))
+        dfs_progress_show(&output->bar, pass, done, total);
 }
 
-static void print_json_problem(const struct dfs_output *output, const struct dfs_problem *problem)
+static void print_json_problem(struct dfs_output *output, const struct dfs_problem *problem)
 {
     const struct dfs_problem_type *type = &dfs_problem_types[problem->kind];
-    printf("%s\n  {\"kind\": \"%s\"", output->problems ? "," : "", type->name);
-    json_text("severity", type->damage ? "damage" : "note");
-    json_text("file", problem->file);
-    json_text("path", problem->path);
-    json_number("offset", problem->off, problem->len);
-    json_number("length", problem->len, problem->len);
-    json_line(problem->line);
-    json_text("message", problem->text);
-    json_text("repair", type->repair);
-    putchar('}');
+    json_t *object = DFS_JSON_OBJECT(
+        {"kind", dfs_json_text(type->name)}, {"severity", dfs_json_text(type->damage ? "damage" : "note")},
+        {"file", dfs_json_text(problem->file)}, {"path", dfs_json_text(problem->path)},
+        {"offset", number_json(problem->off, problem->len)},
+        {"length", number_json(problem->len, problem->len)}, {"line", line_json(problem->line)},
+        {"message", dfs_json_text(problem->text)}, {"repair", dfs_json_text(type->repair)});
+    write_part(output, output->problems ? ",\n  " : "\n  ", object, 0, "");
 }
 
 static void print_problem(const struct dfs_output *output, const struct dfs_problem *problem)
@@ -106,15 +77,18 @@ static void print_problem(const struct dfs_output *output, const struct dfs_prob
 void dfs_output_problem(void *context, const struct dfs_problem *problem)
 {
     struct dfs_output *output = context;
-    clear_bar(output);
-    (output->json ? print_json_problem : print_problem)(output, problem);
+    dfs_progress_clear(&output->bar);
+    if (output->json)
+        print_json_problem(output, problem);
+    else
+        print_problem(output, problem);
     output->problems++;
 }
 
 int dfs_output_flush(void *context, struct dfs_error *error)
 {
-    (void)context;
-    if (fflush(stdout) == 0 && !ferror(stdout))
+    const struct dfs_output *output = context;
+    if (fflush(stdout) == 0 && !ferror(stdout) && !output->incomplete)
         return 0;
     return dfs_fail(error, -EIO,
                     "cannot write the list of problems, so nothing was changed; send the output elsewhere");
@@ -181,22 +155,19 @@ static void print_verdict(const struct dfs_output *output, const struct dfs_chec
 void dfs_output_end(struct dfs_output *output, const struct dfs_check_result *result, int status,
                     const struct dfs_error *failure)
 {
-    clear_bar(output);
+    dfs_progress_clear(&output->bar);
     bool known = result->generation != 0;
     struct dfs_hash_text hash = dfs_text_hash(result->hash.bytes);
     if (output->json) {
-        printf("%s]", output->problems ? "\n" : "");
-        json_number("generation", result->generation, known);
-        json_text("root_hash", known ? hash.text : NULL);
-        json_line(result->line);
-        json_number("inodes", result->inodes, known);
-        json_number("verified_bytes", result->verified_bytes, known);
-        json_number("notes", result->notes, true);
-        json_number("damage", result->damage, true);
-        json_number("remaining", result->remaining, true);
-        printf(", \"changed\": %s", result->repaired ? "true" : "false");
-        json_text("error", failure ? failure->text : NULL);
-        printf(", \"status\": %d}\n", status);
+        json_t *tail = DFS_JSON_OBJECT(
+            {"generation", number_json(result->generation, known)},
+            {"root_hash", dfs_json_text(known ? hash.text : NULL)}, {"line", line_json(result->line)},
+            {"inodes", number_json(result->inodes, known)},
+            {"verified_bytes", number_json(result->verified_bytes, known)},
+            {"notes", dfs_json_u64(result->notes)}, {"damage", dfs_json_u64(result->damage)},
+            {"remaining", dfs_json_u64(result->remaining)}, {"changed", json_boolean(result->repaired)},
+            {"error", dfs_json_text(failure ? failure->text : NULL)}, {"status", json_integer(status)});
+        write_part(output, output->problems ? "\n], " : "], ", tail, JSON_EMBED, "}\n");
         return;
     }
     if (failure)

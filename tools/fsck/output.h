@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/check/check.h"
+#include "tools/cli/progress.h"
 
 enum dfs_fsck_mode { DFS_FSCK_CHECK, DFS_FSCK_REPAIR, DFS_FSCK_NO_KEY, DFS_FSCK_EXTRACT };
 
@@ -10,9 +11,8 @@ struct dfs_output {
     bool json;
     const char *volume;
 
-    bool terminal, bar_shown;
-    const char *bar_pass;
-    uint64_t bar_ns;
+    struct dfs_progress bar;
+    bool incomplete; /* Memory ran out while a part of the JSON was made. */
     uint64_t problems;
 };
 
