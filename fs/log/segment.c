@@ -4,6 +4,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <xxhash.h>
+#ifdef DYNAFS_HAVE_XXH_DISPATCH
+#include <xxh_x86dispatch.h> /* The same checksums, on the widest vectors that the processor has. */
+#endif
 
 #include "kernels/bytes.h"
 
