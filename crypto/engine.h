@@ -77,8 +77,8 @@ const char *dfs_engine_mode_name(enum dfs_engine_mode mode);
 DFS_MUST_CHECK int dfs_engine_mode_parse(enum dfs_engine_mode *mode, const char *name);
 
 /* Page-aligned memory that the GPU can reach directly and that core dumps and children never see. Batches
- * may lie anywhere, but DFS_ENGINE_AUTO gives the GPU only those whose input and output are here. An output
- * that starts on a page and is apart from its input spares the CPU a copy. Release wipes it, and must come
+ * may lie anywhere, but DFS_ENGINE_AUTO gives the GPU only those whose input and output are here, and
+ * apart. An output that starts on a page spares the CPU a copy. Release wipes it, and must come
  * before dfs_engine_free(). */
 void *dfs_engine_alloc(struct dfs_engine *engine, size_t len);
 void dfs_engine_release(struct dfs_engine *engine, void *memory, size_t len);
@@ -103,3 +103,11 @@ DFS_MUST_CHECK int dfs_engine_complete(struct dfs_engine *engine, struct dfs_job
 /* How many bytes a job should hold, if its caller has the choice. It changes as a GPU comes and goes. */
 enum { DFS_CPU_JOB_LEN = 1 << 20, DFS_GPU_JOB_LEN = 4 << 20, DFS_MAX_JOB_LEN = 16 << 20 };
 size_t dfs_engine_job_len(struct dfs_engine *engine);
+
+/* Whether a GPU takes work at present. Callers then do best to keep DFS_GPU_JOBS jobs in flight, however few
+ * the cores are, and to open apart from the input. The CPU does best to open in place. */
+enum { DFS_GPU_JOBS = 3 };
+static inline bool dfs_engine_has_gpu(struct dfs_engine *engine)
+{
+    return dfs_engine_job_len(engine) > DFS_CPU_JOB_LEN;
+}

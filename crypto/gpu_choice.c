@@ -60,7 +60,14 @@ static void choose_none(struct dfs_job *job)
         job->batches[i].err = 0;
 }
 
-/* The GPU was timed on pinned memory, so it gets no other. Returns whether any batch was chosen. */
+/* The GPU was timed on pinned memory with the output apart from the input, so it gets nothing else. */
+static bool lies_as_timed(struct dfs_gpu *gpu, const struct dfs_batch *batch)
+{
+    return batch->out != batch->in && dfs_gpu_find_pinned(gpu, batch->in, batch->len) &&
+           dfs_gpu_find_pinned(gpu, batch->out, batch->len);
+}
+
+/* Returns whether any batch was chosen. */
 static bool choose_by_timing(struct dfs_gpu *gpu, uint64_t *cpu_ns, struct dfs_job *job)
 {
     uint64_t now = dfs_gpu_now(gpu);
@@ -73,8 +80,7 @@ static bool choose_by_timing(struct dfs_gpu *gpu, uint64_t *cpu_ns, struct dfs_j
             note_demand(gpu, record, batch->len, now);
         const struct dfs_gpu_terms *terms = record && record->passed ? &record->terms[!job->cipher] : NULL;
         if (!terms || !terms->least_job_len || batch->len < terms->least_batch_len ||
-            !dfs_gpu_find_pinned(gpu, batch->in, batch->len) ||
-            !dfs_gpu_find_pinned(gpu, batch->out, batch->len))
+            !lies_as_timed(gpu, batch))
             continue;
         batch->err = -EINPROGRESS;
         chosen_len += batch->len;

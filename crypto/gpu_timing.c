@@ -76,15 +76,20 @@ static bool run_on_gpu(struct race *race, bool open)
     return done;
 }
 
-/* Opening is timed in place, which costs the GPU's side a copy. Returns UINT64_MAX after a failure. */
+/* Each side opens as its callers would have it: the GPU apart from the input, and the CPU in place. Returns
+ * UINT64_MAX after a failure. */
 static uint64_t time_once(struct race *race, size_t job_len, size_t batch_len, bool on_gpu)
 {
     const struct dfs_gpu_trial *trial = race->trial;
     lay_out(race, job_len, batch_len, on_gpu || race->open ? trial->suite : cpu_suite_for(trial->suite));
     if (race->open && !run_on_cpu(race, false))
         return UINT64_MAX;
-    for (size_t i = 0; race->open && i < race->count; i++)
-        race->batches[i].in = race->batches[i].out;
+    for (size_t i = 0; race->open && i < race->count; i++) {
+        struct dfs_batch *batch = &race->batches[i];
+        batch->in = batch->out;
+        if (on_gpu)
+            batch->out = race->plain + i * batch_len;
+    }
     uint64_t start = dfs_gpu_now(trial->gpu);
     bool done = (on_gpu ? run_on_gpu : run_on_cpu)(race, race->open);
     return done ? dfs_gpu_now(trial->gpu) - start : UINT64_MAX;

@@ -10,6 +10,7 @@
 
 enum {
     MAX_WORKERS = 32,
+    MAX_GPU_WORKERS = 8,        /* Each then holds 16 MiB, and so many keep every stream busy. */
     BYTES_PER_WORKER = 1 << 20, /* Less than this is done before a thread has started. */
 };
 
@@ -121,7 +122,8 @@ static void *work(void *context)
 static int run_workers(struct pass *pass)
 {
     size_t cores = dfs_max(1, sysconf(_SC_NPROCESSORS_ONLN));
-    size_t count = dfs_min(dfs_min(cores, MAX_WORKERS), pass->total / BYTES_PER_WORKER + 1);
+    size_t most = dfs_engine_has_gpu(pass->run->fs->engine) ? MAX_GPU_WORKERS : MAX_WORKERS;
+    size_t count = dfs_min(dfs_min(cores, most), pass->total / BYTES_PER_WORKER + 1);
     struct worker *workers = calloc(count, sizeof *workers);
     if (!workers)
         return -ENOMEM;

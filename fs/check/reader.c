@@ -8,7 +8,8 @@ enum { MAX_JOB_EXTENTS = 1024 };
 static void clear(struct dfs_reading *reading, struct dfs_fs *fs)
 {
     dfs_fetch_clear(&reading->fetch);
-    dfs_area_give(fs, reading->area);
+    dfs_area_give(fs, reading->plain);
+    dfs_area_give(fs, reading->sealed);
     *reading = (struct dfs_reading){0};
 }
 
@@ -18,20 +19,31 @@ void dfs_reader_clear(struct dfs_reader *reader)
     clear(&reader->in_flight, reader->fs);
 }
 
+static bool take_areas(struct dfs_reading *reading, struct dfs_fs *fs)
+{
+    reading->plain = dfs_area_take(fs, dfs_engine_job_len(fs->engine));
+    if (reading->plain && dfs_engine_has_gpu(fs->engine))
+        reading->sealed = dfs_area_take(fs, reading->plain->len);
+    return reading->plain;
+}
+
 int dfs_reader_add(struct dfs_reader *reader, const struct dfs_inode *inode, const struct dfs_extent *extent)
 {
     struct dfs_reading *reading = &reader->filling;
     if (extent->len > DFS_WINDOW)
         return -EOVERFLOW;
-    if (!reading->area &&
-        !(reading->area = dfs_area_take(reader->fs, dfs_engine_job_len(reader->fs->engine))))
+    if (!reading->plain && !take_areas(reading, reader->fs))
         return -ENOMEM;
-    if (reading->len + extent->len > reading->area->len || reading->fetch.items.count == MAX_JOB_EXTENTS)
+    /* A GPU writes only whole pages itself. The ciphertext stays packed, so that it is read in one piece. */
+    size_t unit = reading->sealed ? DFS_MIN_CHUNK_SIZE : 1, at = dfs_div_up(reading->plain_len, unit) * unit;
+    if (at + extent->len > reading->plain->len || reading->fetch.items.count == MAX_JOB_EXTENTS)
         return DFS_READER_FULL;
-    uint8_t *bytes = reading->area->bytes + reading->len;
+    uint8_t *plain = reading->plain->bytes + at;
+    uint8_t *sealed = reading->sealed ? reading->sealed->bytes + reading->len : plain;
     reading->fetch.fs = reader->fs;
     reading->len += extent->len;
-    return dfs_fetch_add(&reading->fetch, inode, extent, bytes, bytes);
+    reading->plain_len = at + extent->len;
+    return dfs_fetch_add(&reading->fetch, inode, extent, plain, sealed);
 }
 
 static int fetch_alone(struct dfs_fs *fs, const struct dfs_fetched *item, const struct dfs_extent *chunk)
@@ -84,6 +96,6 @@ int dfs_reader_advance(struct dfs_reader *reader, bool all)
     reader->in_flight = reader->filling;
     reader->filling = (struct dfs_reading){0};
     /* The CPU does best to open the bytes while they are in its cache. */
-    bool now = all || dfs_engine_job_len(reader->fs->engine) == DFS_CPU_JOB_LEN;
+    bool now = all || !dfs_engine_has_gpu(reader->fs->engine);
     return !err && now ? hand_on(reader, &reader->in_flight) : err;
 }

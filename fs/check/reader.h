@@ -7,8 +7,8 @@
 /* The extents for one job of the engine's. */
 struct dfs_reading {
     struct dfs_fetch fetch;
-    struct dfs_area *area;
-    size_t len;
+    struct dfs_area *plain, *sealed; /* Without `sealed`, they are opened in place. */
+    size_t len, plain_len;           /* Their bytes, and the room that those take in `plain`. */
 };
 
 /* For one thread. Set the first four fields, and zero the rest. The callbacks get all of each extent, in the

@@ -130,6 +130,18 @@ static void *run_sealer(void *context)
     return NULL;
 }
 
+/* Under the lock. */
+static int have_sealers(struct dfs_fs *fs, unsigned threads)
+{
+    struct dfs_write_buffer *buffer = fs->files->buffer;
+    int err = 0;
+    while (!err && buffer->sealer_count < dfs_min(threads, MAX_SEALERS)) {
+        err = -pthread_create(&buffer->sealers[buffer->sealer_count], NULL, run_sealer, fs);
+        buffer->sealer_count += !err;
+    }
+    return err;
+}
+
 /* Under the lock. Returns once the bins up to that number are gone. */
 static int drain_to(struct dfs_fs *fs, uint64_t number)
 {
@@ -188,6 +200,9 @@ static int add_bin(struct dfs_fs *fs, uint64_t limit)
 {
     struct dfs_write_buffer *buffer = fs->files->buffer;
     close_youngest(buffer);
+    /* A sealer sleeps while a GPU has its job. If no more can be started, writing is only slower. */
+    if (buffer->sealer_count && dfs_engine_has_gpu(fs->engine))
+        have_sealers(fs, DFS_GPU_JOBS);
     pthread_cond_signal(&buffer->work);
     if (buffer->bin_count >= 2 * buffer->sealer_count + 2 || buffer->lot_count > dfs_fs_batch_limit(fs))
         return NO_ROOM;
@@ -308,13 +323,8 @@ int dfs_buffer_new(struct dfs_fs *fs)
 
 int dfs_buffer_start(struct dfs_fs *fs, unsigned threads)
 {
-    struct dfs_write_buffer *buffer = fs->files->buffer;
-    int err = 0;
     pthread_mutex_lock(&fs->lock);
-    while (!err && buffer->sealer_count < dfs_min(threads, MAX_SEALERS)) {
-        err = -pthread_create(&buffer->sealers[buffer->sealer_count], NULL, run_sealer, fs);
-        buffer->sealer_count += !err;
-    }
+    int err = have_sealers(fs, threads);
     pthread_mutex_unlock(&fs->lock);
     return err;
 }

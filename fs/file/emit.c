@@ -62,7 +62,11 @@ int dfs_emit_seal(struct dfs_emission *emission)
     }
     if (!chunks)
         return 0;
-    emission->sealed = dfs_area_take(emission->fs, len);
+    /* Free areas are kept for reuse at their own size, so few sizes mean little memory. */
+    size_t area_len = DFS_WINDOW;
+    while (area_len < len)
+        area_len *= 2;
+    emission->sealed = dfs_area_take(emission->fs, area_len);
     emission->tags = malloc(chunks * DFS_MAX_TAGS_LEN);
     struct dfs_job job = {.batches = malloc(emission->count * sizeof(struct dfs_batch)),
                           .cipher = emission->fs->identity->cipher};

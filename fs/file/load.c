@@ -79,8 +79,12 @@ static uint8_t *make_way(const struct plan *plan, uint64_t chunk_no, size_t len)
 static int plan_stored(void *context, const struct dfs_extent *extent)
 {
     const struct plan *plan = context;
+    const struct dfs_load *load = plan->load;
     uint8_t *bytes = make_way(plan, extent->first, extent->len);
-    return bytes ? dfs_fetch_add(plan->fetch, plan->inode, extent, bytes, bytes) : -EIO;
+    if (!bytes)
+        return -EIO;
+    uint8_t *sealed = load->sealed ? load->sealed + (bytes - load->bytes) : bytes;
+    return dfs_fetch_add(plan->fetch, plan->inode, extent, bytes, sealed);
 }
 
 static void copy_buffered(void *context, uint64_t chunk_no, struct iovec chunk)

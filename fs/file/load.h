@@ -5,10 +5,11 @@
 
 struct dfs_load {
     uint64_t ino;
-    uint64_t off;   /* On a chunk boundary. */
-    size_t len;     /* At most a window. */
-    uint8_t *bytes; /* Must have room for every chunk that the range touches. */
-    bool quiet;     /* Log no failure. */
+    uint64_t off;    /* On a chunk boundary. */
+    size_t len;      /* At most a window. */
+    uint8_t *bytes;  /* Must have room for every chunk that the range touches. */
+    uint8_t *sealed; /* As much room for the ciphertext. NULL: it is opened in place. */
+    bool quiet;      /* Log no failure. */
 
     size_t stored_len; /* Result: up to the end of the last stored byte. */
 };

@@ -10,7 +10,7 @@ enum {
     STREAMS = 16,
     MIN_AHEAD = 4,
     MAX_JOB_WINDOWS = 8,
-    JOBS_AHEAD = 3,
+    MAX_APART = 24, /* Windows whose ciphertext has an area of its own. More are opened in place. */
     MAX_THREADS = 8,
     MIN_RUN = 256 * 1024,    /* A stream must have read this much before it is believed. */
     LARGE_READ = 128 * 1024, /* Reads of this size come from the kernel's readahead, not always in order. */
@@ -37,14 +37,15 @@ struct stream {
 };
 
 struct dfs_prefetcher {
-    pthread_t threads[MAX_THREADS];
-    unsigned thread_count;
+    bool started;
 
     pthread_mutex_t lock; /* Guards the rest. The areas' lock may be taken under it. */
+    pthread_t threads[MAX_THREADS];
+    unsigned thread_count;
     pthread_cond_t queued, loaded;
     bool stopping;
     uint64_t tickets;
-    unsigned in_use;
+    unsigned in_use, apart;
     struct dfs_window windows[WINDOWS];
     struct stream streams[STREAMS];
 };
@@ -91,14 +92,18 @@ static bool has_its_turn(const struct dfs_prefetcher *prefetcher, const struct d
     return window->state == QUEUED;
 }
 
+/* With `sealed`, each window's ciphertext gets an area of its own there. */
 static int plan_windows(struct dfs_fetch *fetch, struct dfs_load *loads, struct dfs_area **areas,
-                        size_t count)
+                        struct dfs_area **sealed, size_t count)
 {
     int err = 0;
     for (size_t i = 0; !err && i < count; i++) {
-        areas[i] = dfs_area_take(fetch->fs, DFS_WINDOW);
-        loads[i].bytes = areas[i] ? areas[i]->bytes : NULL;
-        err = areas[i] ? dfs_load_plan(fetch, &loads[i]) : -ENOMEM;
+        if (!(areas[i] = dfs_area_take(fetch->fs, DFS_WINDOW)) ||
+            (sealed && !(sealed[i] = dfs_area_take(fetch->fs, DFS_WINDOW))))
+            return -ENOMEM;
+        loads[i].bytes = areas[i]->bytes;
+        loads[i].sealed = sealed ? sealed[i]->bytes : NULL;
+        err = dfs_load_plan(fetch, &loads[i]);
     }
     return err;
 }
@@ -110,7 +115,7 @@ static void load_windows(struct dfs_fs *fs, struct dfs_window *window)
     struct dfs_prefetcher *prefetcher = fs->files->prefetcher;
     struct dfs_window *windows[MAX_JOB_WINDOWS];
     struct dfs_load loads[MAX_JOB_WINDOWS];
-    struct dfs_area *areas[MAX_JOB_WINDOWS] = {0};
+    struct dfs_area *areas[MAX_JOB_WINDOWS] = {0}, *sealed[MAX_JOB_WINDOWS] = {0};
     size_t count = 0;
     for (size_t most = job_windows(fs); count < most && window && window->state == QUEUED; count++) {
         window->state = READING;
@@ -119,9 +124,11 @@ static void load_windows(struct dfs_fs *fs, struct dfs_window *window)
         loads[count] = (struct dfs_load){.ino = window->ino, .off = window->off, .len = window->len};
         window = find_window(prefetcher, window->ino, window->off + DFS_WINDOW);
     }
+    bool apart = dfs_engine_has_gpu(fs->engine) && prefetcher->apart + count <= MAX_APART;
+    prefetcher->apart += apart ? count : 0;
     pthread_mutex_unlock(&prefetcher->lock);
     struct dfs_fetch fetch = {.fs = fs};
-    int err = plan_windows(&fetch, loads, areas, count);
+    int err = plan_windows(&fetch, loads, areas, apart ? sealed : NULL, count);
     if (!err)
         dfs_fetch_read(&fetch);
 
@@ -137,7 +144,9 @@ static void load_windows(struct dfs_fs *fs, struct dfs_window *window)
     dfs_fetch_clear(&fetch);
 
     pthread_mutex_lock(&prefetcher->lock);
+    prefetcher->apart -= apart ? count : 0;
     for (size_t i = 0; i < count; i++) {
+        dfs_area_give(fs, sealed[i]);
         windows[i]->area = areas[i];
         windows[i]->state = LOADED;
         windows[i]->ino = err ? 0 : windows[i]->ino;
@@ -195,7 +204,8 @@ int dfs_prefetcher_new(struct dfs_fs *fs)
     return 0;
 }
 
-int dfs_prefetcher_start(struct dfs_fs *fs, unsigned threads)
+/* Under the lock. */
+static int have_threads(struct dfs_fs *fs, unsigned threads)
 {
     struct dfs_prefetcher *prefetcher = fs->files->prefetcher;
     for (; prefetcher->thread_count < dfs_min(threads, MAX_THREADS); prefetcher->thread_count++) {
@@ -204,6 +214,16 @@ int dfs_prefetcher_start(struct dfs_fs *fs, unsigned threads)
             return -err;
     }
     return 0;
+}
+
+int dfs_prefetcher_start(struct dfs_fs *fs, unsigned threads)
+{
+    struct dfs_prefetcher *prefetcher = fs->files->prefetcher;
+    pthread_mutex_lock(&prefetcher->lock);
+    int err = have_threads(fs, threads);
+    prefetcher->started = true;
+    pthread_mutex_unlock(&prefetcher->lock);
+    return err;
 }
 
 void dfs_prefetcher_free(struct dfs_fs *fs)
@@ -260,7 +280,7 @@ static struct stream *stream_of(struct dfs_prefetcher *prefetcher, uint64_t ino,
 void dfs_prefetch_notice(struct dfs_fs *fs, const struct dfs_inode *inode, uint64_t off, size_t len)
 {
     struct dfs_prefetcher *prefetcher = fs->files->prefetcher;
-    if (!prefetcher->thread_count || inode->size <= DFS_WINDOW)
+    if (!prefetcher->started || inode->size <= DFS_WINDOW)
         return;
     pthread_mutex_lock(&prefetcher->lock);
     struct stream *stream = stream_of(prefetcher, inode->ino, off, len);
@@ -269,8 +289,11 @@ void dfs_prefetch_notice(struct dfs_fs *fs, const struct dfs_inode *inode, uint6
     stream->next_off = dfs_max(stream->next_off, off + len);
     stream->ticket = ++prefetcher->tickets;
     if (believed) {
+        /* A thread sleeps while a GPU has its job. If no more can be started, reading is only slower. */
+        if (dfs_engine_has_gpu(fs->engine))
+            have_threads(fs, DFS_GPU_JOBS);
         uint64_t from = dfs_div_up(stream->next_off, DFS_WINDOW) * DFS_WINDOW;
-        size_t job = job_windows(fs), ahead = dfs_max(MIN_AHEAD, JOBS_AHEAD * job);
+        size_t job = job_windows(fs), ahead = dfs_max(MIN_AHEAD, DFS_GPU_JOBS * job);
         uint64_t to = from + dfs_min(1 + stream->run / DFS_WINDOW, ahead) * DFS_WINDOW;
         /* A long stream is queued in whole jobs. */
         if (stream->run / DFS_WINDOW >= ahead)

@@ -93,7 +93,8 @@ static void bulk_work_starts_the_gpu_and_idleness_ends_it(void **state)
         assert_string_equal(status_of(scene.engine).gpu, "emulated GPU");
         assert_in_range(dfs_engine_job_len(scene.engine), 4 << 20, DFS_MAX_JOB_LEN);
         assert_true(gpu_seals(scene.bulk));
-        job_rig_open(scene.bulk, true);
+        job_rig_open(scene.bulk, false);
+        job_rig_open(scene.bulk, true); /* The GPU was not timed in place, so the CPU does this. */
         assert_int_equal(status_of(scene.engine).gpu_opened, round * JOB_LEN);
 
         fall_idle(&scene);
@@ -246,7 +247,7 @@ static void the_gpu_gets_only_the_work_at_which_it_kept_up(void **state)
     for (size_t i = 0; i < DFS_COUNT(lens); i++)
         assert_int_equal(mixed->batches[i].suite,
                          lens[i] >= BATCH_LEN / 4 ? DFS_SUITE_MEAA_GCM : DFS_SUITE_MAA_GCM);
-    job_rig_open(mixed, true);
+    job_rig_open(mixed, false);
     assert_int_equal(status_of(scene.engine).gpu_opened, 0);
     mixed->job.count--;
     assert_false(gpu_seals(mixed));

@@ -1,13 +1,14 @@
 # The commands that use the engine, with the emulator for a GPU. They land in this folder, and are never installed.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-add_library(emulated_engine OBJECT engine.c)
+add_library(emulated_engine OBJECT engine.c jobs.c)
 add_custom_target(emulated)
 
 function(dfs_emulated name main)
     add_executable(emulated-${name} ${PROJECT_SOURCE_DIR}/tools/${main})
     set_target_properties(emulated-${name} PROPERTIES OUTPUT_NAME ${name})
     target_link_libraries(emulated-${name} PRIVATE emulated_engine dfs_cli ${ARGN})
-    target_link_options(emulated-${name} PRIVATE LINKER:--wrap=dfs_engine_new)
+    target_link_options(emulated-${name} PRIVATE
+        LINKER:--wrap=dfs_engine_new,--wrap=dfs_engine_submit,--wrap=dfs_engine_complete)
     add_dependencies(emulated emulated-${name})
 endfunction()
 

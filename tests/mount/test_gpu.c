@@ -8,7 +8,8 @@ static uint8_t model[LEN];
 static void mount_faulty(const char *engine, const char *fault, bool at_once)
 {
     need_fuse();
-    shell("rm -f fault log; DYNAFS_EMULATOR_FAULT=%s %s '" DYNAFS_EMULATED "/dynafs' --passfile pw -f "
+    shell("rm -f fault log; DYNAFS_EMULATOR_JOBS=$PWD/jobs DYNAFS_EMULATOR_FAULT=%s %s '" DYNAFS_EMULATED
+          "/dynafs' --passfile pw -f "
           "--engine %s vol mnt >log 2>&1 &",
           fault, at_once ? "" : "DYNAFS_EMULATOR_WHEN=$PWD/fault", engine);
     eventually("grep 'is mounted on' log || { cat log; false; }");
@@ -125,6 +126,29 @@ static void an_unusable_gpu_is_logged_once_with_the_remedy(void **state)
            "DYNAFS_EMULATOR_FAULT=wrong-pad '" DYNAFS_EMULATED "/dynafs' --passfile pw --engine gpu vol mnt");
 }
 
+/* Runs the command until the GPU has had that many large jobs at once, which depends on how threads meet.
+ * tests/emulated/jobs.c describes the lines. */
+static void repeat_until_in_flight(const char *command, const char *direction, unsigned jobs)
+{
+    shell("for try in $(seq 20); do rm -f jobs; %s || exit; "
+          "if grep -q '^%s [0-9]* apart [%u-9]$' jobs; then exit; fi; done; cat jobs; false",
+          command, direction, jobs);
+}
+
+static void bulk_work_keeps_several_large_jobs_in_flight(void **state)
+{
+    (void)state;
+    shell("head -c 41943053 /dev/urandom >source");
+    mount_faulty("gpu", "none", true);
+    repeat_until_in_flight("dd if=source of=mnt/file bs=1M conv=fsync status=none", "seal", 3);
+    repeat_until_in_flight("dd if=mnt/file iflag=nocache count=0 status=none && cmp source mnt/file", "open",
+                           3);
+    unmount_volume();
+    repeat_until_in_flight("rm -rf out && DYNAFS_EMULATOR_JOBS=$PWD/jobs '" DYNAFS_EMULATED "/dynafs-fsck' "
+                           "--passfile pw --engine gpu --extract out vol && cmp source out/file",
+                           "open", 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -134,6 +158,7 @@ int main(void)
         mount_test(a_hang_stops_neither_writes_nor_the_unmount),
         mount_test(a_wrong_pad_returns_no_wrong_byte),
         mount_test(an_unusable_gpu_is_logged_once_with_the_remedy),
+        mount_test(bulk_work_keeps_several_large_jobs_in_flight),
     };
     return run_mount_tests(tests);
 }
