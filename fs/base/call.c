@@ -5,7 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/time.h>
+#include <sys/xattr.h>
 #include <unistd.h>
+
+#include "fs/base/mounts.h"
 
 enum { PATIENCE_S = 3 };
 
@@ -29,24 +32,51 @@ int dfs_call_open(struct dfs_call *call, const char *name)
     return 0;
 }
 
+/* The name comes from the mount, but a mount can give another's, and anyone can take a name in another
+ * network namespace. Neither can forge the two user ids that the kernel reports. */
+int dfs_call_open_mount(struct dfs_call *call, const char *mountpoint, struct dfs_error *error)
+{
+    char name[DFS_CHANNEL_NAME_MAX] = "";
+    if (getxattr(mountpoint, DFS_CHANNEL_XATTR, name, sizeof name - 1) < 0) {
+        int err = -errno;
+        return dfs_fail(error, err, "cannot reach the daemon: %s; %s", strerror(-err),
+                        err == -ENODATA ? "name the mount's own root, or mount it again with this release"
+                                        : "do this as root or as the user who mounted it");
+    }
+    int err = dfs_call_open(call, name);
+    if (err)
+        return dfs_fail(error, err, "cannot reach the daemon: %s; try again in its network namespace",
+                        strerror(-err));
+    if (call->uid == dfs_control_owner(mountpoint))
+        return 0;
+    dfs_call_close(call);
+    return dfs_fail(
+        error, -ECONNREFUSED,
+        "another user's process answers in the daemon's place; try again in the daemon's namespaces");
+}
+
 void dfs_call_close(struct dfs_call *call)
 {
     close(call->fd);
     call->fd = -1;
 }
 
-int dfs_call_listen(struct dfs_answer *answer, const struct dfs_call *call, int timeout_ms)
+/* Returns the message's length, and puts a terminator behind it. */
+static ssize_t receive(char message[static DFS_MESSAGE_MAX + 1], const struct dfs_call *call)
 {
-    if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){call->fd, POLLIN, 0}, 1, timeout_ms)) == 0)
-        return -ETIMEDOUT;
-    char message[DFS_MESSAGE_MAX] = "", *text;
     ssize_t len;
     /* A daemon that closes with a command unread causes one reset, and its last answer lies behind that. */
-    while ((len = recv(call->fd, message, sizeof message - 1, 0)) < 0 &&
-           (errno == ECONNRESET || errno == EINTR))
+    while ((len = recv(call->fd, message, DFS_MESSAGE_MAX, 0)) < 0 && (errno == ECONNRESET || errno == EINTR))
         continue;
     if (len <= 0)
         return -EPIPE;
+    message[len] = '\0';
+    return len;
+}
+
+static int parse_answer(struct dfs_answer *answer, const char *message)
+{
+    char *text;
     long number = strtol(message + 1, &text, 10);
     if (*text != ' ' || number < 0 || number > EHWPOISON)
         return -EPROTO;
@@ -55,12 +85,56 @@ int dfs_call_listen(struct dfs_answer *answer, const struct dfs_call *call, int 
     return 0;
 }
 
+int dfs_call_listen(struct dfs_answer *answer, const struct dfs_call *call, int timeout_ms)
+{
+    if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){call->fd, POLLIN, 0}, 1, timeout_ms)) == 0)
+        return -ETIMEDOUT;
+    char message[DFS_MESSAGE_MAX + 1];
+    ssize_t len = receive(message, call);
+    return len < 0 ? (int)len : parse_answer(answer, message);
+}
+
 int dfs_call_ask(struct dfs_answer *answer, const struct dfs_call *call, const char *command, int timeout_ms)
 {
-    /* A daemon that has hung up may have left an answer first. */
-    if (send(call->fd, command, strlen(command), MSG_NOSIGNAL) < 0 && errno != EPIPE && errno != ECONNRESET)
-        return -errno;
-    return dfs_call_listen(answer, call, timeout_ms);
+    int err = dfs_order_send(call->fd, command, NULL, 0);
+    return err ? err : dfs_call_listen(answer, call, timeout_ms);
+}
+
+static int pass_to_sink(const struct dfs_call_sink *sink, const char *message, size_t len)
+{
+    uint64_t figures[2];
+    if (*message == DFS_ANSWER_OUTPUT)
+        return sink && sink->output ? sink->output(sink->context, message + 1, len - 1) : 0;
+    if (len != 1 + sizeof figures)
+        return -EPROTO;
+    memcpy(figures, message + 1, sizeof figures);
+    if (sink && sink->progress)
+        sink->progress(sink->context, figures[0], figures[1]);
+    return 0;
+}
+
+int dfs_call_run(struct dfs_error *said, const struct dfs_call *call, const char *command,
+                 const struct dfs_argument *arguments, size_t count, const struct dfs_call_sink *sink)
+{
+    int err = dfs_order_send(call->fd, command, arguments, count);
+    if (err)
+        return dfs_fail(said, err, "cannot send the command to the daemon: %s", strerror(-err));
+    char message[DFS_MESSAGE_MAX + 1];
+    ssize_t len;
+    while ((len = receive(message, call)) > 0 &&
+           (*message == DFS_ANSWER_OUTPUT || *message == DFS_ANSWER_PROGRESS)) {
+        if ((err = pass_to_sink(sink, message, len)))
+            return dfs_fail(said, err, "cannot take the daemon's answer: %s", strerror(-err));
+    }
+    struct dfs_answer answer;
+    if (len < 0 || parse_answer(&answer, message) || answer.kind != DFS_ANSWER_REPLY)
+        return dfs_fail(said, -EPIPE, "the daemon ended before the command did; see the log, and try again");
+    return dfs_fail(said, answer.err, "%s", answer.said.text);
+}
+
+bool dfs_call_lingers(const struct dfs_call *call)
+{
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){call->fd, POLLIN, 0}, 1, 0)) == 0;
 }
 
 void dfs_call_quote(struct dfs_error *error, const struct dfs_call *call, const char *before,

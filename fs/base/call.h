@@ -18,6 +18,11 @@ struct dfs_answer {
 };
 
 int dfs_call_open(struct dfs_call *call, const char *name);
+
+/* Calls the daemon of the dynafs mount there, and makes sure that it is that mount's. Returns -ECONNREFUSED
+ * if it is out of reach, as in another network namespace. */
+int dfs_call_open_mount(struct dfs_call *call, const char *mountpoint, struct dfs_error *error);
+
 void dfs_call_close(struct dfs_call *call);
 
 /* Waits for the next answer, for ever if `timeout_ms` is -1. Returns -ETIMEDOUT, or -EPIPE if the daemon has
@@ -26,6 +31,22 @@ int dfs_call_listen(struct dfs_answer *answer, const struct dfs_call *call, int 
 
 /* Sends a command, and then does the same. */
 int dfs_call_ask(struct dfs_answer *answer, const struct dfs_call *call, const char *command, int timeout_ms);
+
+/* Takes what a command sends before its reply. Either function may be NULL. A failure of `output` ends the
+ * call with that error. */
+struct dfs_call_sink {
+    int (*output)(void *context, const void *data, size_t len);
+    void (*progress)(void *context, uint64_t done, uint64_t total);
+    void *context;
+};
+
+/* Sends a command with arguments, and waits for its end. Returns the command's result, with its reply in
+ * `said` either way. `sink` may be NULL. After a failure, close the call, which cancels the command. */
+int dfs_call_run(struct dfs_error *said, const struct dfs_call *call, const char *command,
+                 const struct dfs_argument *arguments, size_t count, const struct dfs_call_sink *sink);
+
+/* For a command that lingers: whether it still does. It does not wait. */
+bool dfs_call_lingers(const struct dfs_call *call);
 
 /* Writes `before`, what the daemon said, and which process it is. */
 void dfs_call_quote(struct dfs_error *error, const struct dfs_call *call, const char *before,

@@ -2,20 +2,33 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum { MAX_CALLERS = 32 };
 
+/* While a command runs on its thread, the socket is that thread's, and is not among the channel's events. */
+struct caller {
+    struct dfs_order order;
+    int events;
+    const struct dfs_command *command;
+    void *context;
+    pthread_t thread;
+    bool has_thread; /* One that has yet to be joined. */
+};
+
 struct dfs_channel {
-    int listener, events;
-    int callers[MAX_CALLERS];
+    int listener, events, cancel;
+    bool cancelled;
+    struct caller *callers[MAX_CALLERS];
     unsigned caller_count;
     char name[DFS_CHANNEL_NAME_MAX];
 };
@@ -51,9 +64,10 @@ static int make_name(struct dfs_channel *channel, const char *volume, const char
     return len < DFS_CHANNEL_NAME_MAX ? 0 : -ENAMETOOLONG;
 }
 
-static int watch(const struct dfs_channel *channel, int fd)
+/* The listener has no caller. */
+static int watch(int events, int fd, struct caller *caller)
 {
-    return epoll_ctl(channel->events, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.fd = fd}});
+    return epoll_ctl(events, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.ptr = caller}});
 }
 
 static int start_listening(struct dfs_channel *channel)
@@ -64,7 +78,7 @@ static int start_listening(struct dfs_channel *channel)
         (channel->events = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
         (channel->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) < 0 ||
         bind(channel->listener, (struct sockaddr *)&address, len) || listen(channel->listener, MAX_CALLERS) ||
-        watch(channel, channel->listener);
+        watch(channel->events, channel->listener, NULL) || (channel->cancel = eventfd(0, EFD_CLOEXEC)) < 0;
     return failed ? -errno : 0;
 }
 
@@ -74,6 +88,8 @@ static void release(struct dfs_channel *channel)
         close(channel->listener);
     if (channel->events >= 0)
         close(channel->events);
+    if (channel->cancel >= 0)
+        close(channel->cancel);
     free(channel);
 }
 
@@ -83,7 +99,7 @@ int dfs_channel_open(struct dfs_channel **out, const char *volume, const char *m
     struct dfs_channel *channel = malloc(sizeof *channel);
     if (!channel)
         return dfs_fail(error, -ENOMEM, "out of memory");
-    *channel = (struct dfs_channel){.listener = -1, .events = -1};
+    *channel = (struct dfs_channel){.listener = -1, .events = -1, .cancel = -1};
     int err = make_name(channel, volume, mountpoint);
     if (err || (err = start_listening(channel))) {
         release(channel);
@@ -104,11 +120,18 @@ int dfs_channel_fd(const struct dfs_channel *channel)
     return channel->events;
 }
 
-static bool answer(int fd, enum dfs_answer_kind kind, int err, const char *text)
+static bool enlist(struct dfs_channel *channel, int fd)
 {
-    char message[DFS_MESSAGE_MAX];
-    snprintf(message, sizeof message, "%c%d %s", kind, -err, text);
-    return send(fd, message, strlen(message), MSG_NOSIGNAL) >= 0;
+    struct caller *caller = channel->caller_count < MAX_CALLERS ? calloc(1, sizeof *caller) : NULL;
+    if (!caller || watch(channel->events, fd, caller)) {
+        free(caller);
+        return false;
+    }
+    caller->order.fd = fd;
+    caller->order.cancel_fd = channel->cancel;
+    caller->events = channel->events;
+    channel->callers[channel->caller_count++] = caller;
+    return true;
 }
 
 /* Any user can connect to an abstract socket, so this is the only check. Returns false if nobody was there.
@@ -120,53 +143,116 @@ static bool admit(struct dfs_channel *channel)
         return false;
     struct ucred caller;
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &caller, &(socklen_t){sizeof caller}) ||
-        (caller.uid != 0 && caller.uid != getuid())) {
-        answer(fd, DFS_ANSWER_REPLY, -EACCES,
-               "only root and the user who mounted it may do that; ask as one of them");
-    } else if (channel->caller_count == MAX_CALLERS || watch(channel, fd)) {
-        answer(fd, DFS_ANSWER_REPLY, -EAGAIN, "too many commands are talking to the daemon; try again");
-    } else {
-        channel->callers[channel->caller_count++] = fd;
+        (caller.uid != 0 && caller.uid != getuid()))
+        dfs_answer_send(fd, DFS_ANSWER_REPLY, -EACCES,
+                        "only root and the user who mounted it may do that; ask as one of them");
+    else if (enlist(channel, fd))
         return true;
-    }
+    else
+        dfs_answer_send(fd, DFS_ANSWER_REPLY, -EAGAIN,
+                        "too many commands are talking to the daemon; try again");
     close(fd);
     return true;
 }
 
-static void hang_up(struct dfs_channel *channel, int fd)
+static void hang_up(struct dfs_channel *channel, struct caller *caller)
 {
     for (unsigned i = 0; i < channel->caller_count; i++) {
-        if (channel->callers[i] == fd)
+        if (channel->callers[i] == caller)
             channel->callers[i] = channel->callers[--channel->caller_count];
     }
-    epoll_ctl(channel->events, EPOLL_CTL_DEL, fd, NULL);
-    close(fd);
+    epoll_ctl(channel->events, EPOLL_CTL_DEL, caller->order.fd, NULL);
+    close(caller->order.fd);
+    free(caller);
 }
 
-void dfs_channel_serve(struct dfs_channel *channel, dfs_command_fn *obey, void *context)
+static void *run_command(void *argument)
+{
+    struct caller *caller = argument;
+    struct dfs_error reply = {""};
+    int err = caller->command->run(caller->context, &caller->order, &reply);
+    dfs_order_finish(&caller->order, err, &reply);
+    watch(caller->events, caller->order.fd, caller);
+    return NULL;
+}
+
+static void join(struct caller *caller)
+{
+    if (caller->has_thread)
+        pthread_join(caller->thread, NULL);
+    caller->has_thread = false;
+}
+
+static int start_thread(const struct dfs_channel *channel, struct caller *caller, struct dfs_error *reply)
+{
+    if (channel->cancelled)
+        return dfs_fail(reply, -ECANCELED, "the volume is being unmounted; try again afterwards");
+    epoll_ctl(channel->events, EPOLL_CTL_DEL, caller->order.fd, NULL);
+    int err = -pthread_create(&caller->thread, NULL, run_command, caller);
+    caller->has_thread = !err;
+    if (!err)
+        return 0;
+    watch(channel->events, caller->order.fd, caller);
+    return dfs_fail(reply, err, "the daemon cannot start a thread: %s; raise its limit on processes",
+                    strerror(-err));
+}
+
+static const struct dfs_command *find_command(const struct dfs_command *const commands[],
+                                              const struct dfs_order *order)
+{
+    for (; *commands; commands++) {
+        if (strcmp((*commands)->name, order->name) == 0 && order->count >= (*commands)->min_arguments &&
+            order->count <= (*commands)->max_arguments)
+            return *commands;
+    }
+    return NULL;
+}
+
+void dfs_channel_serve(struct dfs_channel *channel, const struct dfs_command *const commands[], void *context)
 {
     struct epoll_event event;
     if (epoll_wait(channel->events, &event, 1, 0) != 1)
         return;
-    int fd = event.data.fd;
-    if (fd == channel->listener) {
+    struct caller *caller = event.data.ptr;
+    if (!caller) {
         admit(channel);
         return;
     }
-    char command[DFS_MESSAGE_MAX] = "";
+    join(caller);
+    if (dfs_order_receive(&caller->order)) {
+        hang_up(channel, caller);
+        return;
+    }
+    caller->command = find_command(commands, &caller->order);
+    caller->context = context;
     struct dfs_error reply = {""};
-    if (recv(fd, command, sizeof command - 1, 0) <= 0 ||
-        !answer(fd, DFS_ANSWER_REPLY, obey(context, command, &reply), reply.text))
-        hang_up(channel, fd);
+    int err;
+    if (!caller->command)
+        err = dfs_fail(&reply, -ENOSYS, "the daemon does not know that command; unmount, and mount again");
+    else if (caller->command->immediate)
+        err = caller->command->run(context, &caller->order, &reply);
+    else if (!(err = start_thread(channel, caller, &reply)))
+        return;
+    if (dfs_answer_send(caller->order.fd, DFS_ANSWER_REPLY, err, reply.text))
+        hang_up(channel, caller);
+}
+
+void dfs_channel_cancel(struct dfs_channel *channel)
+{
+    channel->cancelled = true;
+    eventfd_write(channel->cancel, 1);
+    for (unsigned i = 0; i < channel->caller_count; i++)
+        join(channel->callers[i]);
 }
 
 void dfs_channel_close(struct dfs_channel *channel, int err, const char *text)
 {
+    dfs_channel_cancel(channel);
     for (unsigned waiting = 0; waiting <= MAX_CALLERS && admit(channel); waiting++)
         continue;
-    for (unsigned i = 0; i < channel->caller_count; i++) {
-        answer(channel->callers[i], DFS_ANSWER_FAREWELL, err, text);
-        close(channel->callers[i]);
+    while (channel->caller_count) {
+        dfs_answer_send(channel->callers[0]->order.fd, DFS_ANSWER_FAREWELL, err, text);
+        hang_up(channel, channel->callers[0]);
     }
     release(channel);
 }

@@ -2,14 +2,14 @@
  * else. It does not go through the mount, so it still works when the mount is gone and the daemon is not.
  *
  * The socket is abstract, so it needs no folder and leaves nothing behind, but reaches only as far as its
- * network namespace. A command is one message of text. An answer is one message: a letter for its kind, an
- * errno in decimal, a space, and text. This is the daemon's end, for one thread; call.h has the other. */
+ * network namespace. This is the daemon's end, for one thread. order.h has the messages and what a command
+ * can do while it runs, and call.h has the caller's end. */
 #pragma once
 
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "fs/base/report.h"
+#include "fs/base/order.h"
 
 /* Answers with one line on what the daemon is doing, and how to end that. The error is 0 if it only reads,
  * -EBUSY if it serves a writable mount, and otherwise the reason why its last commit has to wait. */
@@ -17,12 +17,7 @@
 /* Commits. Fails only if changes are left that a later commit may yet store. */
 #define DFS_COMMAND_COMMIT "commit"
 
-enum dfs_answer_kind {
-    DFS_ANSWER_REPLY = 'R',
-    DFS_ANSWER_FAREWELL = 'F', /* The daemon has let go of the volume. Every caller gets it, unasked. */
-};
-
-enum { DFS_MESSAGE_MAX = sizeof(struct dfs_error) + 16, DFS_CHANNEL_NAME_MAX = 100 };
+enum { DFS_CHANNEL_NAME_MAX = 100 };
 
 /* A channel's name is "dynafs/vVOLUME/mMOUNTPOINT/RANDOM". The random part keeps others from taking it. */
 #define DFS_CHANNEL_PREFIX "dynafs/"
@@ -49,11 +44,22 @@ const char *dfs_channel_name(const struct dfs_channel *channel);
 /* Becomes readable when dfs_channel_serve() has work. */
 int dfs_channel_fd(const struct dfs_channel *channel);
 
-/* Its result and `reply` go to the caller. */
-typedef int dfs_command_fn(void *context, const char *command, struct dfs_error *reply);
+struct dfs_command {
+    const char *name;
+    size_t min_arguments, max_arguments;
+    /* Its result and `reply` go to the caller. Unless the command is `immediate`, it runs on a thread of its
+     * own, beside others of its kind, and must return soon once dfs_order_check() fails. */
+    int (*run)(void *context, struct dfs_order *order, struct dfs_error *reply);
+    bool immediate; /* It runs inside dfs_channel_serve(), even after dfs_channel_cancel(). */
+};
 
-/* Handles at most one event, and never waits for a caller. */
-void dfs_channel_serve(struct dfs_channel *channel, dfs_command_fn *obey, void *context);
+/* Handles at most one event, and never waits for a caller. NULL ends `commands`. */
+void dfs_channel_serve(struct dfs_channel *channel, const struct dfs_command *const commands[],
+                       void *context);
+
+/* Cancels the commands that have threads, waits for them, and refuses any more of them. Call it before their
+ * context goes. */
+void dfs_channel_cancel(struct dfs_channel *channel);
 
 /* Tells every caller how the daemon ended, and frees the channel. */
 void dfs_channel_close(struct dfs_channel *channel, int err, const char *text);

@@ -14,6 +14,10 @@ struct dfs_daemon {
     const struct dfs_mount_request *request;
     struct dfs_fs *fs;
     struct fuse_session *session;
+    dev_t device; /* The mount's. Set before any command is taken. */
+    /* Only the main thread uses these two. */
+    unsigned signals;                      /* How often it has been asked to end. */
+    int last_commit_err;                   /* Why the last commit waits, once nothing is served any more. */
     bool greeted, skip_open, skip_opendir; /* Set at INIT, before any other request. */
     atomic_uint_fast64_t activity;         /* Counts the requests that show the mount to be in use. */
     /* Count the WRITEs that bring stores through memory mappings, as they are received and answered. */

@@ -124,12 +124,13 @@ static int serve(bool *detached, struct dfs_watch *watch, struct dfs_error *erro
                         strerror(-err));
     err = finish_mounting(request, error);
     if (!err) {
-        watch->device = dfs_control_device(request->mountpoint);
-        raise_read_ahead(watch->device);
+        daemon->device = dfs_control_device(request->mountpoint);
+        raise_read_ahead(daemon->device);
         warn_of_lockout(daemon);
         request->ready(request->context);
         dfs_watch_mount(watch, dfs_loop_ended_fd(loop));
-        *detached = dfs_control_device(request->mountpoint) != watch->device;
+        dfs_channel_cancel(request->channel);
+        *detached = dfs_control_device(request->mountpoint) != daemon->device;
     }
     dfs_loop_stop(loop);
     return err;

@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include "fs/base/clock.h"
+#include "fs/fuse/commands.h"
 #include "fs/fuse/control.h"
 
 enum { LONGEST_TICK_MS = 1000, RETRY_MS = 250, SIGNALS_TO_GIVE_UP = 2 };
@@ -18,58 +19,6 @@ static bool has_lost_changes(const struct dfs_watch *watch)
     return dfs_health_has(health_of(watch), DFS_DROPPED) || dfs_health_has(health_of(watch), DFS_FAILED);
 }
 
-/* Commits. Returns an error only if changes are left in memory that a later commit may store. */
-static int commit(const struct dfs_watch *watch)
-{
-    int err = dfs_volume_sync(watch->daemon->request->volume);
-    const struct dfs_health *health = health_of(watch);
-    bool may_pass = err == -ENOSPC || dfs_health_has(health, DFS_FULL) || dfs_health_has(health, DFS_STALLED);
-    return may_pass && !dfs_health_has(health, DFS_FAILED) ? err : 0;
-}
-
-/* Explains an error of commit(). */
-static int explain_wait(struct dfs_error *text, const struct dfs_watch *watch, int err)
-{
-    struct dfs_diagnosis diagnosis = dfs_health_get(health_of(watch));
-    return dfs_fail(text, err, "recent changes are only in memory: %s; %s",
-                    diagnosis.condition >= DFS_FULL ? diagnosis.cause : strerror(-err),
-                    err == -ENOSPC ? "free space on the volume's disk"
-                                   : "get the volume's disk working again");
-}
-
-static int tell_state(const struct dfs_watch *watch, struct dfs_error *reply)
-{
-    const struct dfs_mount_request *request = watch->daemon->request;
-    if (watch->last_commit_err) {
-        struct dfs_error why;
-        explain_wait(&why, watch, watch->last_commit_err);
-        return dfs_fail(reply, watch->last_commit_err,
-                        "the volume is no longer mounted, but %s, and the daemon will commit them and exit",
-                        why.text);
-    }
-    char mountpoint[PATH_MAX];
-    int err = request->options.read_only ? 0 : -EBUSY;
-    if (dfs_control_locate(mountpoint, request->source, watch->device))
-        return dfs_fail(reply, err, "the volume is already mounted on %s; use it there, or unmount it first",
-                        mountpoint);
-    return dfs_fail(reply, err,
-                    "the volume is no longer mounted, but its daemon still serves files that are open; "
-                    "close them, or send it SIGTERM %s",
-                    watch->signals ? "again" : "twice");
-}
-
-static int obey(void *context, const char *command, struct dfs_error *reply)
-{
-    const struct dfs_watch *watch = context;
-    if (strcmp(command, DFS_COMMAND_STATE) == 0)
-        return tell_state(watch, reply);
-    if (strcmp(command, DFS_COMMAND_COMMIT) == 0) {
-        int err = commit(watch);
-        return err ? explain_wait(reply, watch, err) : 0;
-    }
-    return dfs_fail(reply, -ENOSYS, "the daemon does not know that command; unmount, and mount again");
-}
-
 /* Waits for one event, and deals with it unless it is that `ended_fd` has become readable: then returns
  * false. */
 static bool attend(struct dfs_watch *watch, int ended_fd, int timeout_ms)
@@ -82,9 +31,9 @@ static bool attend(struct dfs_watch *watch, int ended_fd, int timeout_ms)
     if (fds[0].revents)
         return false;
     if (fds[1].revents)
-        watch->signals += dfs_signals_take(request->signals);
+        watch->daemon->signals += dfs_signals_take(request->signals);
     else if (fds[2].revents)
-        dfs_channel_serve(request->channel, obey, watch);
+        dfs_channel_serve(request->channel, dfs_commands, watch->daemon);
     return true;
 }
 
@@ -93,7 +42,7 @@ static bool attend(struct dfs_watch *watch, int ended_fd, int timeout_ms)
 static int act_on_mount(const struct dfs_watch *watch, int (*action)(const char *mountpoint))
 {
     char mountpoint[PATH_MAX];
-    if (!dfs_control_locate(mountpoint, watch->daemon->request->source, watch->device))
+    if (!dfs_control_locate(mountpoint, watch->daemon->request->source, watch->daemon->device))
         return -ENOENT;
     int err = dfs_control_in_child(action, mountpoint);
     if (err && err != -ENOENT && err != -EBUSY)
@@ -123,7 +72,7 @@ static struct dfs_idle_sample sample(const struct dfs_watch *watch)
 /* Nobody sees how an idle unmount ends, so a mount that has bad news stays until its user has heard it. */
 static bool idle_unmount_must_wait(struct dfs_watch *watch)
 {
-    bool troubled = commit(watch) || has_lost_changes(watch);
+    bool troubled = dfs_commit_pending(watch->daemon) || has_lost_changes(watch);
     if (troubled && !watch->idle_put_off)
         dfs_log(LOG_WARNING,
                 "%s: stays mounted although it is idle, since not all changes are committed; "
@@ -150,7 +99,7 @@ static void unmount_idle(struct dfs_watch *watch)
 static void leave(const struct dfs_watch *watch)
 {
     act_on_mount(watch, dfs_control_write_back);
-    commit(watch);
+    dfs_commit_pending(watch->daemon);
     if (act_on_mount(watch, detach_lazily) == 0)
         dfs_log(LOG_INFO, "%s: detached on a signal; the daemon ends once no file is open",
                 watch->daemon->request->mountpoint);
@@ -161,23 +110,24 @@ void dfs_watch_mount(struct dfs_watch *watch, int ended_fd)
     uint64_t idle_ms = watch->daemon->request->options.idle_ms;
     int tick_ms = idle_ms ? (int)dfs_min(idle_ms / 4 + 1, LONGEST_TICK_MS) : -1;
     watch->idle.last = sample(watch);
-    while (!watch->signals) {
+    while (!watch->daemon->signals) {
         if (idle_ms && dfs_idle_is_due(&watch->idle, sample(watch), idle_ms))
             unmount_idle(watch);
         if (!attend(watch, ended_fd, tick_ms))
             return;
     }
     leave(watch);
-    while (watch->signals < SIGNALS_TO_GIVE_UP && attend(watch, ended_fd, -1))
+    while (watch->daemon->signals < SIGNALS_TO_GIVE_UP && attend(watch, ended_fd, -1))
         continue;
 }
 
 int dfs_watch_last_commit(struct dfs_watch *watch, struct dfs_error *error)
 {
-    for (bool said = false; (watch->last_commit_err = commit(watch)) && watch->signals < SIGNALS_TO_GIVE_UP;
+    for (bool said = false; (watch->daemon->last_commit_err = dfs_commit_pending(watch->daemon)) &&
+                            watch->daemon->signals < SIGNALS_TO_GIVE_UP;
          said = true) {
         struct dfs_error state;
-        tell_state(watch, &state);
+        dfs_tell_state(&state, watch->daemon);
         if (!said)
             dfs_log(LOG_ERR, "%s: %s; it keeps trying, and a second SIGTERM gives them up",
                     watch->daemon->request->source, state.text);

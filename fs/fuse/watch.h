@@ -7,11 +7,8 @@
 
 struct dfs_watch {
     struct dfs_daemon *daemon;
-    dev_t device;
-    unsigned signals; /* How often it has been asked to end. */
     struct dfs_idle idle;
-    bool idle_put_off;   /* The log has said why an idle unmount waits. */
-    int last_commit_err; /* Why the last commit waits, once nothing is served any more. */
+    bool idle_put_off; /* The log has said why an idle unmount waits. */
 };
 
 /* Returns when `ended_fd` becomes readable, or on a second signal. */

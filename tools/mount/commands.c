@@ -37,13 +37,6 @@ int dfs_command_status(FILE *out, const char *mountpoint, bool json, struct dfs_
     return 0;
 }
 
-static int call_daemon(struct dfs_call *call, const char *mountpoint)
-{
-    char name[DFS_CHANNEL_NAME_MAX] = "";
-    return getxattr(mountpoint, DFS_CHANNEL_XATTR, name, sizeof name - 1) < 0 ? -errno
-                                                                              : dfs_call_open(call, name);
-}
-
 static int fail_unheard(struct dfs_error *error)
 {
     return dfs_fail(error, -EIO,
@@ -143,13 +136,11 @@ int dfs_command_unmount(const char *mountpoint, struct dfs_error *error)
         return dfs_control_detach(mountpoint, true, error);
     }
     struct dfs_call call = {0};
-    err = call_daemon(&call, mountpoint);
+    err = dfs_call_open_mount(&call, mountpoint, error);
     if (err == -ECONNREFUSED)
         return unmount_unheard(mountpoint, error);
     if (err)
-        return dfs_fail(error, err,
-                        "cannot reach the daemon: %s; unmount as root or as the user who mounted it",
-                        strerror(-err));
+        return err;
     err = unmount_with(&call, mountpoint, source, error);
     dfs_call_close(&call);
     return err;

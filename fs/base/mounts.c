@@ -1,0 +1,189 @@
+#include "fs/base/mounts.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <mntent.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/sysmacros.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "fs/base/clock.h"
+#include "fs/base/text.h"
+
+enum { WRITE_BACK_WAIT_S = 60 };
+
+/* realpath() would ask the mount whether a path that ends in a slash is a directory, which a dead one cannot
+ * say. */
+int dfs_control_resolve(char resolved[static PATH_MAX], const char *path)
+{
+    int fd = open(path, O_PATH | O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    char link[32];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    ssize_t len = readlink(link, resolved, PATH_MAX - 1);
+    int err = len < 0 ? -errno : 0;
+    close(fd);
+    resolved[err ? 0 : len] = '\0';
+    return err;
+}
+
+dev_t dfs_control_device(const char *path)
+{
+    struct statx st;
+    if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, 0, &st))
+        return 0;
+    return makedev(st.stx_dev_major, st.stx_dev_minor);
+}
+
+struct mounts {
+    FILE *table;
+    struct mntent entry;
+    char line[9 * PATH_MAX]; /* Two paths, in which any byte may be four. */
+};
+
+static bool open_mounts(struct mounts *mounts)
+{
+    mounts->table = setmntent("/proc/self/mounts", "re");
+    return mounts->table != NULL;
+}
+
+static const struct mntent *next_mount(struct mounts *mounts)
+{
+    return getmntent_r(mounts->table, &mounts->entry, mounts->line, sizeof mounts->line);
+}
+
+static bool is_dynafs(const struct mntent *entry)
+{
+    return strcmp(entry->mnt_type, "fuse.dynafs") == 0;
+}
+
+int dfs_control_find(char source[static PATH_MAX], const char *mountpoint, struct dfs_error *error)
+{
+    struct mounts mounts;
+    if (!open_mounts(&mounts))
+        return dfs_fail(error, -EIO, "cannot read /proc/self/mounts: %s; mount /proc", strerror(errno));
+    bool ours = false;
+    for (const struct mntent *entry; (entry = next_mount(&mounts));) {
+        if (strcmp(entry->mnt_dir, mountpoint) != 0)
+            continue;
+        ours = is_dynafs(entry);
+        snprintf(source, PATH_MAX, "%s", entry->mnt_fsname);
+    }
+    endmntent(mounts.table);
+    return ours ? 0
+                : dfs_fail(error, -EINVAL,
+                           "no dynafs volume is mounted here; findmnt -t fuse.dynafs lists them");
+}
+
+bool dfs_control_locate(char mountpoint[static PATH_MAX], const char *source, dev_t device)
+{
+    struct mounts mounts;
+    if (!open_mounts(&mounts))
+        return false;
+    bool found = false;
+    for (const struct mntent *entry; !found && (entry = next_mount(&mounts));) {
+        found = is_dynafs(entry) && strcmp(entry->mnt_fsname, source) == 0 &&
+                (!device || dfs_control_device(entry->mnt_dir) == device);
+        if (found)
+            snprintf(mountpoint, PATH_MAX, "%s", entry->mnt_dir);
+    }
+    endmntent(mounts.table);
+    return found;
+}
+
+static uid_t owner_of(const struct mntent *entry)
+{
+    const char *option = hasmntopt(entry, "user_id");
+    return option ? (uid_t)strtoul(option + strlen("user_id="), NULL, 10) : (uid_t)-1;
+}
+
+uid_t dfs_control_owner(const char *mountpoint)
+{
+    struct mounts mounts;
+    uid_t owner = (uid_t)-1;
+    if (!open_mounts(&mounts))
+        return owner;
+    for (const struct mntent *entry; (entry = next_mount(&mounts));) {
+        if (strcmp(entry->mnt_dir, mountpoint) == 0)
+            owner = owner_of(entry);
+    }
+    endmntent(mounts.table);
+    return owner;
+}
+
+/* Any user can make a mount that claims to be of this volume, to have others' commands sent to it. */
+static bool is_credible(uid_t claimant, const char *source)
+{
+    struct stat folder;
+    return claimant == 0 || claimant == geteuid() ||
+           (stat(source, &folder) == 0 && claimant == folder.st_uid);
+}
+
+bool dfs_control_locate_writer(char mountpoint[static PATH_MAX], const char *source)
+{
+    struct mounts mounts;
+    if (!open_mounts(&mounts))
+        return false;
+    bool found = false;
+    for (const struct mntent *entry; !found && (entry = next_mount(&mounts));) {
+        found = is_dynafs(entry) && strcmp(entry->mnt_fsname, source) == 0 && hasmntopt(entry, "rw") &&
+                is_credible(owner_of(entry), source);
+        if (found)
+            snprintf(mountpoint, PATH_MAX, "%s", entry->mnt_dir);
+    }
+    endmntent(mounts.table);
+    char topmost[PATH_MAX];
+    return found && dfs_control_find(topmost, mountpoint, NULL) == 0 && strcmp(topmost, source) == 0;
+}
+
+int dfs_control_check_alive(const char *mountpoint, struct dfs_error *error)
+{
+    struct statfs st;
+    if (statfs(mountpoint, &st) == 0 || (errno != ENOTCONN && errno != ECONNABORTED))
+        return 0;
+    char source[PATH_MAX], quoted[sizeof error->text / 2] = "";
+    FILE *out = fmemopen(quoted, sizeof quoted - 1, "w");
+    if (out) {
+        dfs_text_print_quoted(out, mountpoint);
+        fclose(out);
+    }
+    return dfs_fail(
+        error, -ENOTCONN, "the mount here is dead, since its daemon is gone; clear it with: %s %s",
+        dfs_control_find(source, mountpoint, NULL) ? "fusermount3 -u" : "dynafs --unmount", quoted);
+}
+
+/* Before Linux 6.16, syncfs() and munmap() only queue their writes, and an unmount throws away those that the
+ * daemon has not read yet. The kernel passes on the next of them as each is answered, and requests are read
+ * in order. So none is left once two questions in a row find the same number answered and none under way. */
+static int await_mapped_writes(const char *mountpoint)
+{
+    uint64_t deadline = dfs_now_ns() + WRITE_BACK_WAIT_S * DFS_SECOND;
+    char before[32] = "";
+    while (dfs_now_ns() < deadline) {
+        char now[sizeof before] = "";
+        if (getxattr(mountpoint, DFS_MAPPED_XATTR, now, sizeof now - 1) < 0 && errno != EAGAIN)
+            return -errno;
+        if (*now && strcmp(now, before) == 0)
+            return 0;
+        if (!*now)
+            usleep(1000);
+        memcpy(before, now, sizeof now);
+    }
+    return -EBUSY;
+}
+
+int dfs_control_write_back(const char *mountpoint)
+{
+    /* Root may be unable to open a user's mount. That only leaves out files that are still mapped. */
+    int fd = open(mountpoint, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0) {
+        syncfs(fd);
+        close(fd);
+    }
+    return await_mapped_writes(mountpoint);
+}

@@ -1,0 +1,30 @@
+#include <errno.h>
+
+#include "fs/fuse/commands.h"
+
+int dfs_commit_pending(const struct dfs_daemon *daemon)
+{
+    int err = dfs_volume_sync(daemon->request->volume);
+    const struct dfs_health *health = &daemon->fs->health;
+    bool may_pass = err == -ENOSPC || dfs_health_has(health, DFS_FULL) || dfs_health_has(health, DFS_STALLED);
+    return may_pass && !dfs_health_has(health, DFS_FAILED) ? err : 0;
+}
+
+int dfs_explain_pending(struct dfs_error *text, const struct dfs_daemon *daemon, int err)
+{
+    struct dfs_diagnosis diagnosis = dfs_health_get(&daemon->fs->health);
+    return dfs_fail(text, err, "recent changes are only in memory: %s; %s",
+                    diagnosis.condition >= DFS_FULL ? diagnosis.cause : strerror(-err),
+                    err == -ENOSPC ? "free space on the volume's disk"
+                                   : "get the volume's disk working again");
+}
+
+static int run(void *context, struct dfs_order *order, struct dfs_error *reply)
+{
+    (void)order;
+    int err = dfs_commit_pending(context);
+    return err ? dfs_explain_pending(reply, context, err) : 0;
+}
+
+/* It is immediate because an unmount must be able to ask for it while another is ending the daemon. */
+const struct dfs_command dfs_commit_command = {.name = DFS_COMMAND_COMMIT, .run = run, .immediate = true};

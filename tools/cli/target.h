@@ -1,0 +1,26 @@
+/* A command's TARGET: a mount point, or a volume's folder. */
+#pragma once
+
+#include <limits.h>
+
+#include "fs/base/call.h"
+
+struct dfs_target {
+    /* If so, give orders through `call`, which needs no key. If not, pass `volume` to dfs_cli_unlock(). */
+    bool mounted;
+    struct dfs_call call;
+    char volume[PATH_MAX], mountpoint[PATH_MAX]; /* Absolute, and free of symlinks. */
+};
+
+/* The folder of a volume that is mounted for writing stands for its mount point. Mounts that only read do not
+ * count, since they may be behind. A failure leaves nothing to close; pass it, with `path`, to
+ * dfs_cli_fail().
+ */
+int dfs_target_open(struct dfs_target *target, const char *path, struct dfs_error *error);
+
+/* Hands the daemon what programs have stored through memory mappings, so that the next commit holds it. Does
+ * nothing for a volume that is not mounted. */
+void dfs_target_flush(const struct dfs_target *target);
+
+/* Cancels any order that is still under way, or lingers. */
+void dfs_target_close(struct dfs_target *target);
