@@ -190,8 +190,7 @@ static int take_option(void *context, int option, const char *argument, struct d
         return *argument ? set_mode(request, DFS_FSCK_EXTRACT, error)
                          : dfs_fail(error, -EINVAL, "--extract takes a folder");
     case OPT_KEEP:
-        request->keep = strtoull(argument, NULL, 16);
-        if (strlen(argument) != 16 || strspn(argument, "0123456789abcdefABCDEF") != 16 || !request->keep)
+        if (dfs_parse_line_id(&request->keep, argument))
             return dfs_fail(error, -EINVAL, "--keep takes the 16 hex digits of a line's id, not '%s'",
                             argument);
         return 0;

@@ -287,11 +287,12 @@ static int write_commit(struct dfs_page_writer *writer, const struct dfs_commit 
         err = read_unsafe_segment(writer);
     if (!err && !appender->open)
         err = dfs_meta_appender_begin(appender);
+    bool changes = has_changes(writer);
     if (!err)
         err = write_draft(writer, commit, checkpoint);
-    /* The checkpoint before the head's is kept whole. So to free segments at once, a second checkpoint with
-     * the same map follows, which takes only a table and a root. */
-    if (!err && commit->kind == DFS_COMMIT_HEAD && writer->opened && would_linger(writer))
+    /* A repair goes back to the checkpoint before the head's if the head's root is lost. Segments of both
+     * logs are deleted next, so that must be one with the same map. It takes only a table and a root more. */
+    if (!err && commit->kind == DFS_COMMIT_HEAD && writer->opened && (changes || would_linger(writer)))
         err = write_draft(writer, commit, true);
     return err;
 }

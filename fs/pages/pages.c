@@ -92,6 +92,7 @@ void dfs_pages_status(struct dfs_pages_status *status, struct dfs_pages *pages)
         .features = view->features,
         .page_count = view->page_count,
         .log_bytes = 2 * view->log_blocks * DFS_PAGE_SIZE,
+        .closing = view->closing,
         .head_behind = view->head.generation != view->tip.generation,
         .broken_chain = pages->recovery.broken_chain,
     };

@@ -48,6 +48,7 @@ struct dfs_pages_status {
     uint32_t page_count; /* As dfs_pages_count() gives it. */
     size_t dirty_pages;  /* Written and not yet frozen. */
     uint64_t log_bytes;  /* In both twins. */
+    bool closing;        /* The last commit was a DFS_COMMIT_LAST. */
     bool head_behind;
     bool broken_chain; /* Later commits exist, but one on the way to them is lost. Only without a writer. */
 };

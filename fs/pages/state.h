@@ -1,4 +1,4 @@
-/* What a page store consists of. Only pages.c and verify.c look inside. */
+/* What a page store consists of. Only pages.c, verify.c and tests look inside. */
 #pragma once
 
 #include "fs/pages/clean.h"

@@ -146,6 +146,7 @@ int dfs_page_view_advance(struct dfs_page_view *view, const struct dfs_root *roo
     view->features = root->features;
     view->stamp = root->stamp;
     view->noted = dfs_root_has_note(root);
+    view->closing = root->flags & DFS_ROOT_CLOSING;
     int err = 0;
     for (size_t i = 0; !err && i < root->change_count; i++)
         err = dfs_map_change(&view->map, &view->roster, &root->changes[i]);

@@ -26,7 +26,7 @@ struct dfs_page_view {
     uint64_t discount;
     struct dfs_features features;
     struct dfs_stamp stamp;
-    bool noted;
+    bool noted, closing;
 
     uint64_t checkpoint_generation; /* Of the last checkpoint up to the tip. */
     struct dfs_head head;           /* Both twins are durable up to here. Generation 0 if no head says so. */

@@ -54,6 +54,9 @@ int dfs_parse_number(uint64_t *value, const char *text, uint64_t min, uint64_t m
 /* "4096", "16k", "16K", "16KB" or "16KiB"; also M, G and T. All are powers of 1024. */
 int dfs_parse_size(uint64_t *bytes, const char *text);
 
+/* The id of a line of commits: 16 hex digits, not all zeros. */
+int dfs_parse_line_id(uint64_t *id, const char *text);
+
 /* The value of --chunk-size. Returns only -EINVAL, and says what the option takes. */
 int dfs_parse_chunk_size(uint32_t *bytes, const char *text, struct dfs_error *error);
 

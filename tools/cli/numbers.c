@@ -31,6 +31,12 @@ int dfs_parse_number(uint64_t *value, const char *text, uint64_t min, uint64_t m
     return 0;
 }
 
+int dfs_parse_line_id(uint64_t *id, const char *text)
+{
+    *id = strtoull(text, NULL, 16);
+    return strlen(text) == 16 && strspn(text, "0123456789abcdefABCDEF") == 16 && *id ? 0 : -EINVAL;
+}
+
 int dfs_parse_size(uint64_t *bytes, const char *text)
 {
     static const char prefixes[] = "KMGT";
