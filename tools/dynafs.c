@@ -33,7 +33,7 @@ static void announce(void *context)
     struct dfs_pages_status status;
     dfs_pages_status(&status, dfs_volume_fs(job->volume)->pages);
     dfs_log(LOG_INFO, "%s is mounted on %s at generation %" PRIu64 ", root hash %s", job->places.volume,
-            job->places.mountpoint, status.generation, dfs_text_hash(status.hash.bytes).text);
+            job->places.mountpoint, status.contents_generation, dfs_text_hash(status.hash.bytes).text);
     job->announced = true;
     if (!job->arguments->foreground)
         dfs_background_ready();
@@ -57,6 +57,7 @@ static int serve(struct job *job, struct dfs_engine *engine, struct dfs_error *e
     struct dfs_volume_options volume_options = {.engine = engine,
                                                 .read_only = options->read_only,
                                                 .degraded = options->degraded,
+                                                .line = options->line,
                                                 .min_generation = options->min_generation,
                                                 .lazy = true};
     int err =

@@ -7,32 +7,46 @@
 #include "fs/store/mounts.h"
 #include "fs/volume/view.h"
 
-/* `box_err` is what reading its box gave. */
-static void judge_head(struct dfs_run *run, unsigned copy, int box_err)
+static int read_head(struct dfs_head *head, int *box_err, struct dfs_run *run, unsigned copy)
 {
     struct dfs_array rows = {0};
-    int err = box_err ? box_err : dfs_manifest_read(&rows, run->storage, copy);
+    *box_err = dfs_head_read(head, run->storage, run->identity, copy);
+    int err = *box_err ? *box_err : dfs_manifest_read(&rows, run->storage, copy);
     free(rows.items);
-    if (err)
-        dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_HEAD, .file = dfs_head_paths[copy]}, "%s",
-                       box_err == -EBADMSG ? "it is not authentic" : dfs_checksum_fault(err));
+    return err;
 }
 
-/* Returns the higher head, which has generation 0 if neither can be read. `run` is NULL to say nothing. */
-static struct dfs_head read_heads(struct dfs_run *run, struct dfs_storage *storage,
-                                  const struct dfs_identity *identity)
+/* Sets `run->head`. An error that may pass gets a second try. A copy that gives -EIO twice has a bad sector,
+ * and no other such error says anything about the file. */
+static int check_heads(struct dfs_run *run)
 {
     struct dfs_head heads[DFS_HEAD_COPIES] = {0};
     for (unsigned copy = 0; copy < DFS_HEAD_COPIES; copy++) {
-        int err = dfs_head_read(&heads[copy], storage, identity, copy);
-        if (run)
-            judge_head(run, copy, err);
+        int box_err, err = read_head(&heads[copy], &box_err, run, copy);
+        if (err && !dfs_is_loss(err))
+            err = read_head(&heads[copy], &box_err, run, copy);
+        if (err && !dfs_is_loss(err) && err != -EIO)
+            return err;
+        if (err)
+            dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_HEAD, .file = dfs_head_paths[copy]},
+                           "%s", box_err == -EBADMSG ? "it is not authentic" : dfs_checksum_fault(err));
     }
     unsigned higher = heads[1].generation > heads[0].generation;
-    if (run && heads[!higher].generation && heads[!higher].generation != heads[higher].generation)
+    if (heads[!higher].generation && heads[!higher].generation != heads[higher].generation)
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_NOTE_LAGGING, .file = dfs_head_paths[!higher]},
                        "it is older than the other copy");
-    return heads[higher];
+    run->head = heads[higher];
+    return 0;
+}
+
+static void note_commit(struct dfs_run *run)
+{
+    run->fs = dfs_volume_fs(run->volume);
+    struct dfs_pages_status status;
+    dfs_pages_status(&status, run->fs->pages);
+    run->result->generation = status.contents_generation;
+    run->result->hash = status.hash;
+    run->result->line = status.mount;
 }
 
 static int reopen(struct dfs_run *run, bool rescue, uint64_t line)
@@ -40,21 +54,18 @@ static int reopen(struct dfs_run *run, bool rescue, uint64_t line)
     dfs_volume_abandon(run->volume);
     run->volume = NULL;
     run->rescued = rescue;
-    struct dfs_pages_options where = {.start = rescue ? DFS_START_RESCUE : DFS_START_AT_HEAD, .line = line};
+    struct dfs_pages_options where = {
+        .start = rescue ? DFS_START_RESCUE : DFS_START_AT_HEAD, .line = line, .below = run->below};
     struct dfs_error why;
     int err = dfs_view_find(&run->volume, run->storage, run->identity, run->options->engine, where, &why);
     if (err)
         return dfs_fail(err == -ENOLINK && !rescue ? NULL : run->error, err, "%s", why.text);
-    run->fs = dfs_volume_fs(run->volume);
-    struct dfs_pages_status status;
-    dfs_pages_status(&status, run->fs->pages);
-    run->result->generation = status.generation;
-    run->result->hash = status.hash;
-    run->result->line = status.mount;
-    return 0;
+    err = rescue ? 0 : dfs_line_follow(&run->volume);
+    note_commit(run);
+    return err;
 }
 
-/* Is `id` a mount that this line has already gone on from? So it is when a repair that kept it was cut off,
+/* Is `id` a writer that this line has already gone on from? So it is when a repair that kept it was cut off,
  * and going back to it would find its segments half deleted. */
 static bool continues(struct dfs_run *run, uint64_t id)
 {
@@ -72,16 +83,15 @@ static bool continues(struct dfs_run *run, uint64_t id)
     return ours;
 }
 
-static int choose_commit(struct dfs_run *run, const struct dfs_head *head)
+static int choose_commit(struct dfs_run *run)
 {
+    const struct dfs_head *head = &run->head;
     uint64_t keep = run->options->keep;
     int err = reopen(run, false, 0);
     if (err == -ENOLINK && head->generation) {
         struct dfs_path file = dfs_segment_path(head->addr.segment, DFS_TWIN_A);
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_CHAIN, .file = file.text},
-                       "the head names generation %" PRIu64
-                       ", but neither twin has all of it or of a later one",
-                       head->generation);
+                       "neither twin has all of the commit that the head names, or of a later one");
     }
     if (err)
         return err == -ENOLINK ? reopen(run, true, keep) : err;
@@ -93,7 +103,7 @@ static int choose_commit(struct dfs_run *run, const struct dfs_head *head)
         return 0;
     dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_CHAIN},
                    "the commit after generation %" PRIu64 " is in neither twin, but later ones exist",
-                   status.generation);
+                   status.contents_generation);
     return reopen(run, true, status.mount);
 }
 
@@ -102,13 +112,52 @@ static void show_progress(void *run, uint64_t done, uint64_t total)
     dfs_run_progress(run, "pages", done, total);
 }
 
+/* Returns 1 if the line's last commit before that generation has lost no page and no segment. */
+static int is_whole_below(struct dfs_run *run, uint64_t below)
+{
+    struct dfs_volume *volume;
+    struct dfs_pages_options where = {.start = DFS_START_RESCUE, .line = run->result->line, .below = below};
+    int err = dfs_view_find(&volume, run->storage, run->identity, run->options->engine, where, NULL);
+    if (err)
+        return err == -ENOLINK ? 0 : err;
+    struct dfs_page_findings findings = {0};
+    int whole = dfs_line_of(volume).newest.generation == below - 1 ? dfs_line_is_complete(volume) : 0;
+    if (whole > 0 && !(whole = dfs_pages_verify(&findings, dfs_volume_fs(volume)->pages, show_progress, run)))
+        whole = !findings.lost_pages;
+    free(findings.segments.items);
+    dfs_volume_abandon(volume);
+    return whole;
+}
+
+/* A lost page costs the rows in it, and a lost node those of many pages, whichever files they describe. If
+ * the last commit wrote that block, going back costs only that commit. This is the better choice for a node,
+ * and for the commit of an unmount, which holds no change of a user's. A checkpoint may be written twice, so
+ * for a node it is worth going back two. */
+static int choose_earlier_commit(struct dfs_run *run)
+{
+    struct dfs_pages_status status;
+    dfs_pages_status(&status, run->fs->pages);
+    unsigned steps = run->pages.lost_nodes ? 2 : run->pages.lost_pages && status.closing;
+    int whole = 0;
+    for (uint64_t below = status.generation; !whole && steps-- && below > 1; below--) {
+        if ((whole = is_whole_below(run, below)) > 0)
+            run->below = below;
+    }
+    return whole < 0 ? whole : 0;
+}
+
 /* A rescue builds the map and its counts anew, which is the cure for both of their ills. */
 static int verify_pages(struct dfs_run *run)
 {
     int err = dfs_pages_verify(&run->pages, run->fs->pages, show_progress, run);
-    if (err || run->rescued || !(run->pages.lost_nodes || run->pages.miscounted))
+    if (!err)
+        err = choose_earlier_commit(run);
+    if (err || (!run->below && (run->rescued || !(run->pages.lost_nodes || run->pages.miscounted))))
         return err;
-    if (run->pages.lost_nodes)
+    if (run->below)
+        dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_CHAIN},
+                       "a block of the last commit is in neither twin, but the commit before it is whole");
+    else if (run->pages.lost_nodes)
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_LOST_PAGES},
                        "part of the store's map is in neither twin");
     else
@@ -123,13 +172,17 @@ static int verify_pages(struct dfs_run *run)
     return dfs_pages_verify(&run->pages, run->fs->pages, show_progress, run);
 }
 
-/* Returns whether the file is damaged. */
-static bool judge_twin(struct dfs_run *run, const struct dfs_twin_findings *found, enum dfs_segment_kind twin)
+/* Returns 1 if the file is damaged, or else 0 or an error that may pass, as with the heads. */
+static int judge_twin(struct dfs_run *run, const struct dfs_twin_findings *found, enum dfs_segment_kind twin)
 {
     struct dfs_segment_file file = {found->segment.id, twin};
     struct dfs_path path = dfs_segment_path(file.id, twin);
     struct dfs_problem problem = {.kind = DFS_BAD_TWIN, .file = path.text};
     int err = dfs_segment_verify(run->storage, &file);
+    if (err && !dfs_is_loss(err))
+        err = dfs_segment_verify(run->storage, &file);
+    if (err && !dfs_is_loss(err) && err != -EIO)
+        return err;
     if (err == -ENOENT && (found->bad[twin] || (found->needed && found->segment.finished))) {
         dfs_run_report(run, problem, "it is missing");
     } else if (found->bad[twin]) {
@@ -142,24 +195,27 @@ static bool judge_twin(struct dfs_run *run, const struct dfs_twin_findings *foun
         if (found->lagging[twin])
             dfs_run_report(run, problem, "it lacks %" PRIu32 " of the latest pages", found->lagging[twin]);
         else if (err && err != -ENOENT)
-            dfs_run_report(run, problem, "its mount did not finish it");
-        return false;
+            dfs_run_report(run, problem, "its writer did not finish it");
+        return 0;
     }
-    return true;
+    return 1;
 }
 
 int dfs_pass_commit(struct dfs_run *run)
 {
-    struct dfs_head head = read_heads(run, run->storage, run->identity);
-    int err = choose_commit(run, &head);
+    int err = check_heads(run);
+    if (!err)
+        err = choose_commit(run);
     if (!err)
         err = verify_pages(run);
     for (size_t i = 0; !err && i < run->pages.segments.count; i++) {
         const struct dfs_twin_findings *found = (struct dfs_twin_findings *)run->pages.segments.items + i;
         dfs_run_progress(run, "twins", i, run->pages.segments.count);
-        bool a_damaged = judge_twin(run, found, DFS_TWIN_A), b_damaged = judge_twin(run, found, DFS_TWIN_B);
-        if (a_damaged || b_damaged)
-            err = dfs_array_push(&run->distrusted, &found->segment.id);
+        int first = judge_twin(run, found, DFS_TWIN_A);
+        int second = first < 0 ? first : judge_twin(run, found, DFS_TWIN_B);
+        err = second < 0        ? second
+              : first || second ? dfs_array_push(&run->distrusted, &found->segment.id)
+                                : 0;
     }
     return err;
 }
@@ -176,39 +232,56 @@ static void report_files(struct dfs_run *run, const struct dfs_array *files, enu
 
 /* The newest generation that the checked line is known to have reached. One beyond its last is no sign of
  * loss, unless a head names it: that is what a crash in mid-commit leaves. */
-static int newest_known(uint64_t *newest, struct dfs_run *run, bool forked)
+static int newest_known(uint64_t *newest, struct dfs_run *run, const struct dfs_line *own)
 {
-    struct dfs_head head = read_heads(NULL, run->storage, run->identity);
-    *newest = !forked || head.addr.segment.mount == run->result->line ? head.generation : 0;
+    const struct dfs_head *head = &run->head;
+    *newest = !run->result->counts[DFS_FORK] || head->addr.segment.mount == own->id ? head->generation : 0;
+    *newest = dfs_max(*newest, run->below);
     const struct dfs_twin_findings *segments = run->pages.segments.items;
     struct dfs_newest_root in_last;
     int err =
         dfs_pages_newest_root(&in_last, run->fs->pages, segments[run->pages.segments.count - 1].segment.id);
-    if (in_last.generation > run->result->generation + 1)
+    if (in_last.generation > own->newest.generation + 1)
         *newest = dfs_max(*newest, in_last.generation);
     return err;
 }
 
+/* Returns 1 if a rescue of that line finds anything, or else 0 or an error. */
+static int is_usable(struct dfs_run *run, const struct dfs_line *line)
+{
+    struct dfs_volume *volume = NULL;
+    struct dfs_pages_options where = {.start = DFS_START_RESCUE, .line = line->id};
+    int err = dfs_view_find(&volume, run->storage, run->identity, run->options->engine, where, NULL);
+    dfs_volume_abandon(volume);
+    return !err || err == -ENOTSUP ? 1 : err == -ENOLINK ? 0 : err;
+}
+
+/* A rescue may have gone back to an earlier writer, because nothing of a later one can be read. That leaves
+ * nothing to choose from, so it is no fork. */
 static int report_lines(struct dfs_run *run)
 {
-    const struct dfs_check_result *result = run->result;
-    uint64_t newest = 0, own_newest = 0;
+    struct dfs_line own = dfs_line_of(run->volume);
+    uint64_t newest = 0, given_up = 0;
     for (size_t i = 0; i < run->inventory.lines.count; i++) {
         const struct dfs_line *line = (struct dfs_line *)run->inventory.lines.items + i;
-        if (line->id == result->line)
-            own_newest = line->generation;
-        else
+        bool later = run->rescued && line->newest.generation > own.newest.generation;
+        int forks = line->id == own.id ? 0 : later ? is_usable(run, line) : 1;
+        if (forks < 0)
+            return forks;
+        if (forks)
             dfs_run_report(run, (struct dfs_problem){.kind = DFS_FORK, .line = line->id},
-                           "line %016" PRIx64 " at generation %" PRIu64 " diverges from line %016" PRIx64
-                           " at generation %" PRIu64 ", which is the one checked",
-                           line->id, line->generation, result->line, result->generation);
+                           "line %s diverges from line %s, which is the one checked",
+                           dfs_line_describe(line).text, dfs_line_describe(&own).text);
+        else
+            given_up = dfs_max(given_up, line->newest.generation);
     }
-    int err = run->rescued ? newest_known(&newest, run, result->counts[DFS_FORK]) : 0;
-    newest = dfs_max(newest, own_newest);
-    if (newest > result->generation)
+    int err = run->rescued ? newest_known(&newest, run, &own) : 0;
+    newest = dfs_max(newest, given_up);
+    if (newest > own.newest.generation)
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_LOST_COMMITS},
-                       "the volume had reached generation %" PRIu64 ", but can be read only up to %" PRIu64,
-                       newest, result->generation);
+                       "the volume can be read only up to generation %" PRIu64
+                       ", and had gone on for %" PRIu64 " more",
+                       own.newest.contents_generation, newest - own.newest.generation);
     return err;
 }
 
@@ -224,7 +297,7 @@ int dfs_pass_inventory(struct dfs_run *run)
     if (run->rescued || run->salvaged)
         report_files(run, &inventory->leftovers, DFS_NOTE_UNKNOWN_SEGMENT, "the store does not know it");
     else
-        report_files(run, &inventory->leftovers, DFS_NOTE_LEFTOVER, "a mount that crashed never used it");
+        report_files(run, &inventory->leftovers, DFS_NOTE_LEFTOVER, "a writer that crashed never used it");
     report_files(run, &inventory->unknown, DFS_NOTE_UNKNOWN_SEGMENT, "the store does not know it");
     return report_lines(run);
 }

@@ -1,4 +1,4 @@
-/* A repair changes the store in one commit, the one that opens its mount, so cutting it off leaves all of the
+/* A repair changes the store in one commit, its writer's opening one, so cutting it off leaves all of the
  * changes or none. The rest is the cleaner's ordinary work, and renaming files that the store does not know.
  */
 #include <errno.h>
@@ -26,15 +26,15 @@ static int set_file_aside(struct dfs_storage *storage, const struct dfs_segment_
     return storage->ops->sync_dir(storage, dfs_segment_folder(file->id, file->kind).text);
 }
 
-/* Either the files that the kept line's last mount wrote, or all the others. */
-static int set_aside(struct dfs_run *run, bool of_own_mount)
+/* Either the files that the kept line's last writer wrote, or all the others. */
+static int set_aside(struct dfs_run *run, bool of_own_writer)
 {
     const struct dfs_array *lists[] = {&run->inventory.unknown, &run->inventory.leftovers};
     int err = 0;
     for (size_t list = 0; list < DFS_COUNT(lists); list++) {
         for (size_t i = 0; !err && i < lists[list]->count; i++) {
             const struct dfs_segment_file *file = (struct dfs_segment_file *)lists[list]->items + i;
-            if ((file->id.mount == run->result->line) == of_own_mount)
+            if ((file->id.mount == run->result->line) == of_own_writer)
                 err = set_file_aside(run->storage, file);
         }
     }
@@ -109,11 +109,12 @@ static int tidy(struct dfs_run *run, struct dfs_upkeep *upkeep)
 
 static int rewrite(struct dfs_run *run)
 {
+    bool rescue = run->rescued || run->salvaged || run->inventory.lines.count;
     struct dfs_volume_options options = {.engine = run->options->engine,
                                          .degraded = true,
-                                         .rescue =
-                                             run->rescued || run->salvaged || run->inventory.lines.count,
-                                         .line = run->result->line,
+                                         .rescue = rescue,
+                                         .line = rescue ? run->result->line : 0,
+                                         .below = run->below,
                                          .sizes = run->options->sizes,
                                          .mend = mend_store,
                                          .mend_context = run};

@@ -33,7 +33,9 @@ struct dfs_run {
     struct dfs_volume *volume; /* A view, from dfs_view_find(). */
     struct dfs_fs *fs;
     bool rescued;                 /* Its commit is not the one that the heads lead to, or not by their way. */
+    uint64_t below;               /* If not 0, the commits from this generation on are given up. */
     struct dfs_scratch *salvaged; /* If not NULL, its store is a mended one that lies there. */
+    struct dfs_head head;         /* The higher one. It has generation 0 if neither can be read. */
     struct dfs_page_findings pages;
     struct dfs_inventory inventory;
 

@@ -18,6 +18,7 @@ struct dfs_mount_options {
     bool nonempty; /* Files in the mount point draw no warning. */
     struct dfs_shown_id uid, gid;
     uint64_t min_generation;
+    uint64_t line;    /* With `read_only`: the side of a fork to show, or 0. */
     uint64_t idle_ms; /* 0: never unmount for idleness. */
 };
 

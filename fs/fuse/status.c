@@ -35,7 +35,8 @@ static void print_text(FILE *out, const struct facts *facts)
             facts->identity->chunk_size / 1024);
     fprintf(out, "engine:      %s (CPU code: %s)\n", dfs_engine_mode_name(engine->mode), engine->vector);
     fprintf(out, "GPU:         %s%s\n", engine->gpu_active ? "" : "none: ", engine->gpu);
-    fprintf(out, "generation:  %" PRIu64 "\nroot hash:   %s\n", volume->pages.generation, facts->hash.text);
+    fprintf(out, "generation:  %" PRIu64 "\nroot hash:   %s\n", volume->pages.contents_generation,
+            facts->hash.text);
     fprintf(out, "files:       %s in %" PRIu64 " inodes\n", dfs_text_size(volume->live_bytes).text,
             volume->inodes);
     fprintf(out, "space:       %s of data, %s of store, %s free\n", dfs_text_size(volume->data_bytes).text,
@@ -70,7 +71,7 @@ static int print_json(FILE *out, const struct facts *facts)
     } numbers[] = {
         {"pid", getpid()},
         {"chunk_size", facts->identity->chunk_size},
-        {"generation", volume->pages.generation},
+        {"generation", volume->pages.contents_generation},
         {"inodes", volume->inodes},
         {"live_bytes", volume->live_bytes},
         {"data_bytes", volume->data_bytes},

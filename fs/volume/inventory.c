@@ -43,7 +43,8 @@ static int add_line(struct dfs_array *lines, struct dfs_line line)
     for (size_t i = 0; i < lines->count; i++) {
         struct dfs_line *known = (struct dfs_line *)lines->items + i;
         if (known->id == line.id) {
-            known->generation = dfs_max(known->generation, line.generation);
+            if (line.newest.generation > known->newest.generation)
+                *known = line;
             return 0;
         }
     }
@@ -51,7 +52,7 @@ static int add_line(struct dfs_array *lines, struct dfs_line line)
 }
 
 /* Sets `*diverges` if the segment holds a commit that this line lacks. One generation beyond a crashed
- * mount's last is a commit that the crash cut short. */
+ * writer's last is a commit that the crash cut short. */
 static int look_for_line(bool *diverges, struct census *census, struct dfs_segment_id id,
                          const struct dfs_mount_record *record)
 {
@@ -60,9 +61,8 @@ static int look_for_line(bool *diverges, struct census *census, struct dfs_segme
         return 0;
     struct dfs_newest_root newest;
     int err = dfs_pages_newest_root(&newest, census->volume->fs.pages, id);
-    uint64_t generation = newest.generation;
-    *diverges = !err && generation > (record ? record->last_generation + 1 : 0);
-    return *diverges ? add_line(&census->inventory->lines, (struct dfs_line){id.mount, generation}) : err;
+    *diverges = !err && newest.generation > (record ? record->last_generation + 1 : 0);
+    return *diverges ? add_line(&census->inventory->lines, (struct dfs_line){id.mount, newest}) : err;
 }
 
 static int judge(struct census *census, const struct dfs_segment_file *file)
@@ -88,7 +88,8 @@ static int judge(struct census *census, const struct dfs_segment_file *file)
 
 static int newest_first(const void *a, const void *b)
 {
-    return DFS_ORDER(((const struct dfs_line *)b)->generation, ((const struct dfs_line *)a)->generation);
+    return DFS_ORDER(((const struct dfs_line *)b)->newest.generation,
+                     ((const struct dfs_line *)a)->newest.generation);
 }
 
 int dfs_inventory_take(struct dfs_inventory *inventory, struct dfs_volume *volume)

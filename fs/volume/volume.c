@@ -17,9 +17,10 @@ static int open_layers(struct dfs_volume **out, struct dfs_storage *storage,
                        const struct dfs_identity *identity, const struct dfs_volume_options *options,
                        enum dfs_pages_start start, struct dfs_error *error)
 {
-    int err = dfs_view_find(
-        out, storage, identity, options->engine,
-        (struct dfs_pages_options){.start = start, .line = options->rescue ? options->line : 0}, error);
+    struct dfs_pages_options where = {.start = start, .line = options->line, .below = options->below};
+    int err = dfs_view_find(out, storage, identity, options->engine, where, error);
+    if (!err && start == DFS_START_AT_HEAD && !options->line)
+        err = dfs_line_follow(out);
     if (err)
         return err;
     struct dfs_volume *volume = *out;
@@ -40,15 +41,15 @@ static int check_inventory(const struct dfs_volume_options *options, const struc
 {
     struct dfs_error why;
     const struct dfs_line *line = inventory->lines.items;
+    struct dfs_line own = {status->mount, {status->generation, status->contents_generation, status->stamp}};
     const struct dfs_segment_file *missing = inventory->missing.items;
     int err = 0;
     if (inventory->lines.count && !options->rescue)
-        err = dfs_fail(&why, -ENOTUNIQ,
-                       "two lines of commits diverge, %016" PRIx64 " at generation %" PRIu64
-                       " and %016" PRIx64 " at generation %" PRIu64
-                       "; if a copy or sync is under way, let it finish, or else use -o ro "
-                       "or choose one with dynafs-fsck --repair --keep ID",
-                       status->mount, status->generation, line->id, line->generation);
+        err = dfs_fail(
+            &why, -ENOTUNIQ,
+            "two lines of commits diverge, %s and %s; if a copy or sync is under way, let it finish, "
+            "or else look at each with -o ro,line=ID and choose one with dynafs-fsck --repair --keep ID",
+            dfs_line_describe(&own).text, dfs_line_describe(line).text);
     else if (inventory->missing.count && !options->degraded)
         err = dfs_fail(
             &why, -ENXIO,
@@ -61,7 +62,7 @@ static int check_inventory(const struct dfs_volume_options *options, const struc
         dfs_log(LOG_WARNING, "%s", why.text);
     if (status->broken_chain)
         dfs_log(LOG_WARNING, "commits after generation %" PRIu64 " cannot be reached; run dynafs-fsck",
-                status->generation);
+                status->contents_generation);
     return 0;
 }
 

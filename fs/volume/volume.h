@@ -13,10 +13,10 @@ struct dfs_volume_options {
     /* After a clean close, changes no stored byte until a user changes something. It needs a committer. */
     bool lazy;
 
-    /* For repairs: ignores the heads and other lines, and takes the newest whole commit. If `line` is not 0,
-     * takes that line's. */
+    /* For repairs: ignores the heads and other lines, and takes the newest whole commit. */
     bool rescue;
-    uint64_t line;
+    /* With `rescue` or `read_only`, as in struct dfs_pages_options: the line to take, and how much of it. */
+    uint64_t line, below;
     /* For repairs: may change the store before anything reads it. The opening commit includes the result. */
     int (*mend)(void *context, struct dfs_pages *pages);
     void *mend_context;

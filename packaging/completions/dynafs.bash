@@ -25,7 +25,7 @@ _dynafs_offer_mount_options() {
     else
         cur=$item
         _dynafs_offer "ro allow_other allow_root suid dev noexec sync dirsync degraded nonempty
-            nosymfollow uid= gid= min_generation= passfile= keyfile= extpass= engine= idle=" "${replaced%"$item"}"
+            nosymfollow uid= gid= min_generation= line= passfile= keyfile= extpass= engine= idle=" "${replaced%"$item"}"
     fi
 }
 

@@ -94,9 +94,11 @@ static void any_page_of_the_store_costs_at_most_its_own_rows(void **state)
         rig_like(&copy, rig, sim_clone(rig->sim));
         lose_page(copy.sim, &items[i]);
         assert_repairs(&copy, 0);
-        assert_found(DFS_LOST_PAGES, NULL);
+        /* For a page that the unmount wrote, the repair goes back one commit, which costs nothing. */
+        bool went_back = find(DFS_LOST_COMMITS, NULL);
+        assert_true(went_back || find(DFS_LOST_PAGES, NULL));
         unsigned harmed = assert_whole_or_named(&copy);
-        assert_in_range(harmed, 0, MAX_ROWS_PER_PAGE);
+        assert_in_range(harmed, 0, went_back ? 0 : MAX_ROWS_PER_PAGE);
         harmless += !harmed;
         harmful += harmed != 0;
         rig_free(&copy);

@@ -1,4 +1,7 @@
 /* Volumes that users copy, sync and roll back. */
+#include <inttypes.h>
+#include <unistd.h>
+
 #include "tests/core/rig.h"
 
 enum { ELSEWHERE = 2 };
@@ -116,14 +119,74 @@ static void a_backup_that_once_caught_a_crashed_mount_mounts(void **state)
     rig_free(&backup);
 }
 
-static void stale_files_synced_over_a_newer_volume_never_pass_for_it(void **state)
+static void assert_newest_wins(struct rig *rig, const char *name, uint64_t seed)
+{
+    assert_clean(rig);
+    open_to_read(rig);
+    assert_holds(rig, name, 20000, seed);
+    rig_close(rig);
+    work(rig, "afterwards", 9);
+    rig_open(rig);
+    assert_holds(rig, name, 20000, seed);
+    rig_close(rig);
+    assert_clean(rig);
+}
+
+static void an_older_copy_laid_over_a_newer_volume_is_no_fork(void **state)
 {
     struct rig *rig = *state, backup;
+    for (unsigned crashes = 0; crashes < 2; crashes++) {
+        copy_volume(&backup, rig);
+        const char *names[][3] = {{"a", "b", "c"}, {"d", "e", "f"}};
+        work(rig, names[crashes][0], 3);
+        work(rig, names[crashes][1], 4);
+        rig_open(rig);
+        rig_put(rig, names[crashes][2], 20000, 5);
+        rig_sync(rig);
+        (crashes ? rig_kill : rig_close)(rig);
+        copy_files(rig->sim, backup.sim, "");
+        assert_newest_wins(rig, names[crashes][2], 5);
+        rig_open(rig);
+        assert_ok(rig_unlink(rig, "afterwards"));
+        rig_close(rig);
+        rig_free(&backup);
+    }
+}
+
+/* The writer went on, and deleted the segments between the copy's last commit and its own. */
+static void an_older_copy_of_a_live_mount_is_no_fork_either(void **state)
+{
+    struct rig *rig = *state, backup;
+    rig_open(rig);
+    rig_put(rig, "early", 5000, 3);
+    rig_settle(rig, DFS_TIDY_IDLE);
     copy_volume(&backup, rig);
-    work(rig, "new", 3);
-    copy_files(rig->sim, backup.sim, "");
-    assert_refused(rig, -ENOTUNIQ, "diverge");
+    for (unsigned round = 0; round < 20; round++) {
+        assert_ok(rig_write(rig, rig_stat(rig, "early").ino, 300 * KIB, 0, round));
+        rig_settle(rig, DFS_TIDY_IDLE);
+    }
+    rig_put(rig, "late", 20000, 4);
+    rig_close(rig);
+    /* As rsync --update, which leaves the files that have grown since. */
+    copy_files(backup.sim, rig->sim, "meta/");
+    copy_files(backup.sim, rig->sim, "data/");
+    assert_newest_wins(&backup, "late", 4);
     rig_free(&backup);
+}
+
+static void a_newer_state_that_has_only_partly_arrived_does_not_win(void **state)
+{
+    struct rig *rig = *state, copy;
+    copy_volume(&copy, rig);
+    work(rig, "new", 3);
+    copy_files(copy.sim, rig->sim, "meta/");
+    assert_refused(&copy, -ENOTUNIQ, "let it finish");
+    open_to_read(&copy);
+    assert_holds(&copy, "base", 300 * KIB, 1);
+    rig_close(&copy);
+    copy_files(copy.sim, rig->sim, "data/");
+    assert_newest_wins(&copy, "new", 3);
+    rig_free(&copy);
 }
 
 static void a_copy_without_its_data_is_refused_but_opens_read_only_and_degraded(void **state)
@@ -193,18 +256,46 @@ static void only_the_machine_that_crashed_removes_the_leftovers(void **state)
     rig_free(&copy);
 }
 
-static void a_fork_is_refused_but_opens_read_only(void **state)
+static uint64_t line_of(struct rig *rig)
+{
+    open_to_read(rig);
+    uint64_t line = rig_status(rig).pages.mount;
+    rig_close(rig);
+    return line;
+}
+
+static void a_fork_is_described_and_either_side_opens_read_only(void **state)
 {
     struct rig *rig = *state, copy;
     copy_volume(&copy, rig);
     work(rig, "here", 3);
+    work(rig, "here-too", 5);
     work(&copy, "there", 4);
+    const uint64_t lines[] = {line_of(rig), line_of(&copy)};
     copy_files(rig->sim, copy.sim, "");
     assert_refused(rig, -ENOTUNIQ, "--keep");
     rig->options.degraded = true;
     assert_refused(rig, -ENOTUNIQ, "--keep");
-    open_to_read(rig);
-    assert_holds(rig, "there", 20000, 4);
+
+    char host[DFS_MAX_HOST_LEN + 1], words[128];
+    assert_ok(gethostname(host, sizeof host));
+    snprintf(words, sizeof words, " UTC on %s)", host);
+    assert_says(&rig->error, words);
+    for (unsigned side = 0; side < 2; side++) {
+        snprintf(words, sizeof words, "%016" PRIx64 " (generation ", lines[side]);
+        assert_says(&rig->error, words);
+    }
+    assert_int_equal(line_of(rig), lines[1]);
+    for (unsigned side = 0; side < 2; side++) {
+        rig->options.line = lines[side];
+        open_to_read(rig);
+        assert_holds(rig, side ? "there" : "here", 20000, 3 + side);
+        assert_false(rig_exists(rig, side ? "here" : "there"));
+        rig_close(rig);
+    }
+    rig->options.line = ~lines[0];
+    rig->options.read_only = true;
+    assert_refused(rig, -ENOLINK, "no usable line");
     rig_free(&copy);
 }
 
@@ -220,6 +311,11 @@ static void a_fork_within_one_mount_is_refused(void **state)
     rig_sync(rig);
     rig_close(rig);
     work(&copy, "there", 5);
+    struct rig other_way;
+    copy_volume(&other_way, &copy);
+    copy_files(other_way.sim, rig->sim, "");
+    assert_refused(&other_way, -ENOTUNIQ, "diverge");
+    rig_free(&other_way);
     copy_files(rig->sim, copy.sim, "");
     assert_refused(rig, -ENOTUNIQ, "diverge");
     rig_free(&copy);
@@ -231,7 +327,7 @@ static void min_generation_refuses_a_volume_that_was_rolled_back(void **state)
     copy_volume(&old, rig);
     work(rig, "new", 3);
     open_to_read(rig);
-    uint64_t generation = rig_status(rig).pages.generation;
+    uint64_t generation = rig_status(rig).pages.contents_generation;
     rig_close(rig);
 
     old.options.min_generation = generation;
@@ -243,6 +339,27 @@ static void min_generation_refuses_a_volume_that_was_rolled_back(void **state)
     rig->options.min_generation = generation;
     rig_open(rig);
     rig_free(&old);
+}
+
+static void no_repair_gets_old_contents_past_min_generation(void **state)
+{
+    struct rig *rig = *state, old;
+    for (unsigned new_heads = 0; new_heads < 2; new_heads++) {
+        copy_volume(&old, rig);
+        rig_open(rig);
+        rig_put(rig, new_heads ? "new" : "newer", 100, 3);
+        rig_sync(rig);
+        old.options.min_generation = rig_status(rig).pages.contents_generation;
+        rig_close(rig);
+        if (new_heads)
+            copy_files(old.sim, rig->sim, "head");
+        for (unsigned repairs = 0; repairs < 4; repairs++) {
+            sim_delete(old.sim, "head.bak");
+            assert_ok(rig_try_repair(&old));
+            assert_refused(&old, -ESTALE, "min_generation");
+        }
+        rig_free(&old);
+    }
 }
 
 static void another_volumes_key_opens_nothing(void **state)
@@ -260,14 +377,17 @@ int main(void)
         cmocka_unit_test(a_whole_copy_mounts_even_without_its_empty_folders),
         copy_test(a_backup_that_is_synced_without_deletions_mounts_at_the_newest_commit),
         copy_test(a_backup_that_once_caught_a_crashed_mount_mounts),
-        copy_test(stale_files_synced_over_a_newer_volume_never_pass_for_it),
+        copy_test(an_older_copy_laid_over_a_newer_volume_is_no_fork),
+        copy_test(an_older_copy_of_a_live_mount_is_no_fork_either),
+        copy_test(a_newer_state_that_has_only_partly_arrived_does_not_win),
         copy_test(a_copy_without_its_data_is_refused_but_opens_read_only_and_degraded),
         copy_test(a_copy_with_new_heads_but_an_old_store_is_refused),
         copy_test(data_that_arrives_before_its_store_is_never_deleted),
         copy_test(only_the_machine_that_crashed_removes_the_leftovers),
-        copy_test(a_fork_is_refused_but_opens_read_only),
+        copy_test(a_fork_is_described_and_either_side_opens_read_only),
         copy_test(a_fork_within_one_mount_is_refused),
         copy_test(min_generation_refuses_a_volume_that_was_rolled_back),
+        copy_test(no_repair_gets_old_contents_past_min_generation),
         copy_test(another_volumes_key_opens_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

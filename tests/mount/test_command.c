@@ -83,6 +83,20 @@ static void min_generation_refuses_a_volume_that_was_put_back(void **state)
     expect_refusal(1, "below min_generation", DYNAFS "older mnt -o ro,$(cat option)");
 }
 
+static void either_side_of_a_fork_mounts_read_only(void **state)
+{
+    (void)state;
+    shell("cp -r vol other");
+    need_fuse();
+    shell("for side in vol other; do " DYNAFS "$side mnt && touch mnt/$side && dynafs -u mnt && " FSCK
+          "$side | sed -n 's/^generation .*, line //p' >$side.id || exit; done; cp -r other/. vol");
+    expect_line(1, " UTC on ", DYNAFS "vol mnt");
+    expect_refusal(2, "needs ro", DYNAFS "vol mnt -o line=$(cat vol.id)");
+    expect_refusal(2, "16 hex digits", DYNAFS "vol mnt -o ro,line=12");
+    shell("for side in vol other; do " DYNAFS "vol mnt -o ro,line=$(cat $side.id) && seen=$(ls mnt) && "
+          "dynafs -u mnt && test \"$seen\" = $side || exit; done");
+}
+
 static void a_mounted_volume_is_not_mounted_again(void **state)
 {
     (void)state;
@@ -224,6 +238,7 @@ int main(void)
         mount_test(wrong_usage_is_named),
         mount_test(every_kind_of_key_mounts_by_every_route),
         mount_test(min_generation_refuses_a_volume_that_was_put_back),
+        mount_test(either_side_of_a_fork_mounts_read_only),
         mount_test(a_mounted_volume_is_not_mounted_again),
         mount_test(files_under_the_mount_point_draw_a_warning),
         mount_test(a_missing_device_is_named),

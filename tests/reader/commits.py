@@ -73,7 +73,9 @@ def store_image(log, chain):
     references = dict(map_leaves(log, chain[start].records[MAP], lambda _: True))
     for root in chain[start + 1 :]:
         references.update(root.changes())
-    pages = [bytearray(log.page(references.get(number, bytes(REFERENCE)))) for number in range(chain[-1].pages)]
+    pages = [
+        bytearray(log.page(references.get(number, bytes(REFERENCE)))) for number in range(chain[-1].pages)
+    ]
     patches = {}
     for root in roots_in_force(chain):
         for number in root.changes():

@@ -130,7 +130,11 @@ class MetaLog:
             for twin in self.twins(sequence, start.mount):
                 for number, block in enumerate(pieces(read_file(twin), BLOCK)):
                     address = Address(sequence, start.mount, number)
-                    if address >= start and len(block) == BLOCK and (plain := open_box(key, block, address.pack())):
+                    if (
+                        address >= start
+                        and len(block) == BLOCK
+                        and (plain := open_box(key, block, address.pack()))
+                    ):
                         root = parse_root(address, block, plain)
                         found[root.hash] = root
         return sorted(found.values(), key=lambda root: root.address)
@@ -144,7 +148,9 @@ class MetaLog:
             block = read_file(twin, address.block * BLOCK, BLOCK)
             if plain := gcm_open(key, reference[20:32], block + reference[32:]):
                 return plain
-        raise VolumeError(f"block {address.block} of meta segment {address.sequence} verifies in neither twin")
+        raise VolumeError(
+            f"block {address.block} of meta segment {address.sequence} verifies in neither twin"
+        )
 
     def blob(self, body):
         length = int.from_bytes(body[:4], "little")

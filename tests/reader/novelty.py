@@ -59,7 +59,8 @@ def change_newest_root(folder, keys, novelty):
     root = commits.newest_chain(log)[-1]
     key, address = log.key("dynafs root", root.address.mount), root.address
     blocks = (
-        twin.read_bytes()[address.block * BLOCK :][:BLOCK] for twin in log.twins(address.sequence, address.mount)
+        twin.read_bytes()[address.block * BLOCK :][:BLOCK]
+        for twin in log.twins(address.sequence, address.mount)
     )
     old = next(block for block in blocks if hashlib.sha256(block).digest() == root.hash)
     plain = bytearray(open_box(key, old, address.pack()))

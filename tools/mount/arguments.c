@@ -16,8 +16,8 @@ static const char help[] =
     "                       gpu: it takes all that it can, and is required; cpu: it is not used\n"
     "  --idle TIME          unmount when nothing was open or in use for TIME (90s, 10m, 1h)\n"
     "  -o OPTIONS           ro, allow_other, allow_root, suid, dev, noexec, sync, dirsync, degraded,\n"
-    "                       nonempty, nosymfollow, uid=N, gid=N, min_generation=N, passfile=,\n"
-    "                       keyfile=, extpass=, engine=, idle=\n"
+    "                       nonempty, nosymfollow, uid=N, gid=N, min_generation=N, line=ID,\n"
+    "                       passfile=, keyfile=, extpass=, engine=, idle=\n"
     "  -u, --unmount        commit, unmount, and wait until the daemon has finished\n"
     "  --status             show the cipher, engine, GPU, generation, space and bytes handled\n"
     "  --json               show that as JSON\n"
@@ -95,6 +95,10 @@ static int take_mount_option(void *context, const char *option)
         return dfs_parse_number(&arguments->options.min_generation, value, 0, UINT64_MAX)
                    ? dfs_cli_usage("min_generation is a whole number, not '%s'", value)
                    : 0;
+    if ((value = value_of(option, "line=")))
+        return dfs_parse_line_id(&arguments->options.line, value)
+                   ? dfs_cli_usage("line takes the 16 hex digits of a line's id, not '%s'", value)
+                   : 0;
     bool taken;
     int status = set_key_from_option(&taken, arguments, option);
     if (status || taken || dfs_mount_flag(&arguments->options, option))
@@ -155,6 +159,9 @@ static int take_operands(struct dfs_arguments *arguments, bool any_for_mounting,
         return dfs_cli_usage("give a volume and a mount point");
     if (arguments->options.allow_other && arguments->options.allow_root)
         return dfs_cli_usage("give allow_other or allow_root, not both");
+    if (arguments->options.line && !arguments->options.read_only)
+        return dfs_cli_usage(
+            "line=ID needs ro; to write to that line, choose it with dynafs-fsck --repair --keep ID");
     arguments->volume = mounting ? operands[0] : NULL;
     arguments->mountpoint = operands[count - 1];
     return 0;
