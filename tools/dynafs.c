@@ -6,6 +6,7 @@
 
 #include "fs/base/text.h"
 #include "fs/fuse/mount.h"
+#include "fs/log/readers.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/unlock.h"
 #include "tools/mount/background.h"
@@ -51,6 +52,15 @@ static void heal_header(struct job *job)
                 job->places.volume);
 }
 
+/* From here on, a copy into the folder may delete what only other commits need. */
+static void mark_commit(struct job *job)
+{
+    struct dfs_pages_status status;
+    dfs_pages_status(&status, dfs_volume_fs(job->volume)->pages);
+    if (job->arguments->options.read_only)
+        dfs_readers_narrow(job->unlocked.storage, status.generation);
+}
+
 static int serve(struct job *job, struct dfs_engine *engine, struct dfs_error *error)
 {
     const struct dfs_mount_options *options = &job->arguments->options;
@@ -64,6 +74,7 @@ static int serve(struct job *job, struct dfs_engine *engine, struct dfs_error *e
         dfs_volume_open(&job->volume, job->unlocked.storage, &job->unlocked.identity, &volume_options, error);
     if (err)
         return err;
+    mark_commit(job);
     heal_header(job);
     if (!options->nonempty)
         dfs_places_warn_of_files(&job->places);

@@ -11,6 +11,7 @@
 
 #include "fs/log/beneath.h"
 #include "fs/log/folder_calls.h"
+#include "fs/log/readers.h"
 #include "fs/log/segment.h"
 #include "fs/log/sharing.h"
 #include "kernels/bytes.h"
@@ -38,7 +39,9 @@ static int lock_by_file(struct dfs_folder *folder)
     if (fd < 0)
         return fd == -ENOENT || fd == -ELOOP || fd == -EROFS || dfs_store_lacks(-fd) ? -ENOLCK : fd;
     folder->lock_fd = fd;
-    return lock_patiently(fd, folder->writable);
+    int err = lock_patiently(fd, folder->exclusive);
+    folder->file_locked = !err;
+    return err;
 }
 
 /* The folder's lock holds on this machine whatever happens to the files in it. The lock file's reaches other
@@ -46,7 +49,8 @@ static int lock_by_file(struct dfs_folder *folder)
  * nothing, so it heeds only a lock that someone else holds. */
 static int lock_folder(struct dfs_folder *folder, struct dfs_error *error)
 {
-    int err = lock_patiently(folder->fd, folder->writable);
+    int err = lock_patiently(folder->fd, folder->exclusive);
+    folder->folder_locked = !err;
     if (!err || err == -ENOLCK) {
         int file_err = lock_by_file(folder);
         err = file_err == -ENOLCK ? err : file_err;
@@ -125,6 +129,9 @@ static int cannot_open(int err, struct dfs_error *error)
 static int prepare(struct dfs_folder *folder, struct dfs_error *error)
 {
     int err = lock_folder(folder, error);
+    /* A reader that cannot mark still shares the lock, and a copy that finds no mark then deletes nothing. */
+    if (!err && !folder->writable)
+        dfs_readers_mark(&folder->storage, DFS_ANY_GENERATION);
     if (!err)
         err = refuse_links(folder, error);
     if (!err && folder->writable && (err = dfs_sharing_limit(&folder->mode_limit, folder->fd)))
@@ -146,7 +153,9 @@ int dfs_folder_open(struct dfs_storage **storage, const char *path, enum dfs_fol
     *folder = (struct dfs_folder){.storage = {&dfs_folder_calls, origin_of(path)},
                                   .fd = fd,
                                   .lock_fd = -1,
-                                  .writable = access == DFS_FOLDER_WRITE};
+                                  .copy_fd = -1,
+                                  .writable = access == DFS_FOLDER_WRITE || access == DFS_FOLDER_RECEIVE,
+                                  .exclusive = access == DFS_FOLDER_WRITE};
     int err = access == DFS_FOLDER_PEEK ? 0 : prepare(folder, error);
     if (err)
         dfs_folder_calls.free(&folder->storage);

@@ -273,6 +273,8 @@ static void folder_free(struct dfs_storage *storage)
     struct dfs_folder *folder = folder_of(storage);
     if (folder->lock_fd >= 0)
         close(folder->lock_fd);
+    if (folder->copy_fd >= 0)
+        close(folder->copy_fd);
     close(folder->fd);
     free(folder);
 }

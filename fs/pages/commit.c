@@ -217,36 +217,20 @@ static int write_draft(struct dfs_page_writer *writer, const struct dfs_commit *
     return err;
 }
 
-static int list_segments(struct dfs_array *rows, struct dfs_page_view *view,
-                         const struct dfs_array *data_rows)
-{
-    struct dfs_array segments = {0};
-    int err = dfs_page_view_segments(&segments, view);
-    for (size_t i = 0; !err && i < segments.count; i++) {
-        const struct dfs_meta_segment *segment = dfs_roster_at(&segments, i);
-        if (segment->live || dfs_segment_same(segment->id, view->tip.addr.segment))
-            err = dfs_array_push(rows, (&(struct dfs_manifest_row){segment->id, false, segment->finished}));
-    }
-    free(segments.items);
-    if (err || !data_rows)
-        return err;
-    return dfs_array_append(rows, data_rows->items, data_rows->count, sizeof(struct dfs_manifest_row));
-}
-
 /* Until both heads are replaced, a crash leaves either of two checkpoints named, and both are whole. */
 static int move_head(struct dfs_page_writer *writer, const struct dfs_commit *commit)
 {
     struct dfs_page_view *view = writer->view;
-    struct dfs_array rows = {0};
+    struct dfs_manifest manifest = {0};
     bool last = commit->kind == DFS_COMMIT_LAST;
     int err = last ? dfs_meta_appender_finish(&writer->appender)
                    : dfs_meta_appender_sync(&writer->appender, DFS_TWIN_B);
     if (!err && last)
-        err = list_segments(&rows, view, commit->manifest);
+        err = dfs_page_view_manifest(&manifest, view, commit->manifest);
     if (!err)
-        err =
-            dfs_head_write(dfs_handles_storage(view->twins.handles), view->twins.identity, &view->tip, &rows);
-    free(rows.items);
+        err = dfs_head_write(dfs_handles_storage(view->twins.handles), view->twins.identity, &view->tip,
+                             &manifest);
+    dfs_manifest_free(&manifest);
     if (err)
         return err;
     pthread_mutex_lock(&view->lock);

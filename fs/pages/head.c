@@ -31,8 +31,8 @@ int dfs_head_read(struct dfs_head *head, struct dfs_storage *storage, const stru
     return 0;
 }
 
-int dfs_head_write(struct dfs_storage *storage, const struct dfs_identity *identity,
-                   const struct dfs_head *head, const struct dfs_array *manifest)
+int dfs_head_encode(struct dfs_array *file, const struct dfs_identity *identity, const struct dfs_head *head,
+                    const struct dfs_manifest *manifest)
 {
     uint8_t box[DFS_HEAD_BOX_LEN], plain[PLAIN_LEN];
     dfs_store64(plain + GENERATION_OFF, head->generation);
@@ -43,13 +43,26 @@ int dfs_head_write(struct dfs_storage *storage, const struct dfs_identity *ident
     if (!err)
         err = dfs_box_seal(box, plain, sizeof plain, &key, NULL, 0);
     OPENSSL_cleanse(&key, sizeof key);
-    struct dfs_array file = {0};
     if (!err)
-        err = dfs_array_append(&file, box, sizeof box, 1);
-    if (!err)
-        err = dfs_manifest_append(&file, manifest);
+        err = dfs_array_append(file, box, sizeof box, 1);
+    return err ? err : dfs_manifest_append(file, manifest);
+}
+
+int dfs_head_store(struct dfs_storage *storage, const struct dfs_array *file)
+{
+    int err = 0;
     for (unsigned copy = 0; !err && copy < DFS_HEAD_COPIES; copy++)
-        err = dfs_storage_replace_file(storage, dfs_head_paths[copy], file.items, file.count);
+        err = dfs_storage_replace_file(storage, dfs_head_paths[copy], file->items, file->count);
+    return err;
+}
+
+int dfs_head_write(struct dfs_storage *storage, const struct dfs_identity *identity,
+                   const struct dfs_head *head, const struct dfs_manifest *manifest)
+{
+    struct dfs_array file = {0};
+    int err = dfs_head_encode(&file, identity, head, manifest);
+    if (!err)
+        err = dfs_head_store(storage, &file);
     free(file.items);
     return err;
 }

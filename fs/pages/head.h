@@ -14,6 +14,11 @@ struct dfs_head {
 int dfs_head_read(struct dfs_head *head, struct dfs_storage *storage, const struct dfs_identity *identity,
                   unsigned copy);
 
-/* Durably replaces one copy, then the other. `manifest` is NULL, or holds struct dfs_manifest_row. */
+/* Fills an empty array with the bytes of a head. `manifest` may be NULL. */
+int dfs_head_encode(struct dfs_array *file, const struct dfs_identity *identity, const struct dfs_head *head,
+                    const struct dfs_manifest *manifest);
+
+/* These durably replace one copy, then the other. */
+int dfs_head_store(struct dfs_storage *storage, const struct dfs_array *file);
 int dfs_head_write(struct dfs_storage *storage, const struct dfs_identity *identity,
-                   const struct dfs_head *head, const struct dfs_array *manifest);
+                   const struct dfs_head *head, const struct dfs_manifest *manifest);

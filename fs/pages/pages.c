@@ -16,8 +16,8 @@ int dfs_pages_open(struct dfs_pages **out, struct dfs_storage *storage, const st
     }
     dfs_page_view_init(&pages->view, options->handles ? options->handles : pages->own_handles, identity,
                        options->health);
-    pages->recovery =
-        (struct dfs_recovery){.start = options->start, .line = options->line, .below = options->below};
+    pages->recovery = (struct dfs_recovery){
+        .start = options->start, .line = options->line, .below = options->below, .at = options->at};
     int err = options->start == DFS_START_EMPTY ? 0 : dfs_recover_view(&pages->view, &pages->recovery, error);
     if (err)
         dfs_pages_free(pages);
@@ -151,6 +151,21 @@ int dfs_pages_newest_root(struct dfs_newest_root *newest, struct dfs_pages *page
 {
     *newest = (struct dfs_newest_root){0};
     return dfs_scan_roots(&pages->view.twins, (struct dfs_block_addr){id, 0}, keep_newest, newest);
+}
+
+int dfs_pages_describe(struct dfs_array *head, struct dfs_head *commit, struct dfs_pages *pages,
+                       const struct dfs_manifest *more)
+{
+    struct dfs_page_view *view = &pages->view;
+    *commit = view->tip;
+    if (!view->closing || view->head.generation != view->tip.generation)
+        return 0;
+    struct dfs_manifest manifest = {0};
+    int err = dfs_page_view_manifest(&manifest, view, more);
+    if (!err)
+        err = dfs_head_encode(head, view->twins.identity, commit, &manifest);
+    dfs_manifest_free(&manifest);
+    return err;
 }
 
 int dfs_pages_segments(struct dfs_array *segments, struct dfs_pages *pages)

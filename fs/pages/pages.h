@@ -16,7 +16,8 @@ struct dfs_pages;
 struct dfs_pages_options {
     enum dfs_pages_start start;
     uint64_t line; /* If not 0, takes the newest commit of the writer with this id, whatever the heads say. */
-    uint64_t below; /* With `line`, and if not 0: only commits before this generation count. */
+    uint64_t below;     /* With `line`, and if not 0: only commits before this generation count. */
+    struct dfs_head at; /* If its generation is not 0, takes just this checkpoint, and reads no head. */
     struct dfs_handles
         *handles; /* The volume's, which must outlive the store, or NULL for a cache of its own. */
     struct dfs_health *health; /* Or NULL. It hears of DFS_DAMAGED, and with a writer of DFS_FAILED. */
@@ -76,6 +77,11 @@ struct dfs_newest_root {
 };
 
 int dfs_pages_newest_root(struct dfs_newest_root *newest, struct dfs_pages *pages, struct dfs_segment_id id);
+
+/* Names the last commit. If that is a DFS_COMMIT_LAST which the heads name, also fills an empty array with
+ * the bytes of such a head. `more` is as in struct dfs_commit. No commit may be made meanwhile. */
+int dfs_pages_describe(struct dfs_array *head, struct dfs_head *commit, struct dfs_pages *pages,
+                       const struct dfs_manifest *more);
 
 /* Segments */
 

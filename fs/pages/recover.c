@@ -40,6 +40,18 @@ static int start_at_head(struct dfs_page_view *view, struct dfs_chain *chain, st
     return err ? err : dfs_replay_chain(view, &recovery->notes, chain, false, error);
 }
 
+static int start_at_checkpoint(struct dfs_page_view *view, struct dfs_chain *chain,
+                               struct dfs_recovery *recovery, struct dfs_error *error)
+{
+    struct dfs_root root;
+    int err = dfs_twins_read_root(&root, &view->twins, view->head.addr);
+    if (!err && !(root.checkpoint && dfs_hash_same(&root.hash, &view->head.hash)))
+        err = -EBADMSG;
+    if (!err)
+        err = dfs_array_push(&chain->links, (&(struct dfs_link){view->head, root.parent, true, false}));
+    return err ? err : dfs_replay_chain(view, &recovery->notes, chain, false, error);
+}
+
 /* Without a head to say how far both twins were synced, the whole of the tip's segment counts as recent. */
 static void distrust_head(struct dfs_page_view *view)
 {
@@ -95,13 +107,16 @@ int dfs_recover_view(struct dfs_page_view *view, struct dfs_recovery *recovery, 
 {
     /* A head that the disk would not read may be the higher. The other names the same commit unless a crash
      * came between their writes, and then nothing relies on the higher yet. So it will do if it works. */
-    int doubt = read_heads(view);
+    view->head = recovery->at;
+    int doubt = recovery->at.generation ? 0 : read_heads(view);
     if (doubt && !view->head.generation)
         return explain(doubt, "the heads", error);
     recovery->newest_generation = view->head.generation;
     bool by_head = recovery->start == DFS_START_AT_HEAD && !recovery->line;
     struct dfs_chain chain = {.nodes = &view->nodes};
-    int err = (by_head ? start_at_head : start_at_newest)(view, &chain, recovery, error);
+    int err = recovery->at.generation
+                  ? start_at_checkpoint(view, &chain, recovery, error)
+                  : (by_head ? start_at_head : start_at_newest)(view, &chain, recovery, error);
     dfs_chain_free(&chain);
     recovery->newest_generation = dfs_max(recovery->newest_generation, view->tip.generation);
     if (err == -EBADMSG)

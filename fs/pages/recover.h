@@ -8,6 +8,7 @@ struct dfs_recovery {
     enum dfs_pages_start start;
     uint64_t line;
     uint64_t below;
+    struct dfs_head at;
 
     /* The results. */
     struct dfs_array notes;     /* The bytes of the notes in force, which the caller frees. */

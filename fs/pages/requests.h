@@ -1,7 +1,7 @@
 /* What a caller can ask of the page store. pages.h has the calls, and its parts carry them out. */
 #pragma once
 
-#include "fs/base/array.h"
+#include "fs/pages/manifest.h"
 
 enum dfs_pages_start {
     DFS_START_AT_HEAD,
@@ -13,7 +13,9 @@ enum dfs_commit_kind {
     DFS_COMMIT_QUICK, /* Durable in one twin. */
     DFS_COMMIT_HEAD,  /* A checkpoint with the cleaner's pages, durable in both twins and named by the heads.
                        */
-    DFS_COMMIT_LAST,  /* The same, its segment is finished, and the heads get a manifest. */
+    /* The same, as the last of its segment, which is finished. The heads get a manifest. A writer may go on.
+     */
+    DFS_COMMIT_LAST,
 };
 
 struct dfs_commit {
@@ -21,8 +23,8 @@ struct dfs_commit {
     const void
         *note; /* NULL, or up to DFS_MAX_NOTE_PAGES of bytes that the next dfs_pages_open() gets back. */
     size_t note_len;
-    /* For DFS_COMMIT_LAST: NULL, or a struct dfs_manifest_row for each data segment. */
-    const struct dfs_array *manifest;
+    /* For DFS_COMMIT_LAST: NULL, or the ancestors, and the rows that the page store does not know of. */
+    const struct dfs_manifest *manifest;
 };
 
 struct dfs_meta_cleaning {

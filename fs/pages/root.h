@@ -18,7 +18,7 @@ enum {
 
 enum dfs_root_flag {
     DFS_ROOT_OPENING = 1, /* A writer's first. Nothing in it is acknowledged until another root follows. */
-    DFS_ROOT_CLOSING = 2, /* A writer's last: its segment is finished before a head names it. */
+    DFS_ROOT_CLOSING = 2, /* The last of its segment, which is finished before a head names it. */
 };
 
 struct dfs_hash {

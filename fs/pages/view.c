@@ -122,6 +122,27 @@ int dfs_page_view_segments(struct dfs_array *segments, struct dfs_page_view *vie
     return err;
 }
 
+int dfs_page_view_manifest(struct dfs_manifest *manifest, struct dfs_page_view *view,
+                           const struct dfs_manifest *more)
+{
+    manifest->generation = view->tip.generation;
+    manifest->contents_generation = view->tip.generation - view->discount;
+    struct dfs_array segments = {0}, *rows = &manifest->rows;
+    int err = dfs_page_view_segments(&segments, view);
+    for (size_t i = 0; !err && i < segments.count; i++) {
+        const struct dfs_meta_segment *segment = dfs_roster_at(&segments, i);
+        if (segment->live || dfs_segment_same(segment->id, view->tip.addr.segment))
+            err = dfs_array_push(rows, (&(struct dfs_manifest_row){segment->id, false, segment->finished}));
+    }
+    free(segments.items);
+    if (err || !more)
+        return err;
+    err = dfs_array_append(rows, more->rows.items, more->rows.count, sizeof(struct dfs_manifest_row));
+    return err ? err
+               : dfs_array_append(&manifest->ancestors, more->ancestors.items, more->ancestors.count,
+                                  sizeof(struct dfs_ancestor));
+}
+
 int dfs_page_view_advance(struct dfs_page_view *view, const struct dfs_root *root)
 {
     struct dfs_meta_segment *own = dfs_roster_add(&view->roster, root->addr.segment);

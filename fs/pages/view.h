@@ -53,6 +53,11 @@ bool dfs_page_view_distrust(struct dfs_page_view *view, struct dfs_segment_id id
 /* Adds a struct dfs_meta_segment for each segment, in order, with `needed` set. */
 int dfs_page_view_segments(struct dfs_array *segments, struct dfs_page_view *view);
 
+/* Fills an empty manifest for the tip, with the rows and ancestors of `more` unless that is NULL. No commit
+ * may be made meanwhile. */
+int dfs_page_view_manifest(struct dfs_manifest *manifest, struct dfs_page_view *view,
+                           const struct dfs_manifest *more);
+
 /* Under the lock: makes a root the tip, and lays its changes over the map. The caller sees to a checkpoint's
  * map and roster first, and to the hot pages. It cannot fail if the roster has the root's segment and
  * dfs_map_reserve() has covered the changes. */

@@ -12,3 +12,13 @@ int dfs_mount_record_put(struct dfs_store *store, const struct dfs_mount_record 
 {
     return dfs_rows_put(store, DFS_TABLE_MOUNT, record);
 }
+
+static int collect(void *records, const void *row)
+{
+    return dfs_array_append(records, row, 1, sizeof(struct dfs_mount_record));
+}
+
+int dfs_mount_record_list(struct dfs_array *records, struct dfs_store *store)
+{
+    return dfs_rows_each(store, DFS_TABLE_MOUNT, "SELECT * FROM mount", DFS_NO_ARGS, collect, records);
+}

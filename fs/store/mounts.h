@@ -20,3 +20,6 @@ struct dfs_mount_record {
 /* Returns -ENOENT for a mount that is not in this line. */
 int dfs_mount_record_get(struct dfs_mount_record *record, struct dfs_store *store, uint64_t id);
 int dfs_mount_record_put(struct dfs_store *store, const struct dfs_mount_record *record);
+
+/* Adds a struct dfs_mount_record for each. */
+int dfs_mount_record_list(struct dfs_array *records, struct dfs_store *store);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "fs/file/move.h"
+#include "fs/store/mounts.h"
 #include "fs/volume/note.h"
 #include "fs/volume/retention.h"
 #include "fs/volume/state.h"
@@ -57,12 +58,33 @@ static int record_closed(void *context, const struct dfs_closed_segment *segment
     return dfs_usage_close(context, segment);
 }
 
-static int freeze_store(uint64_t *changes, struct dfs_fs *fs)
+/* Under the filesystem's lock: replaces the manifest with what the store has to say of a commit by that
+ * writer. */
+static int describe_store(struct dfs_manifest *manifest, struct dfs_volume *volume, uint64_t writer_id)
 {
+    dfs_manifest_free(manifest);
+    struct dfs_array records = {0};
+    int err = dfs_mount_record_list(&records, volume->fs.store);
+    for (size_t i = 0; !err && i < records.count; i++) {
+        const struct dfs_mount_record *record = (struct dfs_mount_record *)records.items + i;
+        struct dfs_ancestor ancestor = {
+            record->id, record->state == DFS_MOUNT_CLOSED ? DFS_ALL_GENERATIONS : record->last_generation};
+        if (record->id != writer_id && record->state != DFS_MOUNT_OPEN)
+            err = dfs_array_push(&manifest->ancestors, &ancestor);
+    }
+    free(records.items);
+    return err ? err : dfs_retention_manifest(&manifest->rows, volume);
+}
+
+static int freeze_store(uint64_t *changes, struct dfs_manifest *manifest, struct dfs_volume *volume)
+{
+    struct dfs_fs *fs = &volume->fs;
     int err = dfs_fs_enter(fs, DFS_TO_TIDY);
     if (err)
         return dfs_fs_leave(fs, err);
     err = dfs_datalog_report(fs->log, record_closed, fs->store);
+    if (!err && manifest && (err = describe_store(manifest, volume, volume->writing->id)))
+        return dfs_fs_leave(fs, err);
     if (!err)
         err = dfs_nodes_flush(fs);
     if (!err)
@@ -77,15 +99,21 @@ static int freeze_store(uint64_t *changes, struct dfs_fs *fs)
     return err;
 }
 
-/* Writers go on during the first drain, so the second, which holds them back, has little to do. */
-static int freeze(uint64_t *changes, struct dfs_fs *fs)
+/* Writers go on during the first drain, so the second, which holds them back, has little to do. With
+ * `manifest`, every segment that the commit needs is finished. The cleaner is not held back, so it may begin
+ * another just before the freeze. */
+static int freeze(uint64_t *changes, struct dfs_manifest *manifest, struct dfs_volume *volume)
 {
+    struct dfs_fs *fs = &volume->fs;
     int err = dfs_files_drain(fs);
     if (err)
         return err;
     err = dfs_files_pause(fs);
-    if (!err)
-        err = freeze_store(changes, fs);
+    for (bool again = !err; again; again = manifest && err == -EAGAIN) {
+        if (manifest)
+            dfs_datalog_finish(fs->log, 0);
+        err = freeze_store(changes, manifest, volume);
+    }
     dfs_files_resume(fs);
     return err;
 }
@@ -94,7 +122,10 @@ static int write_commit(struct dfs_volume *volume, struct dfs_commit commit, boo
 {
     struct dfs_fs *fs = &volume->fs;
     struct dfs_writing *writing = volume->writing;
-    if (commit.kind == DFS_COMMIT_QUICK && !dfs_pages_need_commit(fs->pages))
+    struct dfs_pages_status last;
+    dfs_pages_status(&last, fs->pages);
+    bool repeats = commit.kind == DFS_COMMIT_LAST && last.closing && !last.head_behind;
+    if ((commit.kind == DFS_COMMIT_QUICK || repeats) && !dfs_pages_need_commit(fs->pages))
         return 0;
     may_note = may_note && writing->notes_can_go_on && dfs_pages_can_note(fs->pages);
     ssize_t note_len = may_note ? dfs_note_make(writing->note, fs->log) : -EAGAIN;
@@ -114,18 +145,12 @@ static int write_commit(struct dfs_volume *volume, struct dfs_commit commit, boo
 
 static int try_commit(uint64_t *changes, struct dfs_volume *volume, enum dfs_commit_kind kind, bool may_note)
 {
-    struct dfs_array manifest = {0};
+    struct dfs_manifest *manifest = kind == DFS_COMMIT_LAST ? &volume->writing->manifest : NULL;
     int err = evacuate_doubtful(volume);
-    if (!err && kind == DFS_COMMIT_LAST)
-        dfs_datalog_finish(volume->fs.log, 0);
     if (!err)
-        err = freeze(changes, &volume->fs);
-    if (!err && kind == DFS_COMMIT_LAST)
-        err = dfs_retention_manifest(&manifest, volume);
-    if (!err)
-        err = write_commit(volume, (struct dfs_commit){.kind = kind, .manifest = &manifest}, may_note);
-    free(manifest.items);
-    return err;
+        err = freeze(changes, manifest, volume);
+    return err ? err
+               : write_commit(volume, (struct dfs_commit){.kind = kind, .manifest = manifest}, may_note);
 }
 
 /* Commits can fill what is left of a disk with dead pages before the cleaner next looks, and then it would
@@ -190,6 +215,37 @@ int dfs_volume_commit(struct dfs_volume *volume, enum dfs_commit_kind kind)
     pthread_mutex_lock(&volume->writing->commit_lock);
     int err = commit_locked(volume, kind, false);
     pthread_mutex_unlock(&volume->writing->commit_lock);
+    return err;
+}
+
+/* For a volume whose store has not changed since it was opened, but for its records of writers. */
+static int describe_as_found(struct dfs_array *head, struct dfs_head *commit, struct dfs_volume *volume,
+                             uint64_t writer_id)
+{
+    struct dfs_fs *fs = &volume->fs;
+    struct dfs_manifest manifest = {0};
+    int err = dfs_fs_enter(fs, DFS_TO_READ);
+    err = dfs_fs_leave(fs, err ? err : describe_store(&manifest, volume, writer_id));
+    if (!err)
+        err = dfs_pages_describe(head, commit, fs->pages, &manifest);
+    dfs_manifest_free(&manifest);
+    return err;
+}
+
+int dfs_volume_fix_commit(struct dfs_array *head, struct dfs_head *commit, struct dfs_volume *volume)
+{
+    struct dfs_writing *writing = volume->writing;
+    if (writing)
+        pthread_mutex_lock(&writing->commit_lock);
+    struct dfs_pages_status last;
+    dfs_pages_status(&last, volume->fs.pages);
+    int err;
+    if (!writing || last.mount != writing->id)
+        err = describe_as_found(head, commit, volume, last.mount);
+    else if (!(err = commit_locked(volume, DFS_COMMIT_LAST, false)))
+        err = dfs_pages_describe(head, commit, volume->fs.pages, &writing->manifest);
+    if (writing)
+        pthread_mutex_unlock(&writing->commit_lock);
     return err;
 }
 

@@ -7,6 +7,10 @@
 /* Commits all changes so far. The notes in force lapse. Returns 0, -ENOSPC or -EIO. */
 int dfs_volume_commit(struct dfs_volume *volume, enum dfs_commit_kind kind);
 
+/* For hold.c: makes a DFS_COMMIT_LAST unless the volume is at one or has written nothing, and then does as
+ * dfs_pages_describe() does. This one call also takes a volume without a writer. */
+int dfs_volume_fix_commit(struct dfs_array *head, struct dfs_head *commit, struct dfs_volume *volume);
+
 /* For long work of the volume's own, between its steps: commits if many pages are dirty, or syncs the data
  * log if much of it is unsynced. */
 int dfs_volume_catch_up(struct dfs_volume *volume);

@@ -5,6 +5,21 @@
 
 #include "fs/volume/state.h"
 
+static uint64_t key_of(const struct dfs_retained *segment)
+{
+    return 2 * segment->id.seq + segment->data;
+}
+
+/* Under the filesystem's lock. */
+static void note_holds_taken(struct dfs_array *segments, size_t first, const struct dfs_writing *writing)
+{
+    for (size_t i = first; writing && i < segments->count; i++) {
+        struct dfs_retained *segment = (struct dfs_retained *)segments->items + i;
+        if (writing->holds_begun || dfs_table_find(&writing->held, key_of(segment)))
+            segment->holds |= DFS_HOLD_TAKEN;
+    }
+}
+
 /* Pins are taken under the filesystem's lock, and an appender's lasts until its extent is recorded. So a
  * segment that has no pin and nothing live, both seen under that lock, stays so. */
 static unsigned holds_on_data(struct dfs_volume *volume, const struct dfs_usage *usage)
@@ -15,13 +30,11 @@ static unsigned holds_on_data(struct dfs_volume *volume, const struct dfs_usage 
     return volume->fs.log && dfs_datalog_pinned(volume->fs.log, usage->id) ? DFS_HOLD_READER : 0;
 }
 
-static int list_data(struct dfs_array *segments, struct dfs_volume *volume)
+static int list_data_locked(struct dfs_array *segments, struct dfs_volume *volume)
 {
-    struct dfs_fs *fs = &volume->fs;
     struct dfs_array usages = {0};
-    int err = dfs_fs_enter(fs, DFS_TO_READ);
-    if (!err)
-        err = dfs_usage_list(&usages, fs->store);
+    size_t first = segments->count;
+    int err = dfs_usage_list(&usages, volume->fs.store);
     for (size_t i = 0; !err && i < usages.count; i++) {
         const struct dfs_usage *usage = (struct dfs_usage *)usages.items + i;
         struct dfs_retained segment = {usage->id, true, usage->state == DFS_SEGMENT_FINISHED,
@@ -29,12 +42,20 @@ static int list_data(struct dfs_array *segments, struct dfs_volume *volume)
         err = dfs_array_push(segments, &segment);
     }
     free(usages.items);
-    return dfs_fs_leave(fs, err);
+    note_holds_taken(segments, first, volume->writing);
+    return err;
+}
+
+static int list_data(struct dfs_array *segments, struct dfs_volume *volume)
+{
+    int err = dfs_fs_enter(&volume->fs, DFS_TO_READ);
+    return dfs_fs_leave(&volume->fs, err ? err : list_data_locked(segments, volume));
 }
 
 static int list_meta(struct dfs_array *segments, struct dfs_volume *volume)
 {
     struct dfs_array known = {0};
+    size_t first = segments->count;
     int err = dfs_pages_segments(&known, volume->fs.pages);
     for (size_t i = 0; !err && i < known.count; i++) {
         const struct dfs_meta_segment *meta = (struct dfs_meta_segment *)known.items + i;
@@ -44,6 +65,9 @@ static int list_meta(struct dfs_array *segments, struct dfs_volume *volume)
         err = dfs_array_push(segments, &segment);
     }
     free(known.items);
+    pthread_mutex_lock(&volume->fs.lock);
+    note_holds_taken(segments, first, volume->writing);
+    pthread_mutex_unlock(&volume->fs.lock);
     return err;
 }
 
@@ -56,19 +80,72 @@ int dfs_retention_list(struct dfs_array *segments, struct dfs_volume *volume)
 int dfs_retention_manifest(struct dfs_array *rows, struct dfs_volume *volume)
 {
     struct dfs_array segments = {0};
-    int err = list_data(&segments, volume);
+    int err = list_data_locked(&segments, volume);
     for (size_t i = 0; !err && i < segments.count; i++) {
         const struct dfs_retained *segment = (struct dfs_retained *)segments.items + i;
         if (segment->holds & DFS_HOLD_CONTENTS)
-            err = dfs_array_push(rows, (&(struct dfs_manifest_row){segment->id, true, segment->finished}));
+            err = segment->holds & DFS_HOLD_WRITER
+                      ? -EAGAIN
+                      : dfs_array_push(rows,
+                                       (&(struct dfs_manifest_row){segment->id, true, segment->finished}));
     }
     free(segments.items);
     return err;
 }
 
-static uint64_t key_of(const struct dfs_retained *segment)
+void dfs_retention_begin_hold(struct dfs_volume *volume)
 {
-    return 2 * segment->id.seq + segment->data;
+    pthread_mutex_lock(&volume->fs.lock);
+    if (volume->writing)
+        volume->writing->holds_begun++;
+    pthread_mutex_unlock(&volume->fs.lock);
+}
+
+static uint64_t key_of_row(const struct dfs_manifest_row *row)
+{
+    return key_of(&(struct dfs_retained){.id = row->id, .data = row->data});
+}
+
+static void count_down(struct dfs_table *held, const struct dfs_manifest_row *rows, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct dfs_cell *cell = dfs_table_find(held, key_of_row(&rows[i]));
+        if (!--cell->count)
+            dfs_table_remove(held, cell);
+    }
+}
+
+int dfs_retention_keep(struct dfs_volume *volume, const struct dfs_array *rows)
+{
+    struct dfs_writing *writing = volume->writing;
+    if (!writing)
+        return 0;
+    int err = 0;
+    pthread_mutex_lock(&volume->fs.lock);
+    for (size_t i = 0; !err && rows && i < rows->count; i++) {
+        struct dfs_cell *cell =
+            dfs_table_put(&writing->held, key_of_row((struct dfs_manifest_row *)rows->items + i));
+        if (cell) {
+            cell->count++;
+        } else {
+            count_down(&writing->held, rows->items, i);
+            err = -ENOMEM;
+        }
+    }
+    writing->holds_begun--;
+    pthread_mutex_unlock(&volume->fs.lock);
+    return err;
+}
+
+/* The cleaner may have fallen quiet while only the hold kept some segments. */
+void dfs_retention_let_go(struct dfs_volume *volume, const struct dfs_array *rows)
+{
+    if (!volume->writing)
+        return;
+    pthread_mutex_lock(&volume->fs.lock);
+    count_down(&volume->writing->held, rows->items, rows->count);
+    dfs_rounds_ask(&volume->fs.pace.cleaning);
+    pthread_mutex_unlock(&volume->fs.lock);
 }
 
 /* Returns whether it was known already. */

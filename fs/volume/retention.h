@@ -4,11 +4,12 @@
 
 #include "fs/volume/volume.h"
 
-enum dfs_hold {
+enum dfs_holder {
     DFS_HOLD_CONTENTS = 1 << 0, /* The latest state of the filesystem has bytes in it. */
     DFS_HOLD_COMMITS = 1 << 1,  /* The heads, or a commit after them, lead to it. */
     DFS_HOLD_WRITER = 1 << 2,   /* It is still being written. */
     DFS_HOLD_READER = 1 << 3,   /* It is pinned: by a read, or by an append that has no row yet. */
+    DFS_HOLD_TAKEN = 1 << 7,    /* A hold of hold.h lists it, or one is being taken. */
 };
 
 /* A data segment, or both twins of a meta segment. */
@@ -21,8 +22,15 @@ struct dfs_retained {
 /* Adds a struct dfs_retained for each segment that this line of commits knows. */
 int dfs_retention_list(struct dfs_array *segments, struct dfs_volume *volume);
 
-/* Adds a struct dfs_manifest_row for each data segment that the volume needs. */
+/* Under the filesystem's lock: adds a struct dfs_manifest_row for each data segment that the volume needs.
+ * Returns -EAGAIN if one of them is still being written. */
 int dfs_retention_manifest(struct dfs_array *rows, struct dfs_volume *volume);
+
+/* For hold.c. From the first call until the second, no segment dies. The second keeps those of `rows`, unless
+ * that is NULL or it fails, until the third. */
+void dfs_retention_begin_hold(struct dfs_volume *volume);
+int dfs_retention_keep(struct dfs_volume *volume, const struct dfs_array *rows);
+void dfs_retention_let_go(struct dfs_volume *volume, const struct dfs_array *rows);
 
 /* Data segments that nothing holds any longer, or ever can again. The heads may still lead to a commit that
  * needs them, so they are deleted only after a DFS_COMMIT_HEAD that began later. */

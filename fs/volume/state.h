@@ -10,13 +10,16 @@ struct dfs_writing {
     struct dfs_array leftovers;       /* struct dfs_segment_file: removed after the opening commit. */
     struct dfs_array orphans;         /* uint64_t: the inodes that the last writer left without a name. */
     struct dfs_table undeletable;     /* retention.c's, under the filesystem's lock. */
+    struct dfs_table held;            /* The same. For each segment, how many holds list it. */
+    unsigned holds_begun;             /* The same. Holds whose files are not known yet. */
     _Atomic uint64_t durable_changes; /* What `fs.changes` was at the last durable commit. */
 
     pthread_mutex_t commit_lock; /* Guards the rest, and the commit calls of both logs. */
     uint8_t *note;
-    bool notes_can_go_on;       /* The next note would continue those in force. */
-    uint64_t checked_log_bytes; /* The size of the meta log when the room for it was last looked at. */
-    int failure;                /* What the disk answered to the last commit that failed. */
+    struct dfs_manifest manifest; /* The store's part of that of the latest DFS_COMMIT_LAST. */
+    bool notes_can_go_on;         /* The next note would continue those in force. */
+    uint64_t checked_log_bytes;   /* The size of the meta log when the room for it was last looked at. */
+    int failure;                  /* What the disk answered to the last commit that failed. */
 };
 
 struct dfs_volume {

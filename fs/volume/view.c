@@ -54,7 +54,9 @@ static void free_writing(struct dfs_writing *writing)
     free(writing->leftovers.items);
     free(writing->orphans.items);
     dfs_table_clear(&writing->undeletable, NULL);
+    dfs_table_clear(&writing->held, NULL);
     pthread_mutex_destroy(&writing->commit_lock);
+    dfs_manifest_free(&writing->manifest);
     free(writing->note);
     free(writing);
 }

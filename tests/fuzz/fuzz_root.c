@@ -184,7 +184,7 @@ static void parse_manifest(const uint8_t *data, size_t len)
         abort();
     sim_replace(sim, dfs_head_paths[0], head.items, head.count);
     int err = dfs_manifest_read(&rows, sim_storage(sim), 0);
-    assert(err ? err == -EBADMSG : DFS_HEAD_BOX_LEN + rows.count * DFS_ADDR_LEN == len);
+    assert(err ? err == -EBADMSG : DFS_HEAD_BOX_LEN + rows.count * DFS_ADDR_LEN <= len);
     for (size_t i = 0; i < rows.count; i++) {
         const struct dfs_manifest_row *row = (struct dfs_manifest_row *)rows.items + i;
         assert(dfs_manifest_find(&rows, row->id, row->data));
