@@ -17,6 +17,17 @@ static bool is_control(int32_t code)
     return utf8proc_category(code) == UTF8PROC_CATEGORY_CC;
 }
 
+bool dfs_text_is_plain(const char *text)
+{
+    while (*text) {
+        int32_t code;
+        text += next_character(&code, text);
+        if (code < 0 || is_control(code))
+            return false;
+    }
+    return true;
+}
+
 void dfs_text_print(FILE *out, const char *text)
 {
     while (*text) {

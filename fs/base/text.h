@@ -1,12 +1,16 @@
 /* Names are any bytes. These keep them from acting as anything but text in a terminal, a log or a shell. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 
 /* Returns a copy, for the caller to free, with `\xNN` for each byte of a control character or of invalid
  * UTF-8. NULL if memory ran out. */
 char *dfs_text_escape(const char *text);
+
+/* Is there nothing to escape? */
+bool dfs_text_is_plain(const char *text);
 
 /* Writes that same escaped text. */
 void dfs_text_print(FILE *out, const char *text);

@@ -77,12 +77,16 @@ static struct dfs_room room_of(const struct dfs_ledger *ledger)
         [DFS_FOR_MAPPED] = commit_len + ledger->segment_len,
         [DFS_FOR_CLEANER] = commit_len,
     };
-    struct dfs_room room = {.total = ledger->disk.total, .buffer = dfs_ballast_held(&ledger->ballast) / 2};
+    struct dfs_room room = {.total = ledger->disk.total,
+                            .ballast = dfs_ballast_held(&ledger->ballast),
+                            .buffer = dfs_ballast_held(&ledger->ballast) / 2};
     for (enum dfs_class who = 0; who < DFS_CLASSES; who++)
         room.now[who] = minus(capacity(ledger, who >= DFS_FOR_CLEANER), holdings->data + holdings->meta +
                                                                             ledger->claimed.len + kept[who] +
                                                                             ballast_kept(ledger, who));
-    uint64_t needed = holdings->live + holdings->live / SLACK_DIVISOR + META_PER_STORE * holdings->store +
+    /* Deleting a file that a snapshot holds frees nothing, so it must not change the figures either. */
+    uint64_t kept_bytes = holdings->live + holdings->pinned;
+    uint64_t needed = kept_bytes + kept_bytes / SLACK_DIVISOR + META_PER_STORE * holdings->store +
                       kept[DFS_FOR_USERS] + whole_ballast(ledger);
     double cost_per_byte = 1 + 1.0 / SLACK_DIVISOR + 1.0 / STORE_DIVISOR;
     room.growth = minus((uint64_t)((double)minus(capacity(ledger, false), needed) / cost_per_byte),

@@ -33,6 +33,7 @@ struct dfs_claim {
 struct dfs_holdings {
     uint64_t live, data;  /* What files hold, and what their segments take. */
     uint64_t store, meta; /* The store's pages, and both twins of their segments. */
+    uint64_t pinned;      /* The dead bytes of both logs in segments that snapshots hold. */
 };
 
 /* Each is chosen by the size of the disk when it is 0. */
@@ -46,9 +47,10 @@ struct dfs_room {
     uint64_t growth;           /* What files may gain. */
     uint64_t
         offer; /* For statfs: a little less, so that a file of that size fits although the figures waver. */
-    uint64_t buffer; /* How much may be accepted before it is appended, since ballast covers it. */
-    uint64_t commit; /* How much of the store may change before a commit is made. */
-    bool tight;      /* Users have room for less than a segment, or than one write. */
+    uint64_t buffer;  /* How much may be accepted before it is appended, since ballast covers it. */
+    uint64_t ballast; /* What is on the disk now. */
+    uint64_t commit;  /* How much of the store may change before a commit is made. */
+    bool tight;       /* Users have room for less than a segment, or than one write. */
 };
 
 struct dfs_ledger;

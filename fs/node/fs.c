@@ -160,7 +160,7 @@ void dfs_fs_account(struct dfs_fs *fs)
     dfs_pages_status(&pages, fs->pages);
     dfs_ledger_update(fs->ledger,
                       &(struct dfs_holdings){data.live, data.size, (uint64_t)pages.page_count * DFS_PAGE_SIZE,
-                                             pages.log_bytes});
+                                             pages.log_bytes, data.pinned + pages.pinned_bytes});
     fs->pace.dirty_limit = dfs_max(MIN_DIRTY_LIMIT, dfs_ledger_room(fs->ledger).commit / DFS_PAGE_SIZE);
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "fs/pages/scan.h"
+#include "fs/pages/shelf.h"
 
 void dfs_chain_free(struct dfs_chain *chain)
 {
@@ -59,6 +60,21 @@ static int verify_if_own(void *context, const struct dfs_map_item *item, bool re
     return dfs_twins_read_page(page, own->twins, &item->ref);
 }
 
+static int verify_shelved(void *own, const struct dfs_ref *ref, const struct dfs_sheaf_page *page)
+{
+    return page->found == DFS_NO_BLOCK ? verify_if_own(own, &(struct dfs_map_item){.ref = *ref}, false) : 0;
+}
+
+static int verify_catalog(struct own_pages *own)
+{
+    struct dfs_shelf shelf = {0};
+    int err = dfs_shelf_read(&shelf, own->twins, &own->root->catalog);
+    if (!err)
+        err = dfs_shelf_each_block(&shelf, verify_shelved, own);
+    dfs_shelf_clear(&shelf);
+    return err;
+}
+
 /* Returns -EBADMSG for a commit that was cut short: its root reached the disk, but not all of its pages. */
 static int verify_commit(struct dfs_map_nodes *nodes, struct dfs_block_addr addr)
 {
@@ -71,6 +87,8 @@ static int verify_commit(struct dfs_map_nodes *nodes, struct dfs_block_addr addr
         err = verify_if_own(&own, &(struct dfs_map_item){.ref = root.changes[i].ref}, false);
     for (size_t i = 0; err >= 0 && i < dfs_div_up(root.blob_len, DFS_PAGE_SIZE); i++)
         err = verify_if_own(&own, &(struct dfs_map_item){.ref = root.blob[i]}, false);
+    if (err >= 0)
+        err = verify_catalog(&own);
     return err < 0 ? err : dfs_map_walk(&(struct dfs_map){.top = root.top}, nodes, verify_if_own, &own);
 }
 

@@ -53,9 +53,11 @@ static int survey(struct round *round)
     size_t kept = 0, small = 0;
     for (size_t i = 0; i < segments->count; i++) {
         const struct dfs_meta_segment *segment = dfs_roster_at(segments, i);
-        small += segment->live && segment->blocks < SMALL_BLOCKS;
+        small += segment->live && !segment->pinned && segment->blocks < SMALL_BLOCKS;
         /* The next commit closes an open segment that is damaged. */
-        round->releasing |= segment->open ? segment->damaged : segment->needed && !segment->live;
+        round->releasing |= segment->open ? segment->damaged
+                                          : (segment->needed && !dfs_meta_segment_in_use(segment)) ||
+                                                dfs_meta_segment_sheds_catalog(segment);
         if (segment->live && !segment->open)
             *dfs_roster_at(segments, kept++) = *segment;
     }
@@ -68,6 +70,9 @@ static int survey(struct round *round)
 
 static bool is_wanted(const struct round *round, const struct dfs_meta_segment *segment)
 {
+    if (segment->pinned)
+        return segment->damaged || (round->how->leave_pinned &&
+                                    dfs_pinned_is_sparse(segment->blocks, segment->pinned, segment->live));
     return segment->damaged || !segment->finished || (round->merge_small && segment->blocks < SMALL_BLOCKS) ||
            segment->live < (uint64_t)segment->blocks * round->how->live_percent / 100;
 }

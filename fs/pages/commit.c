@@ -57,6 +57,7 @@ int dfs_page_writer_init(struct dfs_page_writer *writer, struct dfs_page_view *v
                                        .appender = {.view = view, .next.segment.mount = writer_id},
                                        .segment_size = segment_size,
                                        .features = view->features,
+                                       .catalog = dfs_catalog_share(view->shelf.catalog),
                                        .next_generation = recovery->newest_generation + 1};
     dfs_dirty_init(&writer->dirty, view->page_count);
     dfs_move_queue_init(&writer->queue);
@@ -82,6 +83,7 @@ int dfs_page_writer_init(struct dfs_page_writer *writer, struct dfs_page_view *v
 void dfs_page_writer_destroy(struct dfs_page_writer *writer)
 {
     dfs_meta_appender_destroy(&writer->appender);
+    dfs_catalog_release(writer->catalog);
     dfs_table_clear(&writer->owed, free);
     dfs_move_queue_destroy(&writer->queue);
     dfs_dirty_destroy(&writer->dirty);
@@ -92,7 +94,8 @@ static bool has_changes(const struct dfs_page_writer *writer)
 {
     const struct dfs_dirty *dirty = &writer->dirty;
     return dirty->frozen.count || dirty->base || dirty->frozen_count != writer->view->page_count ||
-           writer->view->noted || writer->owed.count || writer->features_changed;
+           writer->view->noted || writer->owed.count || writer->features_changed ||
+           writer->catalog != writer->view->shelf.catalog;
 }
 
 bool dfs_page_writer_has_work(const struct dfs_page_writer *writer)
@@ -138,6 +141,13 @@ uint64_t dfs_page_writer_commit_len(struct dfs_page_writer *writer)
     pthread_mutex_lock(&view->lock);
     const struct dfs_meta_segment *unsafe = dfs_roster_find(&view->roster, writer->appender.unsafe_id);
     pages += unsafe && writer->appender.unsafe && !writer->unsafe_read ? unsafe->live : 0;
+    bool reshelving = writer->catalog != view->shelf.catalog || view->shelf.worn;
+    for (size_t i = 0; writer->catalog && i < view->roster.count; i++) {
+        /* The open segment may be about to be closed, and any other to be emptied. */
+        const struct dfs_meta_segment *segment = dfs_roster_at(&view->roster, i);
+        reshelving |= segment->shelved &&
+                      (!segment->pinned || segment->damaged || dfs_meta_segment_sheds_catalog(segment));
+    }
     uint64_t table = dfs_div_up((view->roster.count + 1) * DFS_ROSTER_ROW_LEN, DFS_PAGE_SIZE);
     pthread_mutex_unlock(&view->lock);
 
@@ -147,7 +157,7 @@ uint64_t dfs_page_writer_commit_len(struct dfs_page_writer *writer)
         checkpoint += dfs_min(edits, dfs_div_up(dirty->frozen_count, dfs_map_span(level)));
     uint64_t note = dfs_page_writer_can_note(writer) ? DFS_MAX_NOTE_PAGES + 1 : 0;
     /* Two trailers may each begin a block, and two checkpoints without changes may follow. */
-    uint64_t extra = 2 + 2 * (table + 1);
+    uint64_t extra = 2 + 2 * (table + 1) + (reshelving ? dfs_shelf_max_blocks(writer->catalog) : 0);
     return 2 * (pages + dfs_max(checkpoint, note) + extra) * DFS_PAGE_SIZE;
 }
 
@@ -192,6 +202,7 @@ static int write_draft(struct dfs_page_writer *writer, const struct dfs_commit *
                               .segment = appender->open,
                               .start = appender->next,
                               .moves = {&writer->owed, cleaning ? &writer->queue.frozen : NULL},
+                              .catalog = writer->catalog,
                               .note = commit->note,
                               .note_len = commit->note_len,
                               .root.checkpoint = checkpoint};
@@ -256,7 +267,8 @@ static bool would_linger(struct dfs_page_writer *writer)
     pthread_mutex_lock(&view->lock);
     for (size_t i = 0; i < view->roster.count; i++) {
         const struct dfs_meta_segment *segment = dfs_roster_at(&view->roster, i);
-        any |= !segment->open && !segment->live && segment->last_used >= writer->former_checkpoint;
+        any |= !segment->open && !dfs_meta_segment_in_use(segment) &&
+               segment->last_used >= writer->former_checkpoint;
     }
     pthread_mutex_unlock(&view->lock);
     return any;

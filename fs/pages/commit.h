@@ -17,6 +17,7 @@ struct dfs_page_writer {
     struct dfs_writer_keys keys;
     struct dfs_features features; /* For the next root. */
     bool features_changed;
+    struct dfs_catalog *catalog; /* For the next checkpoint. */
     struct dfs_stamp stamp;
     uint64_t next_generation;
     uint64_t former_checkpoint; /* The generation of the last checkpoint before the tip. */

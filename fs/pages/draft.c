@@ -50,7 +50,9 @@ static int add_block(void *context, struct dfs_ref *ref, const uint8_t page[DFS_
 
 static int add_blob(struct dfs_draft *draft, const uint8_t *bytes, size_t len)
 {
-    if (len > DFS_MAX_BLOB_PAGES * (size_t)DFS_PAGE_SIZE)
+    size_t max_pages =
+        dfs_root_has_catalog(&draft->root) ? DFS_MAX_BLOB_PAGES_BESIDE_CATALOG : DFS_MAX_BLOB_PAGES;
+    if (len > max_pages * DFS_PAGE_SIZE)
         return -EFBIG;
     draft->root.has_blob = true;
     draft->root.blob_len = len;
@@ -202,6 +204,25 @@ static int edit_for_changes(struct dfs_draft *draft)
     return err;
 }
 
+static bool sheds_catalog(void *context, struct dfs_segment_id id)
+{
+    const struct dfs_meta_segment *segment = dfs_roster_find(&((struct dfs_draft *)context)->roster, id);
+    return !segment || dfs_meta_segment_sheds_catalog(segment);
+}
+
+/* Most checkpoints only repeat the last one's record. */
+static int add_catalog(struct dfs_draft *draft)
+{
+    const struct dfs_shelf *old = &draft->view->shelf;
+    draft->reshelved = draft->catalog != old->catalog || old->worn;
+    for (size_t i = 0; i < draft->roster.count; i++)
+        draft->reshelved |= dfs_meta_segment_sheds_catalog(dfs_roster_at(&draft->roster, i));
+    struct dfs_sheaf_sink sink = {add_block, sheds_catalog, draft};
+    int err = draft->reshelved ? dfs_shelf_write(&draft->shelf, old, draft->catalog, &sink) : 0;
+    draft->root.catalog = draft->reshelved ? draft->shelf.record : old->record;
+    return err;
+}
+
 static int add_tree_and_table(struct dfs_draft *draft)
 {
     struct dfs_page_view *view = draft->view;
@@ -214,7 +235,7 @@ static int add_tree_and_table(struct dfs_draft *draft)
                               .context = draft};
     draft->root.top = view->map.top;
     int err = edit_for_changes(draft);
-    if (err || (err = dfs_remap_write(&draft->root.top, &remap)))
+    if (err || (err = dfs_remap_write(&draft->root.top, &remap)) || (err = add_catalog(draft)))
         return err;
     dfs_roster_find(&draft->roster, draft->start.segment)->blocks =
         next_addr(draft).block + dfs_div_up(draft->roster.count * DFS_ROSTER_ROW_LEN, DFS_PAGE_SIZE) + 1;
@@ -228,6 +249,8 @@ static int add_tree_and_table(struct dfs_draft *draft)
 
 static int add_root(struct dfs_draft *draft)
 {
+    dfs_features_set(&draft->root.features, &dfs_known_features[DFS_FEATURE_SNAPSHOTS],
+                     draft->root.checkpoint ? draft->catalog : draft->view->shelf.catalog);
     draft->root.own_blocks = draft->appended + draft->blocks.count;
     draft->root.addr = next_addr(draft);
     uint8_t block[DFS_PAGE_SIZE];
@@ -315,6 +338,13 @@ static void adopt_checkpoint(struct dfs_draft *draft)
         struct dfs_meta_segment *segment = dfs_roster_at(&view->roster, i);
         segment->live = dfs_roster_find(&draft->roster, segment->id)->live;
     }
+    if (!draft->reshelved)
+        return;
+    struct dfs_shelf former = view->shelf;
+    view->shelf = draft->shelf;
+    draft->shelf = former;
+    int err = dfs_page_view_mark_pins(view);
+    assert(!err);
 }
 
 void dfs_draft_publish(struct dfs_draft *draft)
@@ -335,4 +365,5 @@ void dfs_draft_free(struct dfs_draft *draft)
     free(draft->blocks.items);
     free(draft->edits.items);
     free(draft->roster.items);
+    dfs_shelf_clear(&draft->shelf);
 }

@@ -15,6 +15,7 @@ struct dfs_draft {
     struct dfs_writer *segment;
     struct dfs_block_addr start;
     const struct dfs_table *moves[2]; /* For a checkpoint. Either may be NULL. */
+    struct dfs_catalog *catalog;      /* For a checkpoint. */
     const void *note;
     size_t note_len;
     struct dfs_root root; /* The caller fills in all that is not about pages. */
@@ -25,6 +26,8 @@ struct dfs_draft {
     struct dfs_nonce nonce;
     struct dfs_array edits;  /* A checkpoint's, for struct dfs_remap. */
     struct dfs_array roster; /* As it will be after a checkpoint. */
+    struct dfs_shelf shelf;  /* If `reshelved`, it takes the place of the view's. */
+    bool reshelved;
     bool touched_disk;
 };
 

@@ -3,6 +3,7 @@
 const struct dfs_feature dfs_known_features[DFS_KNOWN_FEATURES] = {
     [DFS_FEATURE_PATCHES] = {"patches", DFS_INCOMPATIBLE, 0},
     [DFS_FEATURE_LARGE_XATTRS] = {"large_xattrs", DFS_INCOMPATIBLE, 1},
+    [DFS_FEATURE_SNAPSHOTS] = {"snapshots", DFS_READ_ONLY, 0},
 };
 
 bool dfs_features_has(const struct dfs_features *features, const struct dfs_feature *feature)

@@ -21,6 +21,7 @@ struct dfs_feature {
 enum {
     DFS_FEATURE_PATCHES,      /* Set in just those roots that hold patches, or bytes of their note. */
     DFS_FEATURE_LARGE_XATTRS, /* The store has the table `large_xattr`. */
+    DFS_FEATURE_SNAPSHOTS,    /* The last checkpoint has a catalog of snapshots. */
     DFS_KNOWN_FEATURES
 };
 

@@ -50,6 +50,12 @@ int dfs_pages_attach(struct dfs_pages *pages, uint64_t writer_id, uint64_t segme
                         "later ones exist; if this is a copy, finish copying it, or else use -o ro or run "
                         "dynafs-fsck --repair",
                         view->tip.generation - view->discount);
+    if ((view->shelf.lost[DFS_CATALOG_ENTRIES] || view->shelf.lost[DFS_CATALOG_RUNS]) &&
+        pages->recovery.start != DFS_START_RESCUE)
+        return dfs_fail(
+            error, -ENOLINK,
+            "segments are missing or damaged: part of the list of snapshots is gone; if this is a "
+            "copy, finish copying it, or else use -o ro or run dynafs-fsck --repair");
     struct dfs_page_writer *writer = malloc(sizeof *writer);
     int err =
         writer ? dfs_page_writer_init(writer, view, &pages->recovery, writer_id, segment_size) : -ENOMEM;
@@ -93,6 +99,11 @@ void dfs_pages_status(struct dfs_pages_status *status, struct dfs_pages *pages)
         .page_count = view->page_count,
         .log_bytes = 2 * view->log_blocks * DFS_PAGE_SIZE,
         .closing = view->closing,
+        .pinned_bytes = 2 * view->pinned_blocks * DFS_PAGE_SIZE,
+        .live_bytes = 2 * view->live_blocks * DFS_PAGE_SIZE,
+        .segments = view->roster.count,
+        .snapshots = dfs_catalog_count(view->shelf.catalog),
+        .catalog_lost = {view->shelf.lost[DFS_CATALOG_ENTRIES], view->shelf.lost[DFS_CATALOG_RUNS]},
         .head_behind = view->head.generation != view->tip.generation,
         .broken_chain = pages->recovery.broken_chain,
     };
@@ -181,7 +192,7 @@ void dfs_pages_forget(struct dfs_pages *pages, struct dfs_segment_id id)
     pthread_mutex_lock(&view->lock);
     struct dfs_meta_segment *segment = dfs_roster_find(&view->roster, id);
     if (segment) {
-        assert(!segment->live && !segment->open);
+        assert(!dfs_meta_segment_in_use(segment) && !segment->open);
         view->log_blocks -= segment->blocks;
         dfs_roster_remove(&view->roster, segment);
     }

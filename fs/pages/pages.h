@@ -6,6 +6,7 @@
 #pragma once
 
 #include "fs/base/health.h"
+#include "fs/pages/catalog.h"
 #include "fs/pages/head.h"
 #include "fs/pages/map.h"
 #include "fs/pages/requests.h"
@@ -46,10 +47,14 @@ struct dfs_pages_status {
     uint64_t mount; /* The writer that made it, which names this line of commits. */
     struct dfs_stamp stamp;
     struct dfs_features features;
-    uint32_t page_count; /* As dfs_pages_count() gives it. */
-    size_t dirty_pages;  /* Written and not yet frozen. */
-    uint64_t log_bytes;  /* In both twins. */
-    bool closing;        /* The last commit was a DFS_COMMIT_LAST. */
+    uint32_t page_count;   /* As dfs_pages_count() gives it. */
+    size_t dirty_pages;    /* Written and not yet frozen. */
+    uint64_t log_bytes;    /* In both twins. */
+    uint64_t pinned_bytes; /* Those of them that are dead, but in segments that snapshots hold. */
+    uint64_t live_bytes;   /* Those that were live at the last checkpoint. */
+    size_t segments, snapshots;
+    bool catalog_lost[DFS_CATALOG_PARTS]; /* Rows of that part of the catalog of snapshots are lost. */
+    bool closing;                         /* The last commit was a DFS_COMMIT_LAST. */
     bool head_behind;
     bool broken_chain; /* Later commits exist, but one on the way to them is lost. Only without a writer. */
 };
@@ -101,6 +106,16 @@ void dfs_pages_distrust(struct dfs_pages *pages, struct dfs_segment_id id);
  * reported to the health, and keeps its segment needed. */
 int dfs_pages_clean(struct dfs_pages *pages, const struct dfs_meta_cleaning *how);
 
+/* Snapshots */
+
+/* The last commit's catalog, for the caller to release. */
+struct dfs_catalog *dfs_pages_catalog(struct dfs_pages *pages);
+
+/* Opens a view of a snapshot's pages, which uses the origin's handles. The caller must see to it that the
+ * segments stay. Returns -ENOENT if the catalog lacks that id, and -ENOTSUP if it needs a newer dynafs. */
+int dfs_pages_open_snapshot(struct dfs_pages **out, struct dfs_pages *origin, uint64_t id,
+                            struct dfs_health *health);
+
 /* Commits. These need a writer. */
 
 /* Before the first commit: makes this writer a repair, whose commits leave `contents_generation` as it is.
@@ -110,6 +125,17 @@ void dfs_pages_repair(struct dfs_pages *pages, const struct dfs_scratch *scratch
 
 /* Sets or clears a feature bit from the next commit on. */
 void dfs_pages_set_feature(struct dfs_pages *pages, const struct dfs_feature *feature, bool on);
+
+/* Right after a DFS_COMMIT_HEAD: fills in what the page store knows of that checkpoint as a snapshot, and
+ * adds a struct dfs_segment_use for each meta segment that it needs. */
+int dfs_pages_draft_entry(struct dfs_catalog_entry *entry, struct dfs_array *uses, struct dfs_pages *pages);
+
+/* Sets the catalog from the next checkpoint on. It takes a reference of its own. */
+void dfs_pages_stage_catalog(struct dfs_pages *pages, struct dfs_catalog *catalog);
+
+/* Right after a DFS_COMMIT_HEAD, with no other call under way: makes the pages and the features a snapshot's,
+ * and forgets every write since. The next commit must be a DFS_COMMIT_HEAD. A failure changes nothing. */
+int dfs_pages_revert(struct dfs_pages *pages, uint64_t id);
 
 /* Sets aside what has been written so far as the next commit's contents. A failure changes nothing. */
 int dfs_pages_freeze(struct dfs_pages *pages);

@@ -8,7 +8,8 @@
 enum {
     DFS_PAGE_SIZE = DFS_BLOCK_SIZE,
     DFS_ADDR_LEN = 20,
-    DFS_REF_LEN = DFS_ADDR_LEN + DFS_NONCE_LEN + DFS_TAG_LEN
+    DFS_REF_LEN = DFS_ADDR_LEN + DFS_NONCE_LEN + DFS_TAG_LEN,
+    DFS_PAIR_LEN = 2 * DFS_REF_LEN,
 };
 
 /* A block address: where a block lies in the meta log. */
@@ -66,4 +67,20 @@ static inline struct dfs_ref dfs_ref_decode(const uint8_t *in)
     memcpy(ref.nonce.bytes, in + DFS_ADDR_LEN, DFS_NONCE_LEN);
     memcpy(ref.tag, in + DFS_ADDR_LEN + DFS_NONCE_LEN, DFS_TAG_LEN);
     return ref;
+}
+
+/* Two blocks that hold the same page. */
+struct dfs_ref_pair {
+    struct dfs_ref refs[2];
+};
+
+static inline void dfs_pair_encode(uint8_t *out, const struct dfs_ref_pair *pair)
+{
+    dfs_ref_encode(out, &pair->refs[0]);
+    dfs_ref_encode(out + DFS_REF_LEN, &pair->refs[1]);
+}
+
+static inline struct dfs_ref_pair dfs_pair_decode(const uint8_t *in)
+{
+    return (struct dfs_ref_pair){{dfs_ref_decode(in), dfs_ref_decode(in + DFS_REF_LEN)}};
 }

@@ -23,6 +23,13 @@ static int load_checkpoint(struct dfs_page_view *view, const struct dfs_root *ro
     return err;
 }
 
+static int load_shelf(struct dfs_page_view *view, const struct dfs_root *root)
+{
+    dfs_shelf_clear(&view->shelf);
+    int err = dfs_shelf_read(&view->shelf, &view->twins, &root->catalog);
+    return err ? err : dfs_page_view_mark_pins(view);
+}
+
 /* Notes continue one another, so a rescue that lacks one does without all. The data segment may well hold
  * the same bytes, and their tags tell. */
 static int load_note(struct replay *replay, const struct dfs_root *root)
@@ -77,6 +84,8 @@ static int apply_root(struct replay *replay, const struct dfs_root *root, bool i
     int err = 0;
     if (root->checkpoint) {
         err = replay->rescue ? dfs_rescue_checkpoint(view, root) : load_checkpoint(view, root);
+        if (!err)
+            err = load_shelf(view, root);
         /* The table does not say since when a segment has been dead. */
         for (size_t i = 0; i < view->roster.count; i++)
             dfs_roster_at(&view->roster, i)->last_used = root->generation - 1;

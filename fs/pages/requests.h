@@ -30,4 +30,5 @@ struct dfs_commit {
 struct dfs_meta_cleaning {
     size_t max_pages;      /* The most that may wait for a commit, those of earlier rounds included. */
     unsigned live_percent; /* A sound segment is emptied if less of it than this is live. */
+    bool leave_pinned;     /* So is a sparse one that snapshots hold, although that frees nothing yet. */
 };

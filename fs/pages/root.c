@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <openssl/sha.h>
 
+#include "fs/pages/catalog.h"
 #include "fs/pages/patch.h"
 
 enum {
@@ -19,6 +20,8 @@ enum {
     /* The fields, the discount, the stamp but for its host, and two more records of which one is a blob. */
     COMMON_LEN = RECORDS_OFF + 4 * RECORD_HEAD_LEN + 8 + 8 + 4,
     PACKED_HEAD_LEN = RECORD_HEAD_LEN + 4,
+    CATALOG_PART_LEN = 4 + DFS_PAIR_LEN,
+    CATALOG_LEN = DFS_CATALOG_PARTS * CATALOG_PART_LEN,
 };
 
 enum record_type {
@@ -30,16 +33,22 @@ enum record_type {
     RECORD_PACKED,
     RECORD_STAMP,
     RECORD_DISCOUNT,
+    RECORD_CATALOG,
 };
 
 static_assert(COMMON_LEN + DFS_MAX_HOST_LEN + (1 + DFS_MAX_BLOB_PAGES) * DFS_REF_LEN <= DFS_ROOT_PLAIN_LEN,
               "a checkpoint fits");
+static_assert(COMMON_LEN + DFS_MAX_HOST_LEN + (1 + DFS_MAX_BLOB_PAGES_BESIDE_CATALOG) * DFS_REF_LEN +
+                      RECORD_HEAD_LEN + CATALOG_LEN <=
+                  DFS_ROOT_PLAIN_LEN,
+              "a checkpoint with a catalog fits");
 static_assert(COMMON_LEN + DFS_MAX_HOST_LEN + PACKED_HEAD_LEN + DFS_MAX_CHANGES * DFS_CHANGE_LEN +
                       DFS_MAX_NOTE_PAGES * DFS_REF_LEN <=
                   DFS_ROOT_PLAIN_LEN,
               "changes and a note fit");
 
 static const struct dfs_feature *const patches_feature = &dfs_known_features[DFS_FEATURE_PATCHES];
+static const struct dfs_feature *const snapshots_feature = &dfs_known_features[DFS_FEATURE_SNAPSHOTS];
 
 size_t dfs_root_room(const struct dfs_root *root, size_t change_count, size_t blob_pages)
 {
@@ -90,6 +99,11 @@ static void encode_records(uint8_t *end, const struct dfs_root *root)
     }
     if (root->discount)
         dfs_store64(add_record(&end, RECORD_DISCOUNT, 8), root->discount);
+    body = dfs_root_has_catalog(root) ? add_record(&end, RECORD_CATALOG, CATALOG_LEN) : NULL;
+    for (unsigned part = 0; body && part < DFS_CATALOG_PARTS; part++, body += CATALOG_PART_LEN) {
+        dfs_store32(body, root->catalog.parts[part].rows);
+        dfs_pair_encode(body + 4, &root->catalog.parts[part].top);
+    }
 }
 
 static void encode(uint8_t plain[DFS_ROOT_PLAIN_LEN], const struct dfs_root *root)
@@ -158,6 +172,18 @@ static bool decode_stamp(struct dfs_root *root, const uint8_t *body, size_t len)
     return true;
 }
 
+static bool decode_catalog(struct dfs_root *root, const uint8_t *body, size_t len)
+{
+    for (unsigned part = 0; len == CATALOG_LEN && part < DFS_CATALOG_PARTS;
+         part++, body += CATALOG_PART_LEN) {
+        root->catalog.parts[part].rows = dfs_load32(body);
+        root->catalog.parts[part].top = dfs_pair_decode(body + 4);
+    }
+    return len == CATALOG_LEN && dfs_root_has_catalog(root) &&
+           root->catalog.parts[DFS_CATALOG_ENTRIES].rows <= DFS_MAX_SNAPSHOTS &&
+           root->catalog.parts[DFS_CATALOG_RUNS].rows <= DFS_MAX_CATALOG_ROWS;
+}
+
 static bool decode_record(struct dfs_root *root, uint32_t type, const uint8_t *body, size_t len)
 {
     switch (type) {
@@ -177,6 +203,8 @@ static bool decode_record(struct dfs_root *root, uint32_t type, const uint8_t *b
         return decode_stamp(root, body, len);
     case RECORD_DISCOUNT:
         return len == 8 && (root->discount = dfs_load64(body)) < root->generation;
+    case RECORD_CATALOG:
+        return root->checkpoint && decode_catalog(root, body, len);
     default:
         return true; /* A record that must be understood comes with a feature bit. */
     }
@@ -207,6 +235,9 @@ int dfs_root_decode(struct dfs_root *root, const uint8_t plain[DFS_ROOT_PLAIN_LE
             return -EPROTO;
         off += len;
     }
+    if (root->checkpoint &&
+        dfs_root_has_catalog(root) != dfs_features_has(&root->features, snapshots_feature))
+        return -EPROTO;
     bool small_commit = root->change_count || root->patches_len || root->note_end_len;
     return root->checkpoint && (!root->has_blob || small_commit) ? -EPROTO : 0;
 }

@@ -13,6 +13,8 @@ enum {
     DFS_MAX_CHANGES = 48,
     DFS_MAX_NOTE_PAGES = 24,
     DFS_MAX_BLOB_PAGES = 80,
+    DFS_MAX_BLOB_PAGES_BESIDE_CATALOG = 75,
+    DFS_MAX_CATALOG_ROWS = 1 << 23,
     DFS_MAX_HOST_LEN = 64,
 };
 
@@ -36,6 +38,16 @@ struct dfs_stamp {
     char host[DFS_MAX_HOST_LEN + 1]; /* Any bytes, so print it escaped. */
 };
 
+enum dfs_catalog_part { DFS_CATALOG_ENTRIES, DFS_CATALOG_RUNS, DFS_CATALOG_PARTS };
+
+/* Where the catalog of snapshots lies. All zeros if there is none. */
+struct dfs_catalog_record {
+    struct {
+        uint32_t rows;
+        struct dfs_ref_pair top;
+    } parts[DFS_CATALOG_PARTS];
+};
+
 struct dfs_root {
     uint64_t generation;
     struct dfs_hash parent;
@@ -47,7 +59,8 @@ struct dfs_root {
     struct dfs_stamp stamp;
 
     bool checkpoint;
-    struct dfs_ref top; /* Of a checkpoint. */
+    struct dfs_ref top;                /* Of a checkpoint. */
+    struct dfs_catalog_record catalog; /* Of a checkpoint. */
     size_t change_count;
     struct dfs_change changes[DFS_MAX_CHANGES];
 
@@ -73,6 +86,11 @@ static inline bool dfs_hash_same(const struct dfs_hash *a, const struct dfs_hash
 static inline bool dfs_root_has_note(const struct dfs_root *root)
 {
     return root->has_blob && !root->checkpoint;
+}
+
+static inline bool dfs_root_has_catalog(const struct dfs_root *root)
+{
+    return root->catalog.parts[DFS_CATALOG_ENTRIES].rows != 0;
 }
 
 /* How many more packed bytes fit in a root with a note, if it ends up with so many changes and blob pages. */

@@ -17,7 +17,30 @@ struct dfs_meta_segment {
     bool damaged;       /* A twin was found wanting since the volume was opened. */
     bool needed;        /* Set only in a listing. If false, its files may be unlinked. */
     uint64_t last_used; /* The generation of the last root that led into it, or 0 if none did. */
+    uint32_t pinned;    /* About how many of its blocks snapshots use. It is 0 only if none holds it. */
+    uint32_t shelved;   /* Its blocks that hold the catalog of snapshots. */
 };
+
+/* Does the last commit lead to it: by its map, by its catalog, or by a snapshot's map? */
+static inline bool dfs_meta_segment_in_use(const struct dfs_meta_segment *segment)
+{
+    return segment->live || segment->pinned || segment->shelved;
+}
+
+/* The blocks that the last commit's own map does not refer to. */
+static inline uint32_t dfs_meta_segment_dead(const struct dfs_meta_segment *segment)
+{
+    return segment->blocks - dfs_min(segment->blocks, segment->live);
+}
+
+/* Should the next checkpoint write the catalog's pages in it again? So it should if a twin may lack them, or
+ * if they alone keep a segment that is mostly dead. */
+static inline bool dfs_meta_segment_sheds_catalog(const struct dfs_meta_segment *segment)
+{
+    return segment->shelved && !segment->open &&
+           (segment->damaged || !segment->finished ||
+            (!segment->live && !segment->pinned && segment->shelved < segment->blocks / 2));
+}
 
 static inline struct dfs_meta_segment *dfs_roster_at(const struct dfs_array *roster, size_t index)
 {

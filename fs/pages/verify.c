@@ -93,6 +93,14 @@ static int verify_head(const struct verifier *verifier)
     return dfs_is_loss(err) ? 0 : err;
 }
 
+/* A block of the catalog counts against its twins, but the status says whether any rows are lost. */
+static int verify_shelved(void *verifier, const struct dfs_ref *ref, const struct dfs_sheaf_page *page)
+{
+    (void)page;
+    int err = verify_block(verifier, ref, NULL);
+    return err == -EBADMSG ? 0 : err;
+}
+
 int dfs_pages_verify(struct dfs_page_findings *findings, struct dfs_pages *pages,
                      void (*progress)(void *context, uint64_t done, uint64_t total), void *context)
 {
@@ -102,15 +110,18 @@ int dfs_pages_verify(struct dfs_page_findings *findings, struct dfs_pages *pages
     int err = 0;
     for (size_t i = 0; !err && i < view->roster.count; i++) {
         const struct dfs_meta_segment *segment = dfs_roster_at(&view->roster, i);
-        struct dfs_twin_findings found = {
-            .segment = *segment, .needed = segment->live || segment->id.seq >= start->addr.segment.seq};
+        struct dfs_twin_findings found = {.segment = *segment,
+                                          .needed = dfs_meta_segment_in_use(segment) ||
+                                                    segment->id.seq >= start->addr.segment.seq};
         err = dfs_array_push(&findings->segments, &found);
     }
     struct verifier verifier = {findings, view, progress, context};
     if (err || (err = dfs_map_walk(&view->map, &view->nodes, verify_item, &verifier)))
         return err;
     err = verify_head(&verifier);
-    for (size_t i = 0; !findings->lost_nodes && i < findings->segments.count; i++) {
+    if (!err)
+        err = dfs_shelf_each_block(&view->shelf, verify_shelved, &verifier);
+    for (size_t i = 0; !findings->lost_nodes && !view->of_snapshot && i < findings->segments.count; i++) {
         const struct dfs_twin_findings *found = (struct dfs_twin_findings *)findings->segments.items + i;
         findings->miscounted |= found->referenced != found->segment.live;
     }

@@ -36,6 +36,7 @@ void dfs_page_view_destroy(struct dfs_page_view *view)
     dfs_table_clear(&view->hot, free);
     free(view->map.changes.items);
     free(view->roster.items);
+    dfs_shelf_clear(&view->shelf);
     pthread_mutex_destroy(&view->lock);
     dfs_map_nodes_destroy(&view->nodes);
     dfs_twins_destroy(&view->twins);
@@ -107,7 +108,8 @@ int dfs_page_view_read(uint8_t page[DFS_PAGE_SIZE], struct dfs_page_view *view, 
 static bool is_needed(const struct dfs_page_view *view, const struct dfs_meta_segment *segment)
 {
     uint64_t oldest = segment->damaged ? view->head.generation : view->fallback_generation;
-    return segment->open || segment->live || (segment->last_used && segment->last_used >= oldest);
+    return segment->open || dfs_meta_segment_in_use(segment) ||
+           (segment->last_used && segment->last_used >= oldest);
 }
 
 int dfs_page_view_segments(struct dfs_array *segments, struct dfs_page_view *view)
@@ -131,7 +133,7 @@ int dfs_page_view_manifest(struct dfs_manifest *manifest, struct dfs_page_view *
     int err = dfs_page_view_segments(&segments, view);
     for (size_t i = 0; !err && i < segments.count; i++) {
         const struct dfs_meta_segment *segment = dfs_roster_at(&segments, i);
-        if (segment->live || dfs_segment_same(segment->id, view->tip.addr.segment))
+        if (dfs_meta_segment_in_use(segment) || dfs_segment_same(segment->id, view->tip.addr.segment))
             err = dfs_array_push(rows, (&(struct dfs_manifest_row){segment->id, false, segment->finished}));
     }
     free(segments.items);
@@ -141,6 +143,37 @@ int dfs_page_view_manifest(struct dfs_manifest *manifest, struct dfs_page_view *
     return err ? err
                : dfs_array_append(&manifest->ancestors, more->ancestors.items, more->ancestors.count,
                                   sizeof(struct dfs_ancestor));
+}
+
+static int count_shelved(void *roster, const struct dfs_ref *ref, const struct dfs_sheaf_page *page)
+{
+    (void)page;
+    struct dfs_meta_segment *segment = dfs_roster_add(roster, ref->addr.segment);
+    if (!segment)
+        return -ENOMEM;
+    segment->blocks = dfs_max(segment->blocks, ref->addr.block + 1);
+    segment->shelved++;
+    return 0;
+}
+
+/* A rescue may have done without the table of segments, and then learns of some only here. */
+int dfs_page_view_mark_pins(struct dfs_page_view *view)
+{
+    const struct dfs_catalog *catalog = view->shelf.catalog;
+    for (size_t i = 0; i < view->roster.count; i++) {
+        struct dfs_meta_segment *segment = dfs_roster_at(&view->roster, i);
+        segment->shelved = 0;
+        segment->pinned = catalog && view->shelf.lost[DFS_CATALOG_RUNS] ? segment->blocks : 0;
+    }
+    const struct dfs_pinned_segment *pinned = catalog ? catalog->pinned.items : NULL;
+    for (size_t i = 0; pinned && i < catalog->pinned.count && !pinned[i].use.data; i++) {
+        struct dfs_meta_segment *segment = dfs_roster_add(&view->roster, pinned[i].use.id);
+        if (!segment)
+            return -ENOMEM;
+        segment->blocks = dfs_max(segment->blocks, pinned[i].use.size / DFS_PAGE_SIZE);
+        segment->pinned = dfs_max(1, dfs_min(segment->blocks, pinned[i].use.live / DFS_PAGE_SIZE));
+    }
+    return dfs_shelf_each_block(&view->shelf, count_shelved, &view->roster);
 }
 
 int dfs_page_view_advance(struct dfs_page_view *view, const struct dfs_root *root)
@@ -153,11 +186,13 @@ int dfs_page_view_advance(struct dfs_page_view *view, const struct dfs_root *roo
     own->last_used = root->generation;
     if (root->checkpoint) {
         view->checkpoint_generation = root->generation;
-        view->log_blocks = 0;
+        view->log_blocks = view->live_blocks = view->pinned_blocks = 0;
         for (size_t i = 0; i < view->roster.count; i++) {
             struct dfs_meta_segment *segment = dfs_roster_at(&view->roster, i);
             view->log_blocks += segment->blocks;
-            if (segment->live)
+            view->live_blocks += segment->live + (segment->pinned ? 0 : segment->shelved);
+            view->pinned_blocks += segment->pinned ? dfs_meta_segment_dead(segment) : 0;
+            if (dfs_meta_segment_in_use(segment))
                 segment->last_used = root->generation;
         }
     }

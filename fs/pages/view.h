@@ -6,11 +6,13 @@
 #include "fs/pages/head.h"
 #include "fs/pages/hot.h"
 #include "fs/pages/map.h"
+#include "fs/pages/shelf.h"
 
 struct dfs_page_view {
     struct dfs_twins twins;
     struct dfs_map_nodes nodes;
     struct dfs_health *health; /* Or NULL. */
+    bool of_snapshot;          /* Its roster's counts of live blocks are then only near the truth. */
 
     /* Guards the rest, and is never held while the disk is used. Once a view is open, only the thread that
      * commits changes these, so it may read them without the lock. The roster is the exception: any thread
@@ -20,6 +22,9 @@ struct dfs_page_view {
     struct dfs_table hot;
     struct dfs_array roster;
     uint64_t log_blocks; /* In one twin of all the roster's segments. */
+    struct dfs_shelf shelf;
+    /* At the last checkpoint: the live blocks, and the dead ones in segments that snapshots hold. */
+    uint64_t live_blocks, pinned_blocks;
 
     struct dfs_head tip; /* The commit that it shows. These fields are its root's: */
     uint32_t page_count;
@@ -57,6 +62,10 @@ int dfs_page_view_segments(struct dfs_array *segments, struct dfs_page_view *vie
  * may be made meanwhile. */
 int dfs_page_view_manifest(struct dfs_manifest *manifest, struct dfs_page_view *view,
                            const struct dfs_manifest *more);
+
+/* Under the lock, once the shelf or the roster has been replaced: sets `pinned` and `shelved` in the roster.
+ * It cannot fail if the roster has every segment that the shelf names. */
+int dfs_page_view_mark_pins(struct dfs_page_view *view);
 
 /* Under the lock: makes a root the tip, and lays its changes over the map. The caller sees to a checkpoint's
  * map and roster first, and to the hot pages. It cannot fail if the roster has the root's segment and

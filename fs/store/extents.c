@@ -212,7 +212,7 @@ int dfs_extent_cut(struct dfs_store *store, struct dfs_inode *inode, uint64_t fi
         if (err)
             return err;
         inode->stored -= released;
-        store->census.released += released;
+        store->census.released += dfs_usage_is_pinned(store, row.extent.place.segment.seq) ? 0 : released;
         first = row.extent.last + 1;
     }
     return 0;

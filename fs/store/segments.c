@@ -9,6 +9,7 @@
 struct tracked {
     struct dfs_usage usage;
     bool dirty; /* Its number is in the census's list of rows to write. */
+    bool pinned;
 };
 
 struct addition {
@@ -51,11 +52,18 @@ static struct tracked *insert(struct dfs_census *census, struct dfs_segment_id i
     return &all[at];
 }
 
+static uint64_t pinned_len(const struct tracked *tracked)
+{
+    return tracked->pinned ? tracked->usage.size - dfs_min(tracked->usage.size, tracked->usage.live) : 0;
+}
+
 static void assign(struct dfs_census *census, struct tracked *tracked, const struct dfs_usage *usage)
 {
     census->live += usage->live - tracked->usage.live;
     census->size += usage->size - tracked->usage.size;
+    census->pinned -= pinned_len(tracked);
     tracked->usage = *usage;
+    census->pinned += pinned_len(tracked);
 }
 
 static int load_row(void *census, const void *row)
@@ -127,6 +135,27 @@ int dfs_usage_close(struct dfs_store *store, const struct dfs_closed_segment *se
                                      segment->finished ? DFS_SEGMENT_FINISHED : DFS_SEGMENT_ABANDONED});
 }
 
+int dfs_usage_learn(struct dfs_store *store, const struct dfs_usage *usage)
+{
+    return merge(store, &(struct dfs_usage){usage->id, usage->size, 0, usage->state});
+}
+
+void dfs_usage_pin(struct dfs_store *store, uint64_t seq, bool pinned)
+{
+    struct tracked *tracked = find(&store->census, seq);
+    if (!tracked)
+        return;
+    store->census.pinned -= pinned_len(tracked);
+    tracked->pinned = pinned;
+    store->census.pinned += pinned_len(tracked);
+}
+
+bool dfs_usage_is_pinned(const struct dfs_store *store, uint64_t seq)
+{
+    const struct tracked *tracked = find(&store->census, seq);
+    return tracked && tracked->pinned;
+}
+
 int dfs_usage_forget(struct dfs_store *store, uint64_t seq)
 {
     struct dfs_census *census = &store->census;
@@ -147,8 +176,9 @@ void dfs_usage_end_operation(struct dfs_store *store, bool undo)
         struct tracked *tracked = find(census, additions[i].seq);
         if (!tracked)
             continue;
-        tracked->usage.live -= additions[i].live;
-        census->live -= additions[i].live;
+        struct dfs_usage before = tracked->usage;
+        before.live -= additions[i].live;
+        assign(census, tracked, &before);
     }
     census->undo.count = 0;
     if (undo)
@@ -201,5 +231,6 @@ int dfs_usage_get(struct dfs_usage *usage, struct dfs_store *store, uint64_t seq
 struct dfs_usage_totals dfs_usage_totals(const struct dfs_store *store)
 {
     const struct dfs_census *census = &store->census;
-    return (struct dfs_usage_totals){census->live, census->size, census->released, census->segments.count};
+    return (struct dfs_usage_totals){census->live, census->size, census->released, census->segments.count,
+                                     census->pinned};
 }

@@ -23,6 +23,11 @@ int dfs_usage_list(struct dfs_array *segments, struct dfs_store *store);
 /* Returns -ENOENT for a segment that the store does not know. */
 int dfs_usage_get(struct dfs_usage *usage, struct dfs_store *store, uint64_t seq);
 int dfs_usage_close(struct dfs_store *store, const struct dfs_closed_segment *segment);
+/* Makes sure that the store knows a segment, with at least that size and state. It ignores `live`. */
+int dfs_usage_learn(struct dfs_store *store, const struct dfs_usage *usage);
+/* Says whether snapshots hold a segment, which is not stored. */
+void dfs_usage_pin(struct dfs_store *store, uint64_t seq, bool pinned);
+bool dfs_usage_is_pinned(const struct dfs_store *store, uint64_t seq);
 /* For a segment whose file has been deleted. */
 int dfs_usage_forget(struct dfs_store *store, uint64_t seq);
 
@@ -31,6 +36,8 @@ struct dfs_usage_totals {
     uint64_t
         released; /* The bytes that overwrites and deletions have left dead since the store was opened. */
     size_t segments;
+    /* The dead bytes in segments that snapshots hold. They do not count as released. */
+    uint64_t pinned;
 };
 
 /* Takes constant time. All is 0 in a read-only store whose table of segments could not be read. */

@@ -18,6 +18,7 @@ struct dfs_census {
     struct dfs_array dirty;    /* The numbers of those whose rows are out of date. */
     struct dfs_array undo;     /* What the operation under way has added to their live bytes. */
     uint64_t live, size;
+    uint64_t pinned;                    /* The dead bytes in segments that snapshots hold. */
     uint64_t released, released_before; /* Now, and when the operation under way began. */
 };
 

@@ -94,6 +94,13 @@ void dfs_store_close(struct dfs_store *store)
     free(store);
 }
 
+void dfs_store_limit_cache(struct dfs_store *store, unsigned kib)
+{
+    char sql[48];
+    snprintf(sql, sizeof sql, "PRAGMA cache_size = -%u", kib);
+    sqlite3_exec(store->db, sql, NULL, NULL, NULL); /* A failure costs only memory. */
+}
+
 int dfs_store_commit(struct dfs_store *store)
 {
     int err = dfs_health_has(store->health, DFS_FAILED) ? -EIO : dfs_usage_flush(store);

@@ -17,6 +17,9 @@ int dfs_store_open(struct dfs_store **out, struct dfs_pages *pages, bool writabl
 /* Commits nothing. */
 void dfs_store_close(struct dfs_store *store);
 
+/* Has SQLite keep fewer pages in memory than it would. */
+void dfs_store_limit_cache(struct dfs_store *store, unsigned kib);
+
 /* Freezes every change so far for dfs_pages_commit(), those of the operation under way too, which can then no
  * longer be undone. If it fails, nothing is frozen and it may be called again. */
 int dfs_store_commit(struct dfs_store *store);

@@ -73,7 +73,7 @@ static uint64_t meta_to_gain(const struct dfs_cleaner *cleaner)
 {
     struct dfs_pages_status status;
     dfs_pages_status(&status, cleaner->volume->fs.pages);
-    uint64_t least = UINT64_C(3) * status.page_count * DFS_PAGE_SIZE;
+    uint64_t least = UINT64_C(3) * status.page_count * DFS_PAGE_SIZE + status.pinned_bytes;
     return cleaner->store_freeing ? status.log_bytes - dfs_min(status.log_bytes, least) : 0;
 }
 
@@ -83,17 +83,21 @@ static int make_plan(struct dfs_cleaning_plan *plan, struct dfs_cleaner *cleaner
     struct dfs_volume *volume = cleaner->volume;
     struct dfs_array usages = {0}, candidates = {0};
     int err = dfs_volume_segments(&usages, volume);
+    struct dfs_catalog *catalog = dfs_pages_catalog(volume->fs.pages);
     for (size_t i = 0; !err && i < usages.count; i++) {
         const struct dfs_usage *usage = (struct dfs_usage *)usages.items + i;
+        const struct dfs_pinned_segment *pinned = dfs_catalog_pinned(catalog, usage->id, true);
         struct dfs_candidate candidate = {
             *usage, usage->state == DFS_SEGMENT_OPEN && usage->id.mount == volume->writing->id,
-            is_resting(cleaner, dfs_table_item(&cleaner->excluded, usage->id.seq))};
+            is_resting(cleaner, dfs_table_item(&cleaner->excluded, usage->id.seq)),
+            pinned ? dfs_max(1, pinned->use.live) : 0};
         err = dfs_array_push(&candidates, &candidate);
     }
     dfs_array_sort(&candidates, sizeof(struct dfs_candidate), dfs_plan_emptiest_first);
     *plan = dfs_plan_cleaning(&(struct dfs_cleaning_facts){
         effort, candidates.items, err ? 0 : candidates.count, volume->sizes.data_segment, credit,
         meta_to_gain(cleaner), dfs_ledger_room(volume->fs.ledger)});
+    dfs_catalog_release(catalog);
     free(usages.items);
     free(candidates.items);
     return err;
@@ -167,7 +171,8 @@ static bool clean_store(struct dfs_cleaner *cleaner, const struct dfs_store_plan
         more = dfs_fs_enter(fs, DFS_TO_TIDY);
         more = dfs_fs_leave(fs, more ? more : dfs_store_shrink(fs->store));
     }
-    int cleaned = dfs_pages_clean(fs->pages, &(struct dfs_meta_cleaning){plan->max_pages, live_percent});
+    int cleaned = dfs_pages_clean(
+        fs->pages, &(struct dfs_meta_cleaning){plan->max_pages, live_percent, plan->leave_pinned});
     cleaner->unfinished |= cleaned < 0;
     return shrunk || cleaned > 0;
 }

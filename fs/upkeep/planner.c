@@ -134,6 +134,22 @@ static void consider_closed(struct dfs_cleaning_plan *plan, struct tally *tally,
     tally->dead -= usage->size - usage->live;
 }
 
+/* Emptying a segment that snapshots hold takes room for good, and frees some only when they are deleted. */
+static void consider_pinned(struct dfs_cleaning_plan *plan, const struct dfs_cleaning_facts *facts,
+                            const struct dfs_candidate *segment)
+{
+    const struct dfs_usage *usage = &segment->usage;
+    uint64_t moving = plan->moving + usage->live;
+    if (facts->effort == DFS_TIDY_URGENT || plan->victim_count == DFS_MAX_VICTIMS ||
+        plan->moving >= SEGMENTS_PER_ROUND * facts->segment_len ||
+        !dfs_pinned_is_sparse(usage->size, segment->pinned, usage->live) ||
+        usage->size - usage->live < facts->segment_len / 32 ||
+        moving >= dfs_min(facts->room.now[DFS_FOR_USERS], facts->room.growth / 4))
+        return;
+    plan->victims[plan->victim_count++] = (struct dfs_place){usage->id, 0};
+    plan->moving = moving;
+}
+
 /* Finishing early makes a small segment, so it is the last resort for one that holds anything. */
 static void consider_open(struct dfs_cleaning_plan *plan, const struct tally *tally,
                           const struct dfs_usage *usage)
@@ -163,8 +179,11 @@ struct dfs_store_plan dfs_plan_store(const struct dfs_room *room, enum dfs_effor
     /* Free pages count against what users may store, so a full volume needs shrinking most. */
     bool wanted = effort >= DFS_TIDY_IDLE || !room->offer;
     /* Each page is written twice, and most of the room is left for the commits that free the old ones. */
-    return (struct dfs_store_plan){.shrink = wanted && spare >= dfs_min(store_len, 4 * room->commit),
-                                   .max_pages = dfs_min(MAX_META_PAGES, spare / (8 * DFS_PAGE_SIZE))};
+    return (struct dfs_store_plan){
+        .shrink = wanted && spare >= dfs_min(store_len, 4 * room->commit),
+        .max_pages = dfs_min(MAX_META_PAGES, spare / (8 * DFS_PAGE_SIZE)),
+        .leave_pinned =
+            !room->tight && room->growth / 4 > 2 * dfs_min(store_len, MAX_META_PAGES * DFS_PAGE_SIZE)};
 }
 
 struct dfs_cleaning_plan dfs_plan_cleaning(const struct dfs_cleaning_facts *facts)
@@ -176,20 +195,24 @@ struct dfs_cleaning_plan dfs_plan_cleaning(const struct dfs_cleaning_facts *fact
     for (const struct dfs_candidate *segment = segments; segment < end; segment++) {
         const struct dfs_usage *usage = &segment->usage;
         tally.live += usage->live;
-        tally.dead += usage->live && !segment->excluded ? usage->size - usage->live : 0;
-        tally.small += is_small(facts, usage) && !segment->excluded && !segment->open;
+        tally.dead += usage->live && !segment->excluded && !segment->pinned ? usage->size - usage->live : 0;
+        tally.small += is_small(facts, usage) && !segment->excluded && !segment->open && !segment->pinned;
     }
     uint64_t dead_before = tally.dead;
     /* Moving data adds to the meta log, so on a full disk that comes first while it has more to give. */
     plan.put_off = facts->effort == DFS_TIDY_URGENT && facts->meta_to_gain > tally.dead;
     end = plan.put_off ? segments : end;
     for (const struct dfs_candidate *segment = segments; segment < end; segment++) {
-        if (!segment->open && !segment->excluded && segment->usage.live)
+        if (!segment->open && !segment->excluded && !segment->pinned && segment->usage.live)
             consider_closed(&plan, &tally, &segment->usage);
     }
     for (const struct dfs_candidate *segment = segments; segment < end; segment++) {
-        if (segment->open)
+        if (segment->open && !segment->pinned)
             consider_open(&plan, &tally, &segment->usage);
+    }
+    for (const struct dfs_candidate *segment = segments; segment < end; segment++) {
+        if (!segment->open && !segment->excluded && segment->pinned && segment->usage.live)
+            consider_pinned(&plan, facts, segment);
     }
     /* Writers always get a little, so that a cleaner that cannot work slows them and never stops them. */
     plan.allowance = dfs_max(ceiling(&tally) - dfs_min(ceiling(&tally), tally.dead), facts->segment_len / 2);

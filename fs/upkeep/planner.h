@@ -49,8 +49,9 @@ bool dfs_plan_is_at_rest(uint64_t quiet_ns);
 
 struct dfs_candidate {
     struct dfs_usage usage;
-    bool open;     /* It is being written. */
-    bool excluded; /* It is damaged, or could not be read lately. */
+    bool open;       /* It is being written. */
+    bool excluded;   /* It is damaged, or could not be read lately. */
+    uint64_t pinned; /* The most that any snapshot uses of it, or 0 if none holds it. */
 };
 
 struct dfs_cleaning_facts {
@@ -82,8 +83,9 @@ int dfs_plan_emptiest_first(const void *a, const void *b);
 struct dfs_cleaning_plan dfs_plan_cleaning(const struct dfs_cleaning_facts *facts);
 
 struct dfs_store_plan {
-    bool shrink;      /* Give back SQLite's free pages. */
-    size_t max_pages; /* To move out of meta segments. */
+    bool shrink;       /* Give back SQLite's free pages. */
+    size_t max_pages;  /* To move out of meta segments. */
+    bool leave_pinned; /* There is room to move them out of segments that snapshots hold, too. */
 };
 
 /* This is planned once the data has been moved, by the room that is left then. */

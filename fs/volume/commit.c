@@ -79,6 +79,7 @@ static int describe_store(struct dfs_manifest *manifest, struct dfs_volume *volu
 static int freeze_store(uint64_t *changes, struct dfs_manifest *manifest, struct dfs_volume *volume)
 {
     struct dfs_fs *fs = &volume->fs;
+    struct dfs_array *usages = volume->writing->frozen_usages;
     int err = dfs_fs_enter(fs, DFS_TO_TIDY);
     if (err)
         return dfs_fs_leave(fs, err);
@@ -87,6 +88,10 @@ static int freeze_store(uint64_t *changes, struct dfs_manifest *manifest, struct
         return dfs_fs_leave(fs, err);
     if (!err)
         err = dfs_nodes_flush(fs);
+    if (!err && usages) {
+        usages->count = 0;
+        err = dfs_usage_list(usages, fs->store);
+    }
     if (!err)
         err = dfs_store_commit(fs->store);
     if (!err)
@@ -246,6 +251,30 @@ int dfs_volume_fix_commit(struct dfs_array *head, struct dfs_head *commit, struc
         err = dfs_pages_describe(head, commit, volume->fs.pages, &writing->manifest);
     if (writing)
         pthread_mutex_unlock(&writing->commit_lock);
+    return err;
+}
+
+int dfs_volume_checkpoint(struct dfs_array *usages, struct dfs_volume *volume)
+{
+    volume->writing->frozen_usages = usages;
+    int err = commit_locked(volume, DFS_COMMIT_HEAD, false);
+    volume->writing->frozen_usages = NULL;
+    return err;
+}
+
+int dfs_volume_commit_catalog(struct dfs_volume *volume, struct dfs_catalog *catalog, bool alone)
+{
+    struct dfs_fs *fs = &volume->fs;
+    dfs_pages_stage_catalog(fs->pages, catalog);
+    int err = alone ? dfs_pages_commit(fs->pages, &(struct dfs_commit){.kind = DFS_COMMIT_HEAD}) : -EAGAIN;
+    if (err)
+        err = commit_locked(volume, DFS_COMMIT_HEAD, false);
+    /* If only the heads could not be written, the catalog is durable all the same. */
+    struct dfs_catalog *committed = dfs_pages_catalog(fs->pages);
+    dfs_pages_stage_catalog(fs->pages, committed);
+    err = committed == catalog ? 0 : err;
+    dfs_catalog_release(committed);
+    dfs_retention_pin(volume); /* Only the figures depend on it here. */
     return err;
 }
 

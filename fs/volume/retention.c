@@ -20,6 +20,14 @@ static void note_holds_taken(struct dfs_array *segments, size_t first, const str
     }
 }
 
+/* Under the filesystem's lock, with a catalog that was fetched under it or before. */
+static unsigned holds_of_snapshots(struct dfs_volume *volume, const struct dfs_catalog *catalog,
+                                   const struct dfs_retained *segment)
+{
+    return (dfs_catalog_pinned(catalog, segment->id, segment->data) ? DFS_HOLD_SNAPSHOT : 0) |
+           (dfs_table_find(&volume->lent, key_of(segment)) ? DFS_HOLD_VIEW : 0);
+}
+
 /* Pins are taken under the filesystem's lock, and an appender's lasts until its extent is recorded. So a
  * segment that has no pin and nothing live, both seen under that lock, stays so. */
 static unsigned holds_on_data(struct dfs_volume *volume, const struct dfs_usage *usage)
@@ -30,17 +38,36 @@ static unsigned holds_on_data(struct dfs_volume *volume, const struct dfs_usage 
     return volume->fs.log && dfs_datalog_pinned(volume->fs.log, usage->id) ? DFS_HOLD_READER : 0;
 }
 
+/* The catalog is the authority on these, since a salvage of the store may have lost their rows. */
+static int list_unknown_pinned(struct dfs_array *segments, struct dfs_store *store,
+                               const struct dfs_catalog *catalog)
+{
+    int err = 0;
+    for (size_t i = 0; !err && catalog && i < catalog->pinned.count; i++) {
+        const struct dfs_segment_use *use = &((struct dfs_pinned_segment *)catalog->pinned.items)[i].use;
+        struct dfs_usage usage;
+        if (use->data && dfs_usage_get(&usage, store, use->id.seq) == -ENOENT)
+            err = dfs_array_push(segments, (&(struct dfs_retained){use->id, true, false, DFS_HOLD_SNAPSHOT}));
+    }
+    return err;
+}
+
 static int list_data_locked(struct dfs_array *segments, struct dfs_volume *volume)
 {
     struct dfs_array usages = {0};
     size_t first = segments->count;
+    struct dfs_catalog *catalog = dfs_pages_catalog(volume->fs.pages);
     int err = dfs_usage_list(&usages, volume->fs.store);
     for (size_t i = 0; !err && i < usages.count; i++) {
         const struct dfs_usage *usage = (struct dfs_usage *)usages.items + i;
         struct dfs_retained segment = {usage->id, true, usage->state == DFS_SEGMENT_FINISHED,
                                        holds_on_data(volume, usage)};
+        segment.holds |= holds_of_snapshots(volume, catalog, &segment);
         err = dfs_array_push(segments, &segment);
     }
+    if (!err)
+        err = list_unknown_pinned(segments, volume->fs.store, catalog);
+    dfs_catalog_release(catalog);
     free(usages.items);
     note_holds_taken(segments, first, volume->writing);
     return err;
@@ -57,15 +84,17 @@ static int list_meta(struct dfs_array *segments, struct dfs_volume *volume)
     struct dfs_array known = {0};
     size_t first = segments->count;
     int err = dfs_pages_segments(&known, volume->fs.pages);
+    pthread_mutex_lock(&volume->fs.lock);
     for (size_t i = 0; !err && i < known.count; i++) {
         const struct dfs_meta_segment *meta = (struct dfs_meta_segment *)known.items + i;
         struct dfs_retained segment = {meta->id, false, meta->finished,
                                        (meta->live ? DFS_HOLD_CONTENTS : 0) |
-                                           (meta->needed ? DFS_HOLD_COMMITS : 0)};
+                                           (meta->needed ? DFS_HOLD_COMMITS : 0) |
+                                           (meta->pinned || meta->shelved ? DFS_HOLD_SNAPSHOT : 0)};
+        segment.holds |= holds_of_snapshots(volume, NULL, &segment);
         err = dfs_array_push(segments, &segment);
     }
     free(known.items);
-    pthread_mutex_lock(&volume->fs.lock);
     note_holds_taken(segments, first, volume->writing);
     pthread_mutex_unlock(&volume->fs.lock);
     return err;
@@ -83,7 +112,7 @@ int dfs_retention_manifest(struct dfs_array *rows, struct dfs_volume *volume)
     int err = list_data_locked(&segments, volume);
     for (size_t i = 0; !err && i < segments.count; i++) {
         const struct dfs_retained *segment = (struct dfs_retained *)segments.items + i;
-        if (segment->holds & DFS_HOLD_CONTENTS)
+        if (segment->holds & (DFS_HOLD_CONTENTS | DFS_HOLD_SNAPSHOT))
             err = segment->holds & DFS_HOLD_WRITER
                       ? -EAGAIN
                       : dfs_array_push(rows,
@@ -146,6 +175,84 @@ void dfs_retention_let_go(struct dfs_volume *volume, const struct dfs_array *row
     count_down(&volume->writing->held, rows->items, rows->count);
     dfs_rounds_ask(&volume->fs.pace.cleaning);
     pthread_mutex_unlock(&volume->fs.lock);
+}
+
+static int learn_pinned(struct dfs_store *store, const struct dfs_catalog *catalog)
+{
+    int err = 0;
+    for (size_t i = 0; !err && catalog && i < catalog->pinned.count; i++) {
+        const struct dfs_segment_use *use = &((struct dfs_pinned_segment *)catalog->pinned.items)[i].use;
+        struct dfs_usage usage;
+        if (use->data && dfs_usage_get(&usage, store, use->id.seq) == -ENOENT)
+            err = dfs_usage_learn(store, &(struct dfs_usage){use->id, use->size, 0, DFS_SEGMENT_ABANDONED});
+    }
+    return err;
+}
+
+int dfs_retention_pin(struct dfs_volume *volume)
+{
+    struct dfs_fs *fs = &volume->fs;
+    struct dfs_array usages = {0};
+    int err = dfs_fs_enter(fs, DFS_TO_READ);
+    struct dfs_catalog *catalog = dfs_pages_catalog(fs->pages);
+    if (!err && volume->writing)
+        err = learn_pinned(fs->store, catalog);
+    /* Files can be read without the table of segments. */
+    if (!err && dfs_usage_totals(fs->store).segments)
+        err = dfs_usage_list(&usages, fs->store);
+    for (size_t i = 0; i < usages.count; i++) {
+        struct dfs_segment_id id = ((struct dfs_usage *)usages.items)[i].id;
+        dfs_usage_pin(fs->store, id.seq, dfs_catalog_pinned(catalog, id, true));
+    }
+    dfs_fs_account(fs);
+    dfs_catalog_release(catalog);
+    free(usages.items);
+    return dfs_fs_leave(fs, err);
+}
+
+/* Whoever lists the holds looks at the catalog first, and at the loans then. So it sees one of the two. */
+int dfs_retention_lend(struct dfs_volume *view, uint64_t snapshot_id)
+{
+    struct dfs_volume *origin = view->origin;
+    struct dfs_array uses = {0};
+    pthread_mutex_lock(&origin->fs.lock);
+    struct dfs_catalog *catalog = dfs_pages_catalog(origin->fs.pages);
+    int err = origin->writing ? dfs_catalog_uses(&uses, catalog, snapshot_id) : 0;
+    for (size_t i = 0; !err && i < uses.count; i++) {
+        const struct dfs_segment_use *use = (struct dfs_segment_use *)uses.items + i;
+        uint64_t key = key_of(&(struct dfs_retained){.id = use->id, .data = use->data});
+        if ((err = dfs_array_push(&view->borrowed, &key)))
+            break;
+        struct dfs_cell *cell = dfs_table_put(&origin->lent, key);
+        if (cell)
+            cell->count++;
+        view->borrowed.count -= !cell;
+        err = cell ? 0 : -ENOMEM;
+    }
+    pthread_mutex_unlock(&origin->fs.lock);
+    view->snapshot_id = snapshot_id;
+    dfs_catalog_release(catalog);
+    free(uses.items);
+    return err;
+}
+
+void dfs_retention_end_loan(struct dfs_volume *view)
+{
+    struct dfs_volume *origin = view->origin;
+    struct dfs_fs *fs = &origin->fs;
+    pthread_mutex_lock(&fs->lock);
+    for (size_t i = 0; i < view->borrowed.count; i++) {
+        struct dfs_cell *cell = dfs_table_find(&origin->lent, ((uint64_t *)view->borrowed.items)[i]);
+        if (!--cell->count)
+            dfs_table_remove(&origin->lent, cell);
+    }
+    struct dfs_catalog *catalog = dfs_pages_catalog(fs->pages);
+    if (view->borrowed.count && !dfs_catalog_by_id(catalog, view->snapshot_id))
+        dfs_rounds_ask(&fs->pace.cleaning);
+    pthread_mutex_unlock(&fs->lock);
+    dfs_catalog_release(catalog);
+    free(view->borrowed.items);
+    view->borrowed = (struct dfs_array){0};
 }
 
 /* Returns whether it was known already. */
@@ -250,10 +357,26 @@ static bool share_folder(const struct dfs_retained *a, const struct dfs_retained
     return strcmp(dfs_segment_folder(a->id, DFS_DATA).text, dfs_segment_folder(b->id, DFS_DATA).text) == 0;
 }
 
+/* A segment may die between the two commits of a new snapshot, and be found dead before the catalog has it.
+ */
+static void spare_pinned(struct dfs_volume *volume, struct dfs_dead *dead)
+{
+    pthread_mutex_lock(&volume->fs.lock);
+    struct dfs_catalog *catalog = dfs_pages_catalog(volume->fs.pages);
+    for (size_t i = 0; i < dead->segments.count; i++) {
+        struct dfs_retained *segment = (struct dfs_retained *)dead->segments.items + i;
+        segment->holds = holds_of_snapshots(volume, catalog, segment);
+    }
+    pthread_mutex_unlock(&volume->fs.lock);
+    dfs_catalog_release(catalog);
+    keep_dead(dead);
+}
+
 /* The rows outlast the files, so a crash in between leaves no file that the store does not know. */
-int dfs_retention_delete_data(struct dfs_volume *volume, const struct dfs_dead *dead)
+int dfs_retention_delete_data(struct dfs_volume *volume, struct dfs_dead *dead)
 {
     struct dfs_fs *fs = &volume->fs;
+    spare_pinned(volume, dead);
     struct dfs_retained *segments = dead->segments.items;
     int err = dead->segments.count ? confirm_successors(volume, dead) : 0;
     for (size_t begin = 0, end; !err && begin < dead->segments.count; begin = end) {

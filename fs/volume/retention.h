@@ -9,6 +9,8 @@ enum dfs_holder {
     DFS_HOLD_COMMITS = 1 << 1,  /* The heads, or a commit after them, lead to it. */
     DFS_HOLD_WRITER = 1 << 2,   /* It is still being written. */
     DFS_HOLD_READER = 1 << 3,   /* It is pinned: by a read, or by an append that has no row yet. */
+    DFS_HOLD_SNAPSHOT = 1 << 8, /* A snapshot has bytes in it, or the catalog of snapshots has. */
+    DFS_HOLD_VIEW = 1 << 9,     /* So has an open view of a snapshot, which may have been deleted. */
     DFS_HOLD_TAKEN = 1 << 7,    /* A hold of hold.h lists it, or one is being taken. */
 };
 
@@ -32,6 +34,14 @@ void dfs_retention_begin_hold(struct dfs_volume *volume);
 int dfs_retention_keep(struct dfs_volume *volume, const struct dfs_array *rows);
 void dfs_retention_let_go(struct dfs_volume *volume, const struct dfs_array *rows);
 
+/* Tells the store and the ledger which data segments the catalog's snapshots hold. Call it whenever the store
+ * or the catalog has been replaced. A writer's store gets back the segments that a salvage has lost. */
+int dfs_retention_pin(struct dfs_volume *volume);
+
+/* Has the view's origin hold a snapshot's segments until the loan ends, which it must even after an error. */
+int dfs_retention_lend(struct dfs_volume *view, uint64_t snapshot_id);
+void dfs_retention_end_loan(struct dfs_volume *view);
+
 /* Data segments that nothing holds any longer, or ever can again. The heads may still lead to a commit that
  * needs them, so they are deleted only after a DFS_COMMIT_HEAD that began later. */
 struct dfs_dead {
@@ -42,7 +52,7 @@ struct dfs_dead {
 int dfs_retention_find_dead(struct dfs_dead *dead, struct dfs_volume *volume);
 
 /* These delete. A file that will not go costs only its own room, and is logged once. */
-int dfs_retention_delete_data(struct dfs_volume *volume, const struct dfs_dead *dead);
+int dfs_retention_delete_data(struct dfs_volume *volume, struct dfs_dead *dead);
 /* Needs the commit lock. */
 void dfs_retention_delete_meta(struct dfs_volume *volume);
 /* What a writer that crashed made and never used. */

@@ -14,12 +14,14 @@ struct dfs_writing {
     unsigned holds_begun;             /* The same. Holds whose files are not known yet. */
     _Atomic uint64_t durable_changes; /* What `fs.changes` was at the last durable commit. */
 
-    pthread_mutex_t commit_lock; /* Guards the rest, and the commit calls of both logs. */
+    pthread_mutex_t snapshots_lock; /* Held while one is made or deleted. It comes before every other lock. */
+    pthread_mutex_t commit_lock;    /* Guards the rest, and the commit calls of both logs. */
     uint8_t *note;
-    struct dfs_manifest manifest; /* The store's part of that of the latest DFS_COMMIT_LAST. */
-    bool notes_can_go_on;         /* The next note would continue those in force. */
-    uint64_t checked_log_bytes;   /* The size of the meta log when the room for it was last looked at. */
-    int failure;                  /* What the disk answered to the last commit that failed. */
+    struct dfs_array *frozen_usages; /* If not NULL, each freeze lists the data segments here. */
+    struct dfs_manifest manifest;    /* The store's part of that of the latest DFS_COMMIT_LAST. */
+    bool notes_can_go_on;            /* The next note would continue those in force. */
+    uint64_t checked_log_bytes;      /* The size of the meta log when the room for it was last looked at. */
+    int failure;                     /* What the disk answered to the last commit that failed. */
 };
 
 struct dfs_volume {
@@ -29,4 +31,10 @@ struct dfs_volume {
     struct dfs_sizes sizes;
     struct dfs_place tail;       /* From here on, only notes are sure to hold a data segment's bytes. */
     struct dfs_writing *writing; /* NULL in a view. */
+
+    /* A view of a snapshot uses its origin's handles and ledger, and borrows segments from it. */
+    struct dfs_volume *origin; /* NULL in any other volume. */
+    uint64_t snapshot_id;
+    struct dfs_array borrowed; /* uint64_t: their keys in the origin's `lent`. */
+    struct dfs_table lent;     /* retention.c's, under the filesystem's lock. */
 };

@@ -34,6 +34,15 @@ int dfs_volume_status(struct dfs_volume_status *status, struct dfs_volume *volum
     pthread_mutex_unlock(&fs->lock);
     status->live_bytes = data.live;
     status->data_bytes = data.size;
+    uint64_t unpinned =
+        status->pages.log_bytes - dfs_min(status->pages.log_bytes, status->pages.pinned_bytes);
+    uint64_t metadata = dfs_min(unpinned, status->pages.live_bytes);
+    status->split = (struct dfs_space_split){
+        .files = data.live,
+        .snapshots = data.pinned + status->pages.pinned_bytes,
+        .reclaimable = data.size - dfs_min(data.size, data.live + data.pinned) + unpinned - metadata,
+        .metadata = metadata,
+        .reserve = dfs_ledger_room(fs->ledger).ballast};
     dfs_volume_space(&status->space, &status->inodes, volume);
     return 0;
 }

@@ -5,6 +5,7 @@
 
 #include "fs/file/file.h"
 #include "fs/volume/note.h"
+#include "fs/volume/retention.h"
 #include "fs/volume/state.h"
 
 int dfs_view_find(struct dfs_volume **out, struct dfs_storage *storage, const struct dfs_identity *identity,
@@ -56,6 +57,7 @@ static void free_writing(struct dfs_writing *writing)
     dfs_table_clear(&writing->undeletable, NULL);
     dfs_table_clear(&writing->held, NULL);
     pthread_mutex_destroy(&writing->commit_lock);
+    pthread_mutex_destroy(&writing->snapshots_lock);
     dfs_manifest_free(&writing->manifest);
     free(writing->note);
     free(writing);
@@ -70,8 +72,13 @@ void dfs_volume_abandon(struct dfs_volume *volume)
     dfs_datalog_free(fs->log);
     dfs_store_close(fs->store);
     dfs_pages_free(fs->pages);
-    dfs_handles_free(volume->handles);
-    dfs_ledger_free(fs->ledger);
+    if (volume->origin) {
+        dfs_retention_end_loan(volume);
+    } else {
+        dfs_handles_free(volume->handles);
+        dfs_ledger_free(fs->ledger);
+    }
+    dfs_table_clear(&volume->lent, NULL);
     dfs_fs_destroy(fs);
     free_writing(volume->writing);
     free(volume);

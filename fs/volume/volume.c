@@ -9,6 +9,7 @@
 #include "fs/tree/tree.h"
 #include "fs/volume/commit.h"
 #include "fs/volume/inventory.h"
+#include "fs/volume/retention.h"
 #include "fs/volume/state.h"
 #include "fs/volume/view.h"
 #include "fs/volume/writing.h"
@@ -30,9 +31,8 @@ static int open_layers(struct dfs_volume **out, struct dfs_storage *storage,
         err = dfs_writing_attach(volume, error);
     if (!err && options->mend)
         err = options->mend(options->mend_context, volume->fs.pages);
-    if (err || (err = dfs_view_load(volume)))
+    if (err || (err = dfs_view_load(volume)) || (err = dfs_retention_pin(volume)))
         return err;
-    dfs_fs_account(&volume->fs);
     return dfs_ledger_look(volume->fs.ledger);
 }
 

@@ -49,6 +49,15 @@ struct dfs_fs *dfs_volume_fs(struct dfs_volume *volume);
  * the changes wait in memory and a later call may succeed, unless the health is DFS_FAILED. */
 int dfs_volume_sync(struct dfs_volume *volume);
 
+/* What the volume's room goes to, in bytes. */
+struct dfs_space_split {
+    uint64_t files;       /* What the live files hold. */
+    uint64_t snapshots;   /* What deleting every snapshot would let go, in both logs. */
+    uint64_t reclaimable; /* Dead bytes in both logs that no snapshot holds. */
+    uint64_t metadata;    /* The live store, in both twins. */
+    uint64_t reserve;     /* The ballast. With it, these add up to what the volume's files take. */
+};
+
 struct dfs_volume_status {
     struct dfs_pages_status pages;
     bool read_only;
@@ -56,6 +65,7 @@ struct dfs_volume_status {
     uint64_t inodes;
     uint64_t live_bytes, data_bytes; /* What files hold, and what their segments take. */
     struct dfs_space space;
+    struct dfs_space_split split;
 };
 
 /* If the disk will not say how full it is, the last figures stand. */

@@ -20,6 +20,7 @@ int dfs_writing_attach(struct dfs_volume *volume, struct dfs_error *error)
     if (!writing)
         return -ENOMEM;
     pthread_mutex_init(&writing->commit_lock, NULL);
+    pthread_mutex_init(&writing->snapshots_lock, NULL);
     writing->note = malloc(DFS_NOTE_CAPACITY);
     int err = writing->note ? 0 : -ENOMEM;
     while (!err && !writing->id)

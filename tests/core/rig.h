@@ -15,6 +15,7 @@
 #include "fs/file/file.h"
 #include "fs/tree/tree.h"
 #include "fs/upkeep/upkeep.h"
+#include "fs/volume/snapshots.h"
 #include "tests/sim/sim.h"
 
 #define KIB UINT64_C(1024)
@@ -131,6 +132,18 @@ int rig_list(struct dfs_array *entries, struct rig *rig, uint64_t dir);
 /* Stands for all that a user can see, but for the times: names, numbers, attributes and contents. */
 int rig_try_digest(uint64_t *digest, struct rig *rig);
 uint64_t rig_digest(struct rig *rig);
+
+/* snapshots.c */
+
+void rig_snapshot(struct rig *rig, const char *name);
+void rig_delete_snapshot(struct rig *rig, const char *name);
+struct dfs_snapshot rig_find_snapshot(struct rig *rig, const char *name);
+
+/* Makes `view` a rig for the calls of paths.c that read. End it with dfs_snapshot_close() on its volume. */
+int rig_try_view(struct rig *view, struct rig *rig, const char *name);
+/* What rig_digest() gave when the snapshot was made. */
+int rig_try_snapshot_digest(uint64_t *digest, struct rig *rig, const char *name);
+uint64_t rig_snapshot_digest(struct rig *rig, const char *name);
 
 /* checker.c. The volume must be closed. If these fail, `rig->error` says why. */
 

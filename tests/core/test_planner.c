@@ -71,7 +71,7 @@ static struct dfs_cleaning_plan plan_for(const struct row *row)
     for (unsigned i = 0; i < row->count; i++) {
         enum dfs_segment_state state = row->open || row->unfinished ? DFS_SEGMENT_OPEN : DFS_SEGMENT_FINISHED;
         segments[i] = (struct dfs_candidate){
-            {{i + 1, 1}, size, size * row->live_percent / 100, state}, row->open, row->excluded};
+            {{i + 1, 1}, size, size * row->live_percent / 100, state}, row->open, row->excluded, 0};
     }
     struct dfs_room room = {.growth = PLENTY};
     room.now[DFS_FOR_CLEANER] = row->room;

@@ -179,7 +179,8 @@ void rig_settle(struct rig *rig, unsigned live_percent)
 {
     int more;
     for (unsigned round = 0;
-         (more = dfs_pages_clean(rig->pages, &(struct dfs_meta_cleaning){50, live_percent})) > 0; round++) {
+         (more = dfs_pages_clean(rig->pages, &(struct dfs_meta_cleaning){50, live_percent, false})) > 0;
+         round++) {
         assert_true(round < 100);
         rig_commit(rig, DFS_COMMIT_HEAD);
         rig_unlink_unneeded(rig);

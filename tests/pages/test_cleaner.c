@@ -123,7 +123,7 @@ static void *keep_cleaning(void *context)
 {
     struct race *race = context;
     while (!race->over) {
-        int answer = dfs_pages_clean(race->rig->pages, &(struct dfs_meta_cleaning){40, 70});
+        int answer = dfs_pages_clean(race->rig->pages, &(struct dfs_meta_cleaning){40, 70, false});
         race->wrong |= answer < 0 && answer != -EAGAIN;
     }
     return NULL;

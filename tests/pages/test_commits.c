@@ -44,8 +44,8 @@ static void random_commits_faults_and_power_cuts_keep_to_the_model(void **state)
         for (unsigned step = 0; step < 400; step++) {
             change_somehow(rig);
             if (!rig_roll(rig, 4))
-                assert_true(dfs_pages_clean(rig->pages, &(struct dfs_meta_cleaning){rig_roll(rig, 80), 50}) >=
-                            0);
+                assert_true(dfs_pages_clean(rig->pages,
+                                            &(struct dfs_meta_cleaning){rig_roll(rig, 80), 50, false}) >= 0);
             if (!rig_roll(rig, 5))
                 sim_set_fault(rig->sim,
                               (struct sim_fault){SIM_CHANGES, rig_roll(rig, 12), -EIO, rig_roll(rig, 2)});
@@ -204,7 +204,7 @@ static void use_the_store(void *context, struct sim *sim, enum sim_call call, co
     assert_true(rig_holds(rig, &rig->now));
     assert_int_equal(rig_status(rig).page_count, rig->now.count);
     assert_ok(dfs_pages_write(rig->pages, 0, rig->now.pages[0]));
-    assert_true(dfs_pages_clean(rig->pages, &(struct dfs_meta_cleaning){10, 50}) >= 0);
+    assert_true(dfs_pages_clean(rig->pages, &(struct dfs_meta_cleaning){10, 50, false}) >= 0);
 }
 
 static void nothing_waits_for_a_commit_that_is_using_the_disk(void **state)

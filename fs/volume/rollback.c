@@ -1,0 +1,123 @@
+/* A rollback is one checkpoint with a snapshot's map, and with what the store must never forget: who has
+ * written to the volume, which numbers have been handed out, and which data segments exist. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "fs/file/file.h"
+#include "fs/store/mounts.h"
+#include "fs/volume/commit.h"
+#include "fs/volume/pinning.h"
+#include "fs/volume/retention.h"
+#include "fs/volume/state.h"
+#include "fs/volume/writing.h"
+
+struct present {
+    struct dfs_array writers; /* struct dfs_mount_record */
+    struct dfs_array usages;  /* struct dfs_usage */
+    struct dfs_counters counters;
+};
+
+static int read_present(struct present *present, struct dfs_fs *fs)
+{
+    int err = dfs_fs_enter(fs, DFS_TO_READ);
+    present->counters = fs->nodes.counters;
+    if (!err)
+        err = dfs_mount_record_list(&present->writers, fs->store);
+    return dfs_fs_leave(fs, err ? err : dfs_usage_list(&present->usages, fs->store));
+}
+
+static int by_sequence(const void *a, const void *b)
+{
+    return DFS_ORDER(((const struct dfs_usage *)a)->id.seq, ((const struct dfs_usage *)b)->id.seq);
+}
+
+/* The live bytes stay the snapshot's. A segment in which it had none may be gone, and its number used again.
+ */
+static int carry_segments(struct dfs_store *store, const struct dfs_array *present)
+{
+    struct dfs_array old = {0};
+    int err = dfs_usage_list(&old, store);
+    for (size_t i = 0; !err && i < old.count; i++) {
+        const struct dfs_usage *usage = (struct dfs_usage *)old.items + i;
+        err = usage->live ? 0 : dfs_usage_forget(store, usage->id.seq);
+    }
+    for (size_t i = 0; !err && i < present->count; i++) {
+        const struct dfs_usage *usage = (struct dfs_usage *)present->items + i;
+        const struct dfs_usage *was =
+            old.count ? bsearch(usage, old.items, old.count, sizeof *was, by_sequence) : NULL;
+        err = was && was->live && was->id.mount != usage->id.mount ? -EUCLEAN : dfs_usage_learn(store, usage);
+    }
+    free(old.items);
+    return err;
+}
+
+static int carry_forward(struct dfs_fs *fs, const struct present *present)
+{
+    int err = dfs_fs_enter(fs, DFS_TO_TIDY);
+    if (!err)
+        err = dfs_counters_get(&fs->nodes.stored_counters, fs->store);
+    fs->nodes.counters = present->counters;
+    fs->nodes.counters.inodes = fs->nodes.stored_counters.inodes;
+    for (size_t i = 0; !err && i < present->writers.count; i++)
+        err = dfs_mount_record_put(fs->store, (struct dfs_mount_record *)present->writers.items + i);
+    return dfs_fs_leave(fs, err ? err : carry_segments(fs->store, &present->usages));
+}
+
+/* Nothing that was read from the present's store may outlast it. */
+static int replace_store(struct dfs_volume *volume, const struct present *present)
+{
+    struct dfs_fs *fs = &volume->fs;
+    struct dfs_store *store;
+    int err = dfs_store_open(&store, fs->pages, true, &fs->health);
+    if (err)
+        return err;
+    dfs_files_free(fs);
+    dfs_nodes_clear(&fs->nodes);
+    fs->nodes = (struct dfs_nodes){0};
+    dfs_store_close(fs->store);
+    fs->store = store;
+    err = dfs_files_new(fs);
+    if (!err)
+        err = carry_forward(fs, present);
+    return err ? err : dfs_retention_pin(volume);
+}
+
+static int revert(struct dfs_volume *volume, uint64_t id)
+{
+    struct dfs_fs *fs = &volume->fs;
+    struct present present = {0};
+    int err = read_present(&present, fs);
+    if (!err && !(err = dfs_pages_revert(fs->pages, id))) {
+        if ((err = replace_store(volume, &present)) || (err = dfs_volume_commit(volume, DFS_COMMIT_HEAD)))
+            dfs_health_report(&fs->health, DFS_FAILED, "a rollback could not be finished");
+    }
+    free(present.writers.items);
+    free(present.usages.items);
+    return err;
+}
+
+int dfs_snapshot_rollback(struct dfs_snapshot *saved, struct dfs_volume *volume, const char *name,
+                          const char *saved_name, struct dfs_error *error)
+{
+    struct dfs_snapshot target;
+    struct dfs_volume *view = NULL;
+    int err = dfs_snapshot_find(&target, volume, name, error);
+    if (!err)
+        err = dfs_snapshot_open(&view, volume, target.id, error);
+    dfs_snapshot_close(view);
+    if (err || (err = dfs_pinning_save(saved, volume, saved_name, error)))
+        return err;
+    err = revert(volume, target.id);
+    if (err == -ENOTSUP)
+        return dfs_fail(error, err, "the snapshot uses a feature that only a newer dynafs can write");
+    if (err == -EUCLEAN || dfs_is_loss(err))
+        return dfs_fail(error, -EUCLEAN,
+                        "the snapshot is damaged, so the files stay as they were; run dynafs-fsck");
+    if (err)
+        return dfs_fail(error, err,
+                        "cannot finish the rollback: %s; check the disk and its free space, and try again",
+                        strerror(-err));
+    /* The files that were open without a name when the snapshot was made. The next writer would do it too. */
+    dfs_writing_reap_all(volume);
+    return 0;
+}
