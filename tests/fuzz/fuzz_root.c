@@ -1,7 +1,7 @@
 /* Roots, and what leads to them and hangs from them: heads, the table of segments, notes and patches. All are
  * sealed, so the input is their plaintext. The first byte chooses the parser. */
 #include "fs/pages/state.h"
-#include "fs/volume/state.h"
+#include "fs/volume/note.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/sim/sim.h"
 
