@@ -1,7 +1,7 @@
 /* The cleaner of the meta log frees segments, and does no harm. */
 #include "tests/pages/rig.h"
 
-static const struct dfs_meta_cleaning thorough = {100, 50};
+static const struct dfs_meta_cleaning thorough = {100, 50, false};
 
 /* Leaves ten closed segments, each with a few live pages from 100 on among many dead ones. */
 static int setup(void **state)
@@ -102,7 +102,7 @@ static void one_walk_of_the_map_serves_many_rounds(void **state)
 {
     struct rig *rig = *state;
     struct dfs_page_view *view = &rig->pages->view;
-    const struct dfs_meta_cleaning little = {4, 25};
+    const struct dfs_meta_cleaning little = {4, 25, false};
     assert_int_equal(dfs_pages_clean(rig->pages, &little), 1);
     for (unsigned round = 0; round < 5; round++) {
         rig_commit(rig, DFS_COMMIT_HEAD);
