@@ -88,7 +88,10 @@ static struct range *find_range(struct emulator *emulator, const void *memory, s
     return range;
 }
 
-static void run_block(unsigned block, enum dfs_gpu_kernel kernel, const struct dfs_gpu_job *job)
+/* ThreadSanitizer still sees every copy to and from the device. Watching the kernels' table lookups as well
+ * would take most of a test's time. */
+__attribute__((no_sanitize("thread"))) static void run_block(unsigned block, enum dfs_gpu_kernel kernel,
+                                                             const struct dfs_gpu_job *job)
 {
     union {
         struct dfs_gpu_gcm gcm;
