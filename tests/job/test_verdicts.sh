@@ -13,6 +13,23 @@ mkdir bin
 printf '#!/bin/sh\nexit 9\n' >bin/nvidia-smi
 chmod +x bin/nvidia-smi
 expect_words 1 "there is no GPU here" env PATH="$PWD/bin:$PATH" "$checkout/scripts/test" gpu
+expect_words 2 "bin holds no programs" "$checkout/scripts/gpu-check" --packed bin
+expect_words 2 "$PWD/bin exists" "$checkout/scripts/gpu-check" --pack 9.0 bin
+
+# A host whose card CUDA cannot find. Its packed tests pass by skipping, and every other program fails at once.
+mkdir -p host pack/bin pack/tests
+stub() {
+    printf '#!/bin/sh\n%s\n' "$2" >"$1"
+    chmod +x "$1"
+}
+stub host/nvidia-smi 'echo 9.0, Made-up, 580'
+stub host/df 'echo 12G'
+for program in host/{cmake,compute-sanitizer,python3} pack/bin/{dynafs,dynafs-bench}; do stub "$program" false; done
+for program in pack/tests/crypto_gpu{,_kernels}; do stub "$program" 'echo No GPU: none found'; done
+expect_words 1 "^test-kernels *FAILED. No GPU: none found" \
+    env PATH="$PWD/host:$PATH" DYNAFS_TMPFS="$PWD" "$checkout/scripts/gpu-check" --packed pack
+[[ $(cut -d ' ' -f 1 pack/gpu-check/steps.txt | sed -n '1p;$p' | xargs) == "test-engine table" ]] ||
+    fail "a packed run must build nothing, and go on after failures"
 
 # sample RATE CPU_SECONDS GPU_BYTES
 sample() {
