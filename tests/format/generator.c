@@ -137,6 +137,7 @@ static void add_every_cipher(struct rig *rig, const char *folder, bool on_gpu)
         rig->identity.cipher = cipher;
         uint64_t ino = rig_make(rig, path, S_IFREG | 0644);
         assert_ok(rig_write(rig, ino, chunk_size + 1003, 3 * chunk_size, i));
+        rig_drain(rig); /* The write buffer seals with the cipher of the moment. */
     }
     rig->identity.cipher = usual;
 }
