@@ -148,7 +148,7 @@ void dfs_call_quote(struct dfs_error *error, const struct dfs_call *call, const 
 
 static bool describe(struct dfs_error *error, const char *name)
 {
-    struct dfs_call call;
+    struct dfs_call call = {0};
     if (dfs_call_open(&call, name))
         return false;
     struct dfs_answer answer = {.said = {"the volume's daemon is busy with its disk; wait, and try again"}};
