@@ -31,6 +31,129 @@ static void a_daemon_that_dies_during_the_unmount_is_no_success(void **state)
     assert_int_equal(await_process(pid), 128 + SIGKILL);
 }
 
+/* Leaves a change that was accepted and cannot be committed, because of the file `trouble`. */
+static pid_t mount_with_waiting_change(const char *options, const char *trouble)
+{
+    pid_t pid = mount_rigged(options);
+    int fd = open_file("mnt/file", O_WRONLY | O_CREAT);
+    succeeds(fsync(fd));
+    /* The write is accepted before the disk fails, and a commit that is quick enough to take it is held up.
+     */
+    shell("touch hold-write");
+    write_at(fd, "words", 5, 0);
+    succeeds(rename("hold-write", trouble));
+    assert_int_equal(fsync(fd), -1);
+    succeeds(close(fd));
+    return pid;
+}
+
+static void assert_change_kept(pid_t pid)
+{
+    assert_int_equal(await_process(pid), 0);
+    shell(NOT_MOUNTED " && rm log");
+    mount_volume("");
+    assert_true(file_holds("mnt/file", "words", 5));
+    unmount_volume();
+}
+
+static void assert_state(const char *name)
+{
+    shell("dynafs --status mnt | tee status && grep -x 'state: *%s' status && grep '^cause: *[^ ]' status",
+          name);
+    shell("dynafs --status --json mnt | tee status && grep '\"state\": \"%s\"' status && "
+          "grep -F \"$(sed -n 's/.*\"cause\": \"\\(..*\\)\",/\\1/p' status | grep . || echo no cause)\" log",
+          name);
+}
+
+static void a_mount_whose_changes_wait_stays_and_says_why(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *trouble, *state, *remedy;
+    } cases[] = {{"full", "full", "free space"}, {"broken", "stalled", "working again"}};
+    for (size_t i = 0; i < DFS_COUNT(cases); i++) {
+        pid_t pid = mount_with_waiting_change("", cases[i].trouble);
+        assert_state(cases[i].state);
+        expect_line(1, "still mounted", "dynafs --unmount mnt");
+        expect_line(1, cases[i].remedy, "dynafs --unmount mnt");
+        succeeds(unlink(cases[i].trouble));
+        shell("dynafs --unmount mnt");
+        assert_change_kept(pid);
+    }
+}
+
+static void a_daemon_whose_mount_is_taken_away_keeps_trying_to_commit(void **state)
+{
+    (void)state;
+    static const char *const ways[] = {"kill $(cat pid)", "fusermount3 -u mnt",
+                                       "fusermount3 -u mnt && kill $(cat pid)"};
+    for (size_t i = 0; i < DFS_COUNT(ways); i++) {
+        pid_t pid = mount_with_waiting_change("", "full");
+        shell("%s", ways[i]);
+        eventually("grep 'keeps trying' log");
+        expect_line(1, "only in memory", "dynafs --status mnt");
+        expect_line(1, "only in memory", "dynafs --unmount mnt");
+        succeeds(unlink("full"));
+        assert_change_kept(pid);
+    }
+}
+
+static void a_second_signal_gives_up_the_changes_that_wait(void **state)
+{
+    (void)state;
+    pid_t pid = mount_with_waiting_change("", "full");
+    succeeds(kill(pid, SIGTERM));
+    eventually("grep 'keeps trying' log");
+    succeeds(kill(pid, SIGTERM));
+    assert_int_equal(await_process(pid), 1);
+    shell("grep 'could not be committed' log && " FSCK "vol");
+}
+
+static void an_idle_mount_waits_for_its_commit(void **state)
+{
+    (void)state;
+    pid_t pid = mount_with_waiting_change("--idle 10h", "full");
+    shell("touch slept");
+    eventually("grep 'stays mounted although it is idle' log");
+    shell("mountpoint mnt && rm full");
+    assert_change_kept(pid);
+}
+
+static void assert_loss_is_told(pid_t pid, const char *name)
+{
+    assert_state(name);
+    shell("touch slept");
+    eventually("grep 'stays mounted although it is idle' log");
+    expect_line(1, "unmounted, but some changes could not be committed", "dynafs --unmount mnt");
+    assert_int_equal(await_process(pid), 1);
+    shell(NOT_MOUNTED);
+}
+
+static void a_failed_mount_stays_until_an_unmount_has_told_of_it(void **state)
+{
+    (void)state;
+    assert_loss_is_told(mount_with_waiting_change("--idle 10h", "unsyncable"), "failed");
+}
+
+static void a_dropped_store_fails_the_unmount_although_commits_work(void **state)
+{
+    (void)state;
+    use_loop_disk("ext4", 96);
+    pid_t pid = mount_rigged("--idle 10h");
+    const size_t len = (size_t)128 * MIB;
+    int fd = open_file("mnt/file", O_RDWR | O_CREAT);
+    succeeds(ftruncate(fd, (off_t)len));
+    uint8_t *map = mmap(NULL, len, PROT_WRITE, MAP_SHARED, fd, 0);
+    assert_true(map != MAP_FAILED);
+    memset(map, 'x', len);
+    fails_with(ENOSPC, msync(map, len, MS_SYNC));
+    succeeds(munmap(map, len));
+    close(fd);
+    shell("rm mnt/file && sync mnt");
+    assert_loss_is_told(pid, "dropped");
+    shell(FSCK "vol");
+}
+
 enum { MAPPED_LEN = 8 * MIB };
 static uint8_t mapped[MAPPED_LEN];
 
@@ -137,6 +260,12 @@ int main(void)
     const struct CMUnitTest tests[] = {
         mount_test(a_failure_of_the_very_last_commit_is_heard),
         mount_test(a_daemon_that_dies_during_the_unmount_is_no_success),
+        mount_test(a_mount_whose_changes_wait_stays_and_says_why),
+        mount_test(a_daemon_whose_mount_is_taken_away_keeps_trying_to_commit),
+        mount_test(a_second_signal_gives_up_the_changes_that_wait),
+        mount_test(an_idle_mount_waits_for_its_commit),
+        mount_test(a_failed_mount_stays_until_an_unmount_has_told_of_it),
+        mount_test(a_dropped_store_fails_the_unmount_although_commits_work),
         mount_test(mapped_stores_survive_an_unmount_from_a_slow_disk),
         mount_test(a_bind_mount_that_remains_fails_the_unmount_of_a_writer),
         mount_test(a_daemon_out_of_reach_is_unmounted_but_not_vouched_for),

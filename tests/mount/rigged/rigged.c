@@ -3,6 +3,7 @@
  *   full       writing to a file fails with ENOSPC     broken     it fails with EIO
  *   slow       it takes a millisecond longer           unsyncable syncing a file fails with EIO
  *   hold-sync  syncing a file waits                    hold-open  opening the volume waits
+ *   hold-write writing to a file waits
  *   slept      the machine seems to have been suspended for a day
  *
  * Whatever waits first makes the file "held". */
@@ -51,6 +52,7 @@ ssize_t __wrap_write(int fd, const void *data, size_t len)
 {
     struct stat st;
     if (fd > STDERR_FILENO && fstat(fd, &st) == 0 && S_ISREG(st.st_mode)) {
+        hold_while("hold-write");
         if (is_set("full"))
             return fail_with(ENOSPC);
         if (is_set("broken"))
