@@ -10,6 +10,12 @@
 /* Nothing but this daemon changes the volume, so the kernel may keep what it has learnt. */
 #define DFS_TIMEOUT_S 86400.0
 
+/* A ring of the last times that root removed a file's capabilities. Only privilege.c uses it. */
+struct dfs_removals {
+    atomic_uint count;
+    atomic_uint_fast64_t marks[64];
+};
+
 struct dfs_daemon {
     const struct dfs_mount_request *request;
     struct dfs_fs *fs;
@@ -22,8 +28,7 @@ struct dfs_daemon {
     atomic_uint_fast64_t activity;         /* Counts the requests that show the mount to be in use. */
     /* Count the WRITEs that bring stores through memory mappings, as they are received and answered. */
     atomic_uint_fast64_t mapped_received, mapped_answered;
-    /* Which thread has just removed which inode's capabilities. Only privilege.c uses it. */
-    atomic_uint_fast64_t capability_removals[64];
+    struct dfs_removals capability_removals;
 };
 
 static inline struct dfs_daemon *dfs_daemon_of(fuse_req_t req)

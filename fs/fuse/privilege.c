@@ -45,12 +45,6 @@ int dfs_drop_privilege(fuse_req_t req, fuse_ino_t ino)
     return err;
 }
 
-static atomic_uint_fast64_t *removal_of(fuse_req_t req, fuse_ino_t ino)
-{
-    struct dfs_daemon *daemon = dfs_daemon_of(req);
-    return &daemon->capability_removals[ino % DFS_COUNT(daemon->capability_removals)];
-}
-
 static uint64_t removal_mark(fuse_req_t req, fuse_ino_t ino)
 {
     return ino << 32 | (uint32_t)fuse_req_ctx(req)->pid;
@@ -58,7 +52,22 @@ static uint64_t removal_mark(fuse_req_t req, fuse_ino_t ino)
 
 void dfs_remember_capability_removal(fuse_req_t req, fuse_ino_t ino)
 {
-    *removal_of(req, ino) = removal_mark(req, ino);
+    struct dfs_removals *removals = &dfs_daemon_of(req)->capability_removals;
+    if (fuse_req_ctx(req)->uid == 0)
+        removals->marks[removals->count++ % DFS_COUNT(removals->marks)] = removal_mark(req, ino);
+}
+
+/* Says whether this thread has just removed the file's capabilities as root, and forgets it. */
+static bool take_capability_removal(fuse_req_t req, fuse_ino_t ino)
+{
+    struct dfs_removals *removals = &dfs_daemon_of(req)->capability_removals;
+    uint64_t mark = removal_mark(req, ino);
+    bool found = false;
+    for (size_t i = 0; i < DFS_COUNT(removals->marks); i++) {
+        if (removals->marks[i] == mark)
+            found |= atomic_compare_exchange_strong(&removals->marks[i], &(uint_fast64_t){mark}, 0);
+    }
+    return found;
 }
 
 /* Only a caller who could chmod the file is obeyed here, since anyone may call chown(-1, -1). Another's write
@@ -77,8 +86,7 @@ static int drop_for_empty_setattr(fuse_req_t req, fuse_ino_t ino, bool had_capab
 int dfs_drop_privilege_for_setattr(fuse_req_t req, fuse_ino_t ino, unsigned which)
 {
     const struct fuse_setattr_in *raw = dfs_loop_raw_argument();
-    uint_fast64_t mark = removal_mark(req, ino);
-    bool had_capabilities = atomic_compare_exchange_strong(removal_of(req, ino), &mark, 0);
+    bool had_capabilities = take_capability_removal(req, ino);
     if (raw->valid & FATTR_KILL_SUIDGID)
         return dfs_drop_privilege(req, ino);
     return which & ~(unsigned)DFS_SET_CTIME ? 0 : drop_for_empty_setattr(req, ino, had_capabilities);

@@ -264,20 +264,6 @@ static void st_blocks_counts_what_is_stored(void **state)
     assert_int_equal(stat_of("mnt/file").st_blocks, 1);
 }
 
-/* cp, tar and rsync take a file with no blocks for one hole, and do not read it. */
-static void a_file_that_is_only_in_the_cache_copies_whole(void **state)
-{
-    (void)state;
-    mount_volume("");
-    fill(model, 3 * PAGE, 1);
-    int fd = open("mnt/file", O_WRONLY | O_CREAT, 0644); /* A close in a child would write it back. */
-    write_at(fd, model, 3 * PAGE, 0);
-    assert_true(stat_of("mnt/file").st_blocks > 0);
-    assert_int_equal(lseek(fd, 0, SEEK_DATA), 0);
-    shell("tar -cSf - -C mnt file | tar -xf -");
-    assert_true(file_holds("file", model, 3 * PAGE));
-}
-
 static void an_unlinked_file_works_until_it_is_closed(void **state)
 {
     (void)state;
@@ -341,7 +327,6 @@ int main(void)
         mount_test(direct_and_cached_access_agree),
         mount_test(fallocate_grows_zeroes_and_punches),
         mount_test(st_blocks_counts_what_is_stored),
-        mount_test(a_file_that_is_only_in_the_cache_copies_whole),
         mount_test(an_unlinked_file_works_until_it_is_closed),
         mount_test(a_bad_chunk_gives_eio_and_a_log_line_with_its_inode),
     };

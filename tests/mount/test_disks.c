@@ -1,4 +1,5 @@
 /* What lies under a volume: full disks, read-only media, and copies. */
+#include <signal.h>
 #include <sys/statvfs.h>
 
 #include "tests/mount/files.h"
@@ -158,8 +159,11 @@ static void a_failed_disk_is_reported_by_fsync_status_and_unmount(void **state)
     pid_t pid = daemon_pid();
     shell("cp precious mnt && sync mnt/precious && xfs_io -x -c shutdown disk");
     expect(1, "Input/output error", "mkdir mnt/lost && sync mnt/lost");
-    expect(0, "failed", "dynafs --status mnt");
-    expect_line(1, "could not be committed", "dynafs --unmount mnt");
+    expect(0, "stalled", "dynafs --status mnt");
+    expect_line(1, "SIGTERM twice", "dynafs --unmount mnt");
+    succeeds(kill(pid, SIGTERM));
+    eventually("grep 'keeps trying' log");
+    succeeds(kill(pid, SIGTERM));
     assert_int_equal(await_process(pid), 1);
     shell("umount disk && mount -o loop image disk");
     mount_volume("");

@@ -22,7 +22,7 @@ static void a_daemon_that_dies_during_the_unmount_is_no_success(void **state)
 {
     (void)state;
     pid_t pid = mount_rigged("");
-    shell("touch hold-sync && echo words >mnt/file");
+    shell("echo words >mnt/file && touch hold-sync");
     /* The second line with the channel's name is the command's connection. */
     expect(1, "without confirming its last commit",
            "name=$(python3 -c 'import os; print(os.getxattr(\"mnt\", \"" DFS_CHANNEL_XATTR "\").decode())');"
@@ -36,13 +36,15 @@ static pid_t mount_with_waiting_change(const char *options, const char *trouble)
 {
     pid_t pid = mount_rigged(options);
     int fd = open_file("mnt/file", O_WRONLY | O_CREAT);
-    succeeds(fsync(fd));
-    /* The write is accepted before the disk fails, and a commit that is quick enough to take it is held up.
-     */
-    shell("touch hold-write");
-    write_at(fd, "words", 5, 0);
-    succeeds(rename("hold-write", trouble));
-    assert_int_equal(fsync(fd), -1);
+    /* The daemon may commit by itself between the write and the trouble. */
+    for (unsigned tries = 0;; tries++) {
+        assert_true(tries < 100);
+        write_at(fd, "words", 5, 0);
+        write_file(trouble, "", 0);
+        if (fsync(fd))
+            break;
+        succeeds(unlink(trouble));
+    }
     succeeds(close(fd));
     return pid;
 }
@@ -70,7 +72,9 @@ static void a_mount_whose_changes_wait_stays_and_says_why(void **state)
     (void)state;
     static const struct {
         const char *trouble, *state, *remedy;
-    } cases[] = {{"full", "full", "free space"}, {"broken", "stalled", "working again"}};
+    } cases[] = {{"full", "full", "free space"},
+                 {"broken", "stalled", "working again"},
+                 {"unsyncable", "stalled", "SIGTERM twice"}};
     for (size_t i = 0; i < DFS_COUNT(cases); i++) {
         pid_t pid = mount_with_waiting_change("", cases[i].trouble);
         assert_state(cases[i].state);
@@ -132,7 +136,7 @@ static void assert_loss_is_told(pid_t pid, const char *name)
 static void a_failed_mount_stays_until_an_unmount_has_told_of_it(void **state)
 {
     (void)state;
-    assert_loss_is_told(mount_with_waiting_change("--idle 10h", "unsyncable"), "failed");
+    assert_loss_is_told(mount_with_waiting_change("--idle 10h", "doomed"), "failed");
 }
 
 static void a_dropped_store_fails_the_unmount_although_commits_work(void **state)

@@ -187,8 +187,10 @@ static void lookups_and_reads_go_on_while_many_fsyncs_wait(void **state)
     shell("echo words >mnt/cold");
     unmount_volume();
     mount_rigged("");
-    shell("cd mnt && for i in $(seq %d); do echo >$i; done && touch ../hold-sync && echo more >>1", SYNCERS);
-    shell("for i in $(seq %d); do { sync mnt/$i && touch synced$i; } >/dev/null 2>&1 & done", SYNCERS);
+    shell("cd mnt && for i in $(seq %d); do echo >$i; done && sync . && touch ../hold-sync", SYNCERS);
+    shell("for i in $(seq %d); do { echo more >>mnt/$i && sync mnt/$i && touch synced$i; } >/dev/null 2>&1 & "
+          "done",
+          SYNCERS);
     eventually("test -e held && [ $(cat connections/$(mountpoint -d mnt | cut -d: -f2)/waiting) -ge 40 ]");
     shell("ls mnt && grep words mnt/cold && ! stat mnt/absent && ! ls synced*");
     succeeds(unlink("hold-sync"));

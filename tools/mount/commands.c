@@ -102,8 +102,10 @@ static int unmount_with(const struct dfs_call *call, const char *mountpoint, con
         return fail_unheard(error);
     if (answer.kind == DFS_ANSWER_FAREWELL) /* Someone else was quicker. */
         return pass_on(&answer, call, error);
-    if (answer.err)
-        return dfs_fail(error, -EIO, "still mounted: %s", answer.said.text);
+    if (answer.err) {
+        dfs_call_quote(error, call, "still mounted: ", answer.said.text);
+        return -EIO;
+    }
     /* A program may have stored through a mapping and let go of it while the commit ran. */
     dev_t device = dfs_control_device(mountpoint);
     if ((err = write_back(mountpoint, error)) || (err = dfs_control_detach(mountpoint, false, error)))

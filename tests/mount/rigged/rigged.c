@@ -3,7 +3,7 @@
  *   full       writing to a file fails with ENOSPC     broken     it fails with EIO
  *   slow       it takes a millisecond longer           unsyncable syncing a file fails with EIO
  *   hold-sync  syncing a file waits                    hold-open  opening the volume waits
- *   hold-write writing to a file waits
+ *   doomed     the next sync of a file also makes the volume fail for good
  *   slept      the machine seems to have been suspended for a day
  *
  * Whatever waits first makes the file "held". */
@@ -20,6 +20,8 @@ __typeof__(write) __real_write, __wrap_write;
 __typeof__(fdatasync) __real_fdatasync, __wrap_fdatasync;
 __typeof__(clock_gettime) __real_clock_gettime, __wrap_clock_gettime;
 __typeof__(dfs_volume_open) __real_dfs_volume_open, __wrap_dfs_volume_open;
+
+static struct dfs_health *_Atomic health;
 
 static bool touch(const char *name, int flags)
 {
@@ -52,7 +54,6 @@ ssize_t __wrap_write(int fd, const void *data, size_t len)
 {
     struct stat st;
     if (fd > STDERR_FILENO && fstat(fd, &st) == 0 && S_ISREG(st.st_mode)) {
-        hold_while("hold-write");
         if (is_set("full"))
             return fail_with(ENOSPC);
         if (is_set("broken"))
@@ -66,6 +67,8 @@ ssize_t __wrap_write(int fd, const void *data, size_t len)
 int __wrap_fdatasync(int fd)
 {
     hold_while("hold-sync");
+    if (health && is_set("doomed"))
+        dfs_health_report(health, DFS_FAILED, "the test has doomed it");
     return is_set("unsyncable") ? fail_with(EIO) : __real_fdatasync(fd);
 }
 
@@ -82,5 +85,8 @@ int __wrap_dfs_volume_open(struct dfs_volume **out, struct dfs_storage *storage,
                            struct dfs_error *error)
 {
     hold_while("hold-open");
-    return __real_dfs_volume_open(out, storage, identity, options, error);
+    int err = __real_dfs_volume_open(out, storage, identity, options, error);
+    if (!err)
+        health = &dfs_volume_fs(*out)->health;
+    return err;
 }
