@@ -23,7 +23,12 @@ static int run(void *context, struct dfs_order *order, struct dfs_error *reply)
 {
     (void)order;
     int err = dfs_commit_pending(context);
-    return err ? dfs_explain_pending(reply, context, err) : 0;
+    if (!err)
+        return 0;
+    struct dfs_error why;
+    dfs_explain_pending(&why, context, err);
+    return dfs_fail(reply, err, "%s and try again, or give them up by sending the daemon SIGTERM twice",
+                    why.text);
 }
 
 /* It is immediate because an unmount must be able to ask for it while another is ending the daemon. */

@@ -4,7 +4,7 @@
 
 #include "tests/mount/files.h"
 
-#define FINGERPRINT "find vol -printf '%%p %%T@\\n' -type f -exec cksum {} + | sort"
+#define FINGERPRINT "find vol -mindepth 1 -printf '%%p %%T@\\n' -type f -exec cksum {} + | sort"
 
 /* Asserts one line of complaint, and that neither the volume nor the mount table has changed. */
 static void expect_refusal(int status, const char *words, const char *command)

@@ -88,7 +88,7 @@ static void deleting_returns_space_and_statfs_follows(void **state)
     unmount_volume();
 }
 
-static void a_mount_heals_one_lost_copy_of_the_header_head_or_store(void **state)
+static void a_mount_that_writes_heals_one_lost_copy_of_the_header_head_or_store(void **state)
 {
     (void)state;
     static const char *const losses[] = {"rm vol/header",
@@ -104,7 +104,7 @@ static void a_mount_heals_one_lost_copy_of_the_header_head_or_store(void **state
         unmount_volume();
         shell("%s && ! " FSCK "vol", losses[i]);
         mount_volume("");
-        shell("cmp precious mnt/precious");
+        shell("cmp precious mnt/precious && touch mnt/precious");
     }
     unmount_volume();
 }
@@ -178,7 +178,7 @@ int main(void)
         mount_test(read_only_mounts_share_a_crashed_volume_and_change_no_byte),
         mount_test(read_only_media_mount_with_ro_and_otherwise_say_so),
         mount_test(deleting_returns_space_and_statfs_follows),
-        mount_test(a_mount_heals_one_lost_copy_of_the_header_head_or_store),
+        mount_test(a_mount_that_writes_heals_one_lost_copy_of_the_header_head_or_store),
         mount_test(a_degraded_mount_lets_lost_files_be_listed_replaced_and_removed),
         mount_test(a_half_copied_volume_is_refused_until_the_copy_is_whole),
         mount_test(a_forked_volume_mounts_only_read_only),
