@@ -2,6 +2,7 @@ dfs_layer(dfs_cli cli dfs_header)
 dfs_layer(dfs_mount mount dfs_cli dfs_fuse)
 dfs_layer(dfs_bench bench dfs_cli m)
 dfs_layer(dfs_fsck fsck dfs_cli dfs_check)
+dfs_layer(dfs_snapshot snapshot dfs_cli dfs_fuse)
 
 add_custom_target(programs)
 
@@ -16,4 +17,5 @@ dfs_command(dynafs dynafs.c dfs_mount)
 dfs_command(dynafs-mkfs mkfs.c dfs_volume)
 dfs_command(dynafs-fsck fsck.c dfs_fsck)
 dfs_command(dynafs-key key.c)
+dfs_command(dynafs-snapshot snapshot.c dfs_snapshot)
 dfs_command(dynafs-bench bench.c dfs_bench)

@@ -8,8 +8,12 @@ extern const struct dfs_command *const dfs_commands[];
 
 extern const struct dfs_command dfs_state_command;
 extern const struct dfs_command dfs_commit_command;
+extern const struct dfs_command dfs_snapshot_create_command;
+extern const struct dfs_command dfs_snapshot_list_command;
+extern const struct dfs_command dfs_snapshot_delete_command;
+extern const struct dfs_command dfs_snapshot_diff_command;
 
-/* What those two do, for the main thread's own use. */
+/* What the first two do, for the main thread's own use. */
 
 /* Says what the daemon is doing, as DFS_COMMAND_STATE does. */
 int dfs_tell_state(struct dfs_error *text, const struct dfs_daemon *daemon);

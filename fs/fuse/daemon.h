@@ -20,6 +20,7 @@ struct dfs_daemon {
     const struct dfs_mount_request *request;
     struct dfs_fs *fs;
     struct fuse_session *session;
+    struct dfs_snapviews *snapviews;
     dev_t device; /* The mount's. Set before any command is taken. */
     /* Only the main thread uses these two. */
     unsigned signals;                      /* How often it has been asked to end. */
@@ -78,6 +79,9 @@ bool dfs_may_keep_setgid(fuse_req_t req, const struct dfs_inode *inode);
 void dfs_add_name_handlers(struct fuse_lowlevel_ops *ops);
 void dfs_add_data_handlers(struct fuse_lowlevel_ops *ops);
 void dfs_add_attr_handlers(struct fuse_lowlevel_ops *ops);
+
+/* routes.c. Call it last: it puts itself before those handlers, to turn off to the snapshot directory's. */
+void dfs_add_routes(struct fuse_lowlevel_ops *ops);
 
 /* handshake.c */
 void dfs_add_init_handler(struct fuse_lowlevel_ops *ops);

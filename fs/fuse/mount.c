@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "fs/fuse/control.h"
+#include "fs/fuse/snapviews.h"
 #include "fs/fuse/watch.h"
 
 static void log_from_libfuse(enum fuse_log_level level, const char *format, va_list args)
@@ -28,6 +29,7 @@ static int mount_session(struct dfs_daemon *daemon, struct dfs_error *error)
     dfs_add_name_handlers(&ops);
     dfs_add_data_handlers(&ops);
     dfs_add_attr_handlers(&ops);
+    dfs_add_routes(&ops);
     char *argv[] = {"dynafs", "-o",
                     dfs_mount_options_for_fuse(&daemon->request->options, daemon->request->source), NULL};
     struct fuse_args args = FUSE_ARGS_INIT(3, argv);
@@ -158,10 +160,15 @@ int dfs_mount_serve(const struct dfs_mount_request *request, struct dfs_error *e
     struct dfs_watch watch = {.daemon = &daemon};
     bool detached = false;
     dfs_signals_defer(request->signals);
-    int err = mount_session(&daemon, error);
+    int err = dfs_snapviews_new(&daemon.snapviews);
+    if (err || (err = dfs_snapviews_refresh(daemon.snapviews, request->volume)))
+        dfs_error_set(error, "out of memory");
+    else
+        err = mount_session(&daemon, error);
     if (!err)
         err = serve(&detached, &watch, error);
     if (daemon.session)
         end_session(daemon.session, detached);
+    dfs_snapviews_free(daemon.snapviews);
     return err ? err : dfs_watch_last_commit(&watch, error);
 }

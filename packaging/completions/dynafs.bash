@@ -15,6 +15,28 @@ _dynafs_offer_mounts() {
     ((${#COMPREPLY[@]})) || _filedir -d
 }
 
+# A target first, and then the names of its snapshots if it is a mount.
+_dynafs_offer_snapshot_operand() {
+    local word operands=() is_value='' target path
+    for word in "${words[@]:1:cword-1}"; do
+        [[ $is_value || $word == -* ]] || operands+=("$word")
+        case $word in
+        *=*) is_value='' ;;
+        --passfile | --keyfile | --extpass | --prefix | --keep-*) is_value=yes ;;
+        *) is_value='' ;;
+        esac
+    done
+    if ((${#operands[@]} < 2)); then
+        [[ $subcommand == rollback ]] || _dynafs_offer_mounts
+        ((${#COMPREPLY[@]})) || _filedir -d
+    elif [[ $subcommand == delete || $subcommand == diff ]]; then
+        target=${operands[1]//\\/}
+        for path in "${target/#\~/$HOME}"/.dynafs/snapshots/*; do
+            [[ -d $path && ${path##*/} == "${cur//\\/}"* ]] && COMPREPLY+=("$(printf %q "${path##*/}")")
+        done
+    fi
+}
+
 # Bash replaces only what follows the last "=".
 _dynafs_offer_mount_options() {
     local item=${cur##*,} replaced=${cur##*=}
@@ -47,7 +69,7 @@ _dynafs_offer_value() {
         ;;
     -o) _dynafs_offer_mount_options ;;
     --idle | --kdf-memory | --kdf-time | --slot | --keep | --sizes | --threads | --rounds | --keys | --seed | \
-        --key | --nonce | --bytes) ;;
+        --keep-* | --prefix | --key | --nonce | --bytes) ;;
     *) return 1 ;;
     esac
     return 0
@@ -59,6 +81,11 @@ _dynafs_offer_options() {
     dynafs:) options="$key --foreground --engine --idle -o --unmount --status --json" ;;
     dynafs-mkfs:) options="$key $kdf --cipher --allow-weak-cipher --chunk-size" ;;
     dynafs-fsck:) options="$key --repair --keep --no-key --extract --engine --json" ;;
+    dynafs-snapshot:create) options="$key --prefix --json" ;;
+    dynafs-snapshot:prune)
+        options="$key --keep-last --keep-hourly --keep-daily --keep-weekly --keep-monthly --prefix --dry-run --json"
+        ;;
+    dynafs-snapshot:?*) options="$key --json" ;;
     *:list) options=--json ;;
     *:add) options="$key $kdf --new-passfile --new-keyfile" ;;
     *:change) options="$key $kdf --new-passfile --new-keyfile --slot" ;;
@@ -79,6 +106,7 @@ _dynafs() {
     local program=${1##*/} subcommands='' subcommand='' word
     case $program in
     dynafs-key) subcommands="list add change remove recovery" ;;
+    dynafs-snapshot) subcommands="create list delete prune diff rollback" ;;
     dynafs-bench) subcommands="speed stats keystream" ;;
     esac
     for word in "${words[@]:1:cword-1}"; do
@@ -91,6 +119,8 @@ _dynafs() {
         _dynafs_offer_options
     elif [[ $subcommands && -z $subcommand ]]; then
         _dynafs_offer "$subcommands"
+    elif [[ $program == dynafs-snapshot ]]; then
+        _dynafs_offer_snapshot_operand
     elif [[ $program == dynafs-bench ]]; then
         _dynafs_offer_options
     elif [[ " ${words[*]} " =~ \ (-u|--unmount|--status)\  ]]; then
@@ -100,4 +130,4 @@ _dynafs() {
     fi
 }
 
-complete -F _dynafs dynafs dynafs-mkfs dynafs-fsck dynafs-key dynafs-bench
+complete -F _dynafs dynafs dynafs-mkfs dynafs-fsck dynafs-key dynafs-snapshot dynafs-bench

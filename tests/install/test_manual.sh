@@ -57,7 +57,7 @@ for program in $programs; do
 done
 
 for shell in bash zsh; do
-    for program in dynafs-key dynafs-bench; do
+    for program in dynafs-key dynafs-snapshot dynafs-bench; do
         subcommands $program >expected
         [[ -s expected ]]
         from_$shell $program "" | sort -u | agree "$program --help" $shell

@@ -1,6 +1,6 @@
 # shellcheck shell=bash source=tests/install/rig.sh
 # Under a prefix that is on no PATH, systemd finds the unit and its program. The unit's commands mount a volume,
-# and return only after the last commit.
+# and return only after the last commit. The timer's service makes snapshots, and prunes only its own.
 source "$(dirname "$0")/rig.sh"
 
 export HOME="$scratch/a 100% home" XDG_RUNTIME_DIR=$scratch/run
@@ -14,10 +14,13 @@ verify() {
 verify --user dynafs@vault.service
 cp "$HOME/.local/lib/systemd/system/dynafs@.service" .
 verify ./dynafs@vault.service
+verify --user dynafs-snapshot@vault.timer dynafs-snapshot@vault.service
+cp "$HOME/.local/lib/systemd/system/"dynafs-snapshot@.* .
+verify ./dynafs-snapshot@vault.timer ./dynafs-snapshot@vault.service
 
-# Runs the unit's command $1. As in systemd, ${NAME} is one word whatever it holds.
+# Runs the unit's commands $1, or those of the service $2. As in systemd, ${NAME} is one word whatever it holds.
 run() {
-    eval "$(sed -En "s/^$1=\"-?/\"/p" dynafs@.service | sed -E 's/[$][{][A-Z]+[}]/"&"/g; s/%%/%/g')"
+    eval "$(sed -En "s/^$1=(\"?)-?/\1/p" "${2-dynafs}@.service" | sed -E 's/[$][{][A-Z]+[}]/"&"/g; s/%%/%/g')"
 }
 
 need_fuse
@@ -30,4 +33,15 @@ run ExecStop
 flock --nonblock "$VOLUME" true
 run ExecStart
 [[ $(<mnt/note) == kept ]]
+
+"$build/bin/dynafs-snapshot" create mnt mine
+export KEEP
+KEEP=$(sed -n 's/^Environment="KEEP=\(.*\)"$/\1/p' dynafs-snapshot@.service)
+run ExecCondition dynafs-snapshot
+run ExecStart dynafs-snapshot
+KEEP="--keep-last 1"
+run ExecStart dynafs-snapshot
+names=(mnt/.dynafs/snapshots/*)
+[[ ${#names[@]} == 2 && ${names[0]} == */auto-* && $(<mnt/.dynafs/snapshots/mine/note) == kept ]]
 run ExecStop
+expect_status 1 run ExecCondition dynafs-snapshot
