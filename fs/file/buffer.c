@@ -196,7 +196,7 @@ int dfs_buffer_settle(struct dfs_fs *fs, uint64_t ino)
 
 /* Each sealer has a bin in hand and one waiting. More would only fall out of the processor's cache. And
  * the commit that empties the buffer must have room for the pages that its lots change. */
-static int add_bin(struct dfs_fs *fs, uint64_t limit)
+static int add_bin(struct dfs_bin **added, struct dfs_fs *fs, uint64_t limit)
 {
     struct dfs_write_buffer *buffer = fs->files->buffer;
     close_youngest(buffer);
@@ -211,7 +211,7 @@ static int add_bin(struct dfs_fs *fs, uint64_t limit)
         return -ENOMEM;
     bin->number = ++buffer->bins_made;
     *(buffer->youngest ? &buffer->youngest->next : &buffer->oldest) = bin;
-    buffer->youngest = bin;
+    *added = buffer->youngest = bin;
     buffer->bin_count++;
     return 0;
 }
@@ -232,15 +232,15 @@ static int find_lot(struct dfs_lot **lot, struct dfs_fs *fs, const struct dfs_bu
     size_t used = bin ? bin->used : 0;
     *lot = bin && write->len <= SMALL_WRITE ? dfs_bin_reuse(bin, node, write->first, write->len) : NULL;
     if (!*lot && !(bin && dfs_bin_fits(bin, write->len) && bin->count < dfs_fs_batch_limit(fs))) {
-        if ((err = add_bin(fs, limit)))
+        if ((err = add_bin(&bin, fs, limit)))
             return err;
         used = 0;
     }
     if (!*lot) {
-        *lot = dfs_bin_add(buffer->youngest, node, write->first, write->len);
+        *lot = dfs_bin_add(bin, node, write->first, write->len);
         buffer->lot_count++;
     }
-    buffer->len += buffer->youngest->used - used;
+    buffer->len += bin->used - used;
     return 0;
 }
 

@@ -27,7 +27,8 @@ void __wrap_dfs_engine_submit(struct dfs_engine *engine, struct dfs_job *job)
 {
     __real_dfs_engine_submit(engine, job);
     size_t len = len_on_gpu(job);
-    unsigned in_flight = large_jobs += len >= DFS_GPU_JOB_LEN;
+    bool large = len >= DFS_GPU_JOB_LEN;
+    unsigned in_flight = atomic_fetch_add(&large_jobs, large) + large;
     const char *path = getenv("DYNAFS_EMULATOR_JOBS");
     FILE *file = len && path ? fopen(path, "ae") : NULL;
     if (!file)

@@ -138,11 +138,18 @@ static void repeat_until_in_flight(const char *command, const char *direction, u
 static void bulk_work_keeps_several_large_jobs_in_flight(void **state)
 {
     (void)state;
-    shell("head -c 41943053 /dev/urandom >source");
+    /* The emulator is slow, so the CPU seals the long file, under a suite that a GPU opens. */
+    shell("rm -r vol && " MKFS "--cipher aes-256-gcm vol");
+    shell("head -c 40M /dev/urandom >long && head -c 16000001 long >source");
+    mount_volume("--engine cpu");
+    shell("cp long mnt");
+    unmount_volume();
+
     mount_faulty("gpu", "none", true);
-    repeat_until_in_flight("dd if=source of=mnt/file bs=1M conv=fsync status=none", "seal", 3);
-    repeat_until_in_flight("dd if=mnt/file iflag=nocache count=0 status=none && cmp source mnt/file", "open",
+    repeat_until_in_flight("dd if=mnt/long iflag=nocache count=0 status=none && cmp long mnt/long", "open",
                            3);
+    shell("rm mnt/long");
+    repeat_until_in_flight("dd if=source of=mnt/file bs=1M conv=fsync status=none", "seal", 3);
     unmount_volume();
     repeat_until_in_flight("rm -rf out && DYNAFS_EMULATOR_JOBS=$PWD/jobs '" DYNAFS_EMULATED "/dynafs-fsck' "
                            "--passfile pw --engine gpu --extract out vol && cmp source out/file",
