@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdlib.h>
@@ -23,6 +24,7 @@ struct caller {
     void *context;
     pthread_t thread;
     bool has_thread; /* One that has yet to be joined. */
+    atomic_bool finished;
 };
 
 struct dfs_channel {
@@ -171,6 +173,7 @@ static void *run_command(void *argument)
     struct caller *caller = argument;
     struct dfs_error reply = {""};
     int err = caller->command->run(caller->context, &caller->order, &reply);
+    caller->finished = true;
     dfs_order_finish(&caller->order, err, &reply);
     watch(caller->events, caller->order.fd, caller);
     return NULL;
@@ -188,6 +191,7 @@ static int start_thread(const struct dfs_channel *channel, struct caller *caller
     if (channel->cancelled)
         return dfs_fail(reply, -ECANCELED, "the volume is being unmounted; try again afterwards");
     epoll_ctl(channel->events, EPOLL_CTL_DEL, caller->order.fd, NULL);
+    caller->finished = false;
     int err = -pthread_create(&caller->thread, NULL, run_command, caller);
     caller->has_thread = !err;
     if (!err)
@@ -235,6 +239,15 @@ void dfs_channel_serve(struct dfs_channel *channel, const struct dfs_command *co
         return;
     if (dfs_answer_send(caller->order.fd, DFS_ANSWER_REPLY, err, reply.text))
         hang_up(channel, caller);
+}
+
+bool dfs_channel_is_busy(const struct dfs_channel *channel)
+{
+    for (unsigned i = 0; i < channel->caller_count; i++) {
+        if (channel->callers[i]->has_thread && !channel->callers[i]->finished)
+            return true;
+    }
+    return false;
 }
 
 void dfs_channel_cancel(struct dfs_channel *channel)

@@ -57,6 +57,9 @@ struct dfs_command {
 void dfs_channel_serve(struct dfs_channel *channel, const struct dfs_command *const commands[],
                        void *context);
 
+/* Is any command running on its thread, or lingering? */
+bool dfs_channel_is_busy(const struct dfs_channel *channel);
+
 /* Cancels the commands that have threads, waits for them, and refuses any more of them. Call it before their
  * context goes. */
 void dfs_channel_cancel(struct dfs_channel *channel);

@@ -170,12 +170,14 @@ static bool needs_relief(struct dfs_loop *loop, const struct fuse_in_header *req
     return other;
 }
 
-/* Monitors ask for these by themselves, and the kernel forgets whenever it likes. */
+/* Monitors ask for these by themselves, and the kernel forgets whenever it likes. A timer's snapshot or
+ * backup opens the root, to flush the mount. */
 static bool shows_use(const struct fuse_in_header *request)
 {
     uint32_t op = request->opcode;
     return op != FUSE_STATFS && op != FUSE_FORGET && op != FUSE_BATCH_FORGET &&
-           !(request->nodeid == DFS_ROOT_INO && (op == FUSE_GETATTR || op == FUSE_GETXATTR));
+           !(request->nodeid == DFS_ROOT_INO &&
+             (op == FUSE_GETATTR || op == FUSE_GETXATTR || op == FUSE_OPENDIR || op == FUSE_RELEASEDIR));
 }
 
 static bool writes_mapped_pages(const struct fuse_in_header *request)

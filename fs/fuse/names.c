@@ -136,8 +136,8 @@ static void op_rename(fuse_req_t req, fuse_ino_t from_parent, const char *from, 
 
 static void op_opendir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
 {
-    (void)ino;
-    file->cache_readdir = file->keep_cache = true;
+    /* Opening the root does not show that the mount is in use, so reading it must reach the daemon. */
+    file->cache_readdir = file->keep_cache = ino != DFS_ROOT_INO || !dfs_options_of(req)->idle_ms;
     if (dfs_daemon_of(req)->skip_opendir)
         fuse_reply_err(req, ENOSYS);
     else

@@ -82,11 +82,11 @@ static bool idle_unmount_must_wait(struct dfs_watch *watch)
     return troubled;
 }
 
-/* A mount that waits for a commit goes as soon as it can. One that turns out to be in use starts counting
- * anew. */
+/* A mount that waits for a command or a commit goes as soon as it can. One that turns out to be in use starts
+ * counting anew. */
 static void unmount_idle(struct dfs_watch *watch)
 {
-    if (idle_unmount_must_wait(watch))
+    if (dfs_channel_is_busy(watch->daemon->request->channel) || idle_unmount_must_wait(watch))
         return;
     watch->idle.idle_ms = 0;
     if (act_on_mount(watch, dfs_control_write_back) == 0 && !idle_unmount_must_wait(watch) &&

@@ -190,6 +190,14 @@ static void a_stalled_command_delays_neither_others_nor_the_unmount(void **state
     dfs_call_close(&call);
 }
 
+/* The period is long enough for several snapshots, if the machine is not busy. */
+static void regular_snapshots_do_not_keep_an_idle_mount(void **state)
+{
+    (void)state;
+    shell(DYNAFS "--idle 1s vol mnt && while " SNAPSHOT "create mnt; do sleep 0.1; done");
+    eventually(NOT_MOUNTED " && " FSCK "vol");
+}
+
 static void deleting_works_on_a_full_disk(void **state)
 {
     (void)state;
@@ -213,6 +221,7 @@ int main(void)
         mount_test(a_rollback_needs_an_unmount_and_keeps_the_present),
         mount_test(only_the_owner_and_root_may_manage_snapshots),
         mount_test(a_stalled_command_delays_neither_others_nor_the_unmount),
+        mount_test(regular_snapshots_do_not_keep_an_idle_mount),
         mount_test(deleting_works_on_a_full_disk),
     };
     return run_mount_tests(tests);
