@@ -16,6 +16,14 @@
 #define DFS_COMMAND_STATE "state"
 /* Commits. Fails only if changes are left that a later commit may yet store. */
 #define DFS_COMMAND_COMMIT "commit"
+/* Takes a hold, as in fs/volume/hold.h, and lingers with it. Its output is this preface and the hold's head.
+ */
+#define DFS_COMMAND_HOLD "hold"
+
+struct dfs_hold_preface {
+    uint8_t volume_id[16];
+    uint8_t damaged; /* 1 if the daemon has met damage. */
+};
 
 enum { DFS_CHANNEL_NAME_MAX = 100 };
 

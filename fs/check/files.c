@@ -34,8 +34,9 @@ static const char *const vital_files[] = {
     "meta/" SEGMENT_NAME ".[ab]", "data/*/" SEGMENT_NAME, "header", "header.bak", "head", "head.bak",
 };
 static const char *const other_files[] = {
-    "lock",           "volume-*",         "ballast",   "lost+found", "*.aside-*",
-    "meta/*.aside-*", "data/*/*.aside-*", "head*.new", "probe.new", /* Their next use removes them. */
+    "lock",      "volume-*",       "ballast",          "incoming",  "incoming.*", "lost+found",
+    "*.aside-*", "meta/*.aside-*", "data/*/*.aside-*", "head*.new", "probe.new", /* Their next use removes
+                                                                                    them. */
 };
 
 static bool matches(const char *path, const char *const *patterns, size_t count)

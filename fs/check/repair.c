@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "fs/check/run.h"
+#include "fs/check/settle.h"
 #include "fs/store/extents.h"
 #include "fs/store/segments.h"
 #include "fs/upkeep/upkeep.h"
@@ -29,7 +30,8 @@ static int set_file_aside(struct dfs_storage *storage, const struct dfs_segment_
 /* Either the files that the kept line's last writer wrote, or all the others. */
 static int set_aside(struct dfs_run *run, bool of_own_writer)
 {
-    const struct dfs_array *lists[] = {&run->inventory.unknown, &run->inventory.leftovers};
+    const struct dfs_array *lists[] = {&run->inventory.unknown, &run->inventory.leftovers,
+                                       &run->inventory.incoming};
     int err = 0;
     for (size_t list = 0; list < DFS_COUNT(lists); list++) {
         for (size_t i = 0; !err && i < lists[list]->count; i++) {
@@ -192,6 +194,11 @@ int dfs_check_repair(struct dfs_check_result *result, struct dfs_storage *storag
     if (!err)
         err = dfs_pass_data(&run);
     bool wanted = !err && has_work(&run);
+    if (!err && !wanted && !result->damage) {
+        int unsettled = dfs_settle_needs_writer(&run);
+        wanted = unsettled > 0;
+        err = unsettled < 0 ? unsettled : wanted ? 0 : dfs_settle_heads(&run);
+    }
     if (wanted)
         err = check_namesakes(&run);
     if (wanted && !err && options->approve)

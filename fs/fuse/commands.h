@@ -12,6 +12,7 @@ extern const struct dfs_command dfs_snapshot_create_command;
 extern const struct dfs_command dfs_snapshot_list_command;
 extern const struct dfs_command dfs_snapshot_delete_command;
 extern const struct dfs_command dfs_snapshot_diff_command;
+extern const struct dfs_command dfs_hold_command;
 
 /* What the first two do, for the main thread's own use. */
 

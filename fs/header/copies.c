@@ -57,11 +57,11 @@ static bool is_candidate(const struct dfs_header_copy *copy)
     return copy->state == DFS_COPY_GOOD || copy->state == DFS_COPY_STALE;
 }
 
-static void marker_name(char name[static NAME_LEN], const struct dfs_header *header)
+void dfs_headers_marker_name(char name[static DFS_MARKER_NAME_LEN], const struct dfs_header *header)
 {
     char id[DFS_ID_TEXT_LEN];
     dfs_id_format(id, header->id);
-    snprintf(name, NAME_LEN, "volume-%s", id);
+    snprintf(name, DFS_MARKER_NAME_LEN, "volume-%s", id);
 }
 
 /* Returns 1 or 0, or an error if the disk would not say. */
@@ -149,8 +149,8 @@ int dfs_headers_read(struct dfs_headers *headers, struct dfs_storage *storage, s
     if (!copies[0].err && !copies[1].err &&
         memcmp(copies[0].header.id, copies[1].header.id, DFS_VOLUME_ID_LEN) != 0) {
         for (unsigned i = 0; i < DFS_HEADER_COPIES; i++) {
-            char marker[NAME_LEN];
-            marker_name(marker, &copies[i].header);
+            char marker[DFS_MARKER_NAME_LEN];
+            dfs_headers_marker_name(marker, &copies[i].header);
             int marked = exists(storage, marker, error);
             if (marked < 0)
                 return marked;
@@ -370,8 +370,8 @@ int dfs_headers_create(struct dfs_storage *storage, const struct dfs_header *hea
     int err = prepare(&model, header, master, error);
     if (err)
         return err;
-    char marker[NAME_LEN];
-    marker_name(marker, header);
+    char marker[DFS_MARKER_NAME_LEN];
+    dfs_headers_marker_name(marker, header);
     err = dfs_storage_replace_file(storage, marker, "", 0);
     for (unsigned i = 0; i < DFS_HEADER_COPIES && !err; i++)
         err = dfs_storage_replace_file(storage, copy_names[i], model.bytes, DFS_HEADER_LEN);

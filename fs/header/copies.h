@@ -7,7 +7,7 @@
 #include "fs/header/header.h"
 #include "fs/log/storage.h"
 
-enum { DFS_HEADER_COPIES = 2 };
+enum { DFS_HEADER_COPIES = 2, DFS_MARKER_NAME_LEN = sizeof "volume-" - 1 + DFS_ID_TEXT_LEN };
 
 enum dfs_copy_state {
     DFS_COPY_GOOD,
@@ -43,6 +43,9 @@ static inline const struct dfs_header *dfs_headers_best(const struct dfs_headers
 {
     return &headers->copies[headers->best].header;
 }
+
+/* The name of that volume's `volume-ID`. */
+void dfs_headers_marker_name(char name[static DFS_MARKER_NAME_LEN], const struct dfs_header *header);
 
 bool dfs_headers_are_good(const struct dfs_headers *headers);
 

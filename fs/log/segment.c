@@ -129,6 +129,11 @@ void dfs_checksum_trailer(uint8_t trailer[DFS_TRAILER_LEN], const struct dfs_che
     dfs_store64(trailer + MAGIC_LEN, XXH3_64bits_digest((const XXH3_state_t *)checksum));
 }
 
+bool dfs_checksum_is_trailer(const uint8_t bytes[DFS_TRAILER_LEN])
+{
+    return memcmp(bytes, trailer_magic, MAGIC_LEN) == 0;
+}
+
 void dfs_checksum_free(struct dfs_checksum *checksum)
 {
     XXH3_freeState((XXH3_state_t *)checksum);
@@ -164,7 +169,7 @@ static int verify_handle(struct dfs_storage *storage, struct dfs_handle *handle,
     ssize_t got = storage->ops->read(storage, handle, stored, sizeof stored, size - sizeof stored);
     if (got < 0)
         return (int)got;
-    if (memcmp(stored, trailer_magic, MAGIC_LEN) != 0)
+    if (!dfs_checksum_is_trailer(stored))
         return -ENODATA;
     if (size > DFS_MAX_SEGMENT_LEN)
         return -EBADMSG;

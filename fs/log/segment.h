@@ -61,3 +61,6 @@ struct dfs_checksum *dfs_checksum_new(struct dfs_segment_id id);
 void dfs_checksum_add(struct dfs_checksum *checksum, const void *data, size_t len);
 void dfs_checksum_trailer(uint8_t trailer[DFS_TRAILER_LEN], const struct dfs_checksum *checksum);
 void dfs_checksum_free(struct dfs_checksum *checksum);
+
+/* Do these bytes begin as a trailer does? */
+bool dfs_checksum_is_trailer(const uint8_t bytes[DFS_TRAILER_LEN]);

@@ -169,7 +169,9 @@ int dfs_pages_describe(struct dfs_array *head, struct dfs_head *commit, struct d
 {
     struct dfs_page_view *view = &pages->view;
     *commit = view->tip;
-    if (!view->closing || view->head.generation != view->tip.generation)
+    /* A feature that forbids writing may need files that this version does not know of. */
+    if (!view->closing || view->head.generation != view->tip.generation ||
+        dfs_features_unknown(&view->features, DFS_READ_ONLY))
         return 0;
     struct dfs_manifest manifest = {0};
     int err = dfs_page_view_manifest(&manifest, view, more);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "fs/log/incoming.h"
 #include "fs/pages/replay.h"
 
 #define FINISH_OR_REPAIR "if this is a copy, finish copying it, or else run dynafs-fsck --repair"
@@ -21,6 +22,20 @@ static int read_heads(struct dfs_page_view *view)
     return doubt;
 }
 
+/* The roots after the head's may be a copy's, which has yet to publish them. A writer moves the heads off a
+ * closing root before it acknowledges anything more, so passing over them loses nothing. */
+static int drop_incoming_roots(struct dfs_page_view *view, struct dfs_chain *chain)
+{
+    int incoming = chain->found.count > 1 ? dfs_incoming_exists(dfs_handles_storage(view->twins.handles)) : 0;
+    if (incoming <= 0)
+        return incoming;
+    struct dfs_root root;
+    int err = dfs_twins_read_root(&root, &view->twins, view->head.addr);
+    if (!err && (root.flags & DFS_ROOT_CLOSING))
+        chain->found.count = 1;
+    return err;
+}
+
 static int start_at_head(struct dfs_page_view *view, struct dfs_chain *chain, struct dfs_recovery *recovery,
                          struct dfs_error *error)
 {
@@ -34,6 +49,8 @@ static int start_at_head(struct dfs_page_view *view, struct dfs_chain *chain, st
                         "segments are missing: generation %" PRIu64
                         " is neither in %s nor in its twin; " FINISH_OR_REPAIR,
                         head->generation, dfs_segment_path(head->addr.segment, DFS_TWIN_A).text);
+    if (!err)
+        err = drop_incoming_roots(view, chain);
     if (!err)
         err = dfs_chain_follow(chain, 0);
     recovery->broken_chain = chain->broken;

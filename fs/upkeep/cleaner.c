@@ -283,16 +283,17 @@ static void *run(void *context)
     struct dfs_rounds *rounds = &fs->pace.cleaning;
     struct schedule schedule = {.changed_ns = dfs_now_ns(), .next_ns = dfs_now_ns() + TICK_NS};
     pthread_mutex_lock(&fs->lock);
-    bool dormant = fs->pace.dormant;
-    pthread_mutex_unlock(&fs->lock);
-    if (!dormant)
-        dfs_writing_reap(volume, &volume->writing->orphans);
-    pthread_mutex_lock(&fs->lock);
-    while (rounds->staffed) {
-        if (dfs_rounds_wanted(rounds) || dfs_now_ns() >= schedule.next_ns)
+    for (bool reaped = false; rounds->staffed;) {
+        if (!reaped && !fs->pace.dormant) {
+            pthread_mutex_unlock(&fs->lock);
+            dfs_writing_reap(volume, &volume->writing->orphans);
+            pthread_mutex_lock(&fs->lock);
+            reaped = true;
+        } else if (dfs_rounds_wanted(rounds) || dfs_now_ns() >= schedule.next_ns) {
             make_round_if_due(&schedule, cleaner);
-        else
+        } else {
             dfs_cond_wait_until(&rounds->wake, &fs->lock, schedule.next_ns);
+        }
     }
     pthread_mutex_unlock(&fs->lock);
     return NULL;

@@ -237,6 +237,8 @@ static int describe_as_found(struct dfs_array *head, struct dfs_head *commit, st
     return err;
 }
 
+/* As at an unmount, the users' changes go into a commit before the last, which a repair can then give up
+ * cheaply. */
 int dfs_volume_fix_commit(struct dfs_array *head, struct dfs_head *commit, struct dfs_volume *volume)
 {
     struct dfs_writing *writing = volume->writing;
@@ -247,7 +249,8 @@ int dfs_volume_fix_commit(struct dfs_array *head, struct dfs_head *commit, struc
     int err;
     if (!writing || last.mount != writing->id)
         err = describe_as_found(head, commit, volume, last.mount);
-    else if (!(err = commit_locked(volume, DFS_COMMIT_LAST, false)))
+    else if (!(err = commit_locked(volume, DFS_COMMIT_QUICK, false)) &&
+             !(err = commit_locked(volume, DFS_COMMIT_LAST, false)))
         err = dfs_pages_describe(head, commit, volume->fs.pages, &writing->manifest);
     if (writing)
         pthread_mutex_unlock(&writing->commit_lock);

@@ -102,9 +102,12 @@ int dfs_inventory_take(struct dfs_inventory *inventory, struct dfs_volume *volum
     if (!err)
         err = expect_all(&census);
     dfs_array_sort(&census.known, sizeof(struct dfs_segment_file), dfs_segment_file_compare);
+    int receiving = err ? err : dfs_line_is_receiving(volume);
+    err = receiving < 0 ? receiving : 0;
     for (size_t i = 0; !err && i < census.files.count; i++) {
         const struct dfs_segment_file *file = (struct dfs_segment_file *)census.files.items + i;
-        err = dfs_segment_listed(&census.known, file->id, file->kind) ? 0 : judge(&census, file);
+        if (!dfs_segment_listed(&census.known, file->id, file->kind))
+            err = receiving ? dfs_array_push(&inventory->incoming, file) : judge(&census, file);
     }
     dfs_array_sort(&inventory->lines, sizeof(struct dfs_line), newest_first);
     /* With two lines about, what looks like a leftover of one may be the other's data. */
@@ -122,6 +125,7 @@ void dfs_inventory_free(struct dfs_inventory *inventory)
 {
     free(inventory->missing.items);
     free(inventory->leftovers.items);
+    free(inventory->incoming.items);
     free(inventory->unknown.items);
     free(inventory->lines.items);
 }

@@ -9,7 +9,8 @@ struct dfs_inventory {
     struct dfs_array missing; /* It holds something live. A meta segment counts if both twins are gone. */
     /* A writer that crashed on this machine and path wrote it, and never used it. */
     struct dfs_array leftovers;
-    struct dfs_array unknown; /* Anything else that the store does not know. */
+    struct dfs_array incoming; /* A copy into the folder has brought it, or keeps it for a reader. */
+    struct dfs_array unknown;  /* Anything else that the store does not know. */
 
     struct dfs_array lines; /* struct dfs_line, newest first: writers whose commits are not in this line. */
 };

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "fs/log/incoming.h"
 #include "fs/store/mounts.h"
 #include "fs/volume/state.h"
 #include "fs/volume/view.h"
@@ -27,6 +28,14 @@ struct dfs_line_text dfs_line_describe(const struct dfs_line *line)
     snprintf(out.text, sizeof out.text, "%016" PRIx64 " (generation %" PRIu64 "%s%s%s)", line->id,
              line->newest.contents_generation, when, *stamp->host ? " on " : "", stamp->host);
     return out;
+}
+
+/* Version 0.1.0 leaves `incoming` in place when it writes, and may then have crashed. */
+int dfs_line_is_receiving(struct dfs_volume *volume)
+{
+    struct dfs_pages_status status;
+    dfs_pages_status(&status, volume->fs.pages);
+    return status.closing && !status.head_behind ? dfs_incoming_exists(volume->storage) : 0;
 }
 
 /* Returns 1 if the file is there and at least that long, or else 0 or an error. */
@@ -131,6 +140,8 @@ int dfs_line_follow(struct dfs_volume **volume)
     int answer = dfs_pages_segments(&known, (*volume)->fs.pages);
     if (!answer)
         answer = dfs_segment_list_meta(&listing, (*volume)->storage);
+    if (!answer)
+        answer = dfs_line_is_receiving(*volume);
     const struct dfs_segment_file *files = listing.items;
     uint64_t last_seq = known.count ? dfs_roster_at(&known, known.count - 1)->id.seq : 0;
     for (size_t i = listing.count; !answer && i-- && files[i].id.seq > last_seq;) {

@@ -20,6 +20,10 @@ struct dfs_line dfs_line_of(struct dfs_volume *volume);
 /* Its id and generation, with the time and the host of its last commit if the root has them. */
 struct dfs_line_text dfs_line_describe(const struct dfs_line *line);
 
+/* Returns 1 if a copy into the folder answers for every segment that the view does not know, or else 0 or an
+ * error. Ask after listing the segments. */
+int dfs_line_is_receiving(struct dfs_volume *volume);
+
 /* These take a view from dfs_view_find(), and leave it so. */
 
 /* Returns 1 if every segment that holds something live is there at its length, or else 0 or an error. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "fs/log/incoming.h"
 #include "fs/volume/state.h"
 
 static uint64_t key_of(const struct dfs_retained *segment)
@@ -413,4 +414,13 @@ void dfs_retention_delete_leftovers(struct dfs_volume *volume)
     for (size_t i = 0; i < leftovers->count; i++)
         remove_file(volume, ((struct dfs_segment_file *)leftovers->items)[i]);
     leftovers->count = 0;
+}
+
+int dfs_retention_delete_incoming(struct dfs_volume *volume)
+{
+    int found = dfs_incoming_exists(volume->storage);
+    if (found <= 0)
+        return found;
+    int err = dfs_incoming_remove(volume->storage, &volume->writing->incoming);
+    return err ? err : dfs_incoming_end(volume->storage);
 }

@@ -8,6 +8,7 @@
 struct dfs_writing {
     uint64_t id;                      /* Random. It is in the name of each segment that this writer makes. */
     struct dfs_array leftovers;       /* struct dfs_segment_file: removed after the opening commit. */
+    struct dfs_array incoming;        /* The same, from a copy into the folder: removed before it. */
     struct dfs_array orphans;         /* uint64_t: the inodes that the last writer left without a name. */
     struct dfs_table undeletable;     /* retention.c's, under the filesystem's lock. */
     struct dfs_table held;            /* The same. For each segment, how many holds list it. */

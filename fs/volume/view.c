@@ -53,6 +53,7 @@ static void free_writing(struct dfs_writing *writing)
     if (!writing)
         return;
     free(writing->leftovers.items);
+    free(writing->incoming.items);
     free(writing->orphans.items);
     dfs_table_clear(&writing->undeletable, NULL);
     dfs_table_clear(&writing->held, NULL);

@@ -83,17 +83,30 @@ static int inspect(struct dfs_volume *volume, const struct dfs_volume_options *o
     /* A rescue may have passed over commits that name these. */
     if (!err && volume->writing && !options->rescue) {
         volume->writing->leftovers = inventory.leftovers;
-        inventory.leftovers = (struct dfs_array){0};
+        volume->writing->incoming = inventory.incoming;
+        inventory.leftovers = inventory.incoming = (struct dfs_array){0};
     }
     dfs_inventory_free(&inventory);
     return err;
 }
 
+/* Is it at the commit of a hold or an unmount? */
+static bool is_at_rest(struct dfs_volume *volume)
+{
+    struct dfs_pages_status status;
+    dfs_pages_status(&status, volume->fs.pages);
+    return status.closing && !status.head_behind;
+}
+
+/* A copy of a mounted volume looks as if it had crashed just after the hold. That leaves nothing to recover,
+ * and a commit would make it diverge from its source merely by being looked at. */
 static int begin_writing(struct dfs_volume *volume, bool lazy)
 {
     int crashed = dfs_writing_prepare(volume);
-    if (crashed < 0 || (lazy && !crashed))
+    if (crashed < 0)
         return crashed;
+    if (lazy && (!crashed || (is_at_rest(volume) && !volume->writing->leftovers.count)))
+        return 0;
     int err = dfs_writing_begin(volume);
     /* Deleting a large file takes seconds and many commits, so a mount leaves that to its cleaner. */
     return err || lazy ? err : dfs_writing_reap(volume, &volume->writing->orphans);
@@ -178,8 +191,9 @@ static int end_writing(struct dfs_volume *volume)
     if ((err = dfs_volume_commit(volume, DFS_COMMIT_QUICK)))
         return err;
     dfs_writing_reap_all(volume);
-    dfs_volume_reclaim(&(struct dfs_reclaimed){0}, volume, DFS_COMMIT_QUICK);
-    return dfs_writing_end(volume);
+    err = dfs_volume_reclaim(&(struct dfs_reclaimed){0}, volume, DFS_COMMIT_QUICK);
+    /* If nothing has happened since a hold, one more commit would only part the volume from its copy. */
+    return !err && is_at_rest(volume) ? 0 : dfs_writing_end(volume);
 }
 
 int dfs_volume_close(struct dfs_volume *volume)

@@ -81,7 +81,9 @@ int dfs_writing_prepare(struct dfs_volume *volume)
 int dfs_writing_begin(struct dfs_volume *volume)
 {
     struct dfs_fs *fs = &volume->fs;
-    int err = volume->tail.segment.seq ? dfs_volume_evacuate(volume, volume->tail) : 0;
+    int err = dfs_retention_delete_incoming(volume);
+    if (!err && volume->tail.segment.seq)
+        err = dfs_volume_evacuate(volume, volume->tail);
     if (!err)
         err = dfs_volume_commit(volume, DFS_COMMIT_HEAD);
     if (err)
