@@ -7,6 +7,6 @@ const struct dfs_command *const dfs_commands[] = {
     &dfs_snapshot_list_command,   /* dynafs-snapshot list */
     &dfs_snapshot_delete_command, /* dynafs-snapshot delete */
     &dfs_snapshot_diff_command,   /* dynafs-snapshot diff */
-    &dfs_hold_command, /* dynafs-copy */
+    &dfs_hold_command,            /* dynafs-copy */
     NULL,
 };

@@ -81,6 +81,7 @@ _dynafs_offer_options() {
     dynafs:) options="$key --foreground --engine --idle -o --unmount --status --json" ;;
     dynafs-mkfs:) options="$key $kdf --cipher --allow-weak-cipher --chunk-size" ;;
     dynafs-fsck:) options="$key --repair --keep --no-key --extract --engine --json" ;;
+    dynafs-copy:) options="--verify --json" ;;
     dynafs-snapshot:create) options="$key --prefix --json" ;;
     dynafs-snapshot:prune)
         options="$key --keep-last --keep-hourly --keep-daily --keep-weekly --keep-monthly --prefix --dry-run --json"
@@ -130,4 +131,4 @@ _dynafs() {
     fi
 }
 
-complete -F _dynafs dynafs dynafs-mkfs dynafs-fsck dynafs-key dynafs-snapshot dynafs-bench
+complete -F _dynafs dynafs dynafs-mkfs dynafs-fsck dynafs-copy dynafs-key dynafs-snapshot dynafs-bench

@@ -45,6 +45,22 @@ static void a_read_only_mount_shows_everything_and_changes_nothing(void **state)
     }
 }
 
+static void a_copy_of_each_sample_shows_everything(void **state)
+{
+    (void)state;
+    for (unsigned i = 0; i < SAMPLE_COUNT; i++) {
+        take_sample(samples[i]);
+        if (strcmp(samples[i], "crashed") == 0 || strcmp(samples[i], "patched") == 0) {
+            expect_line(3, "dynafs-fsck --repair", "dynafs-copy vol copy");
+            shell(FSCK "--repair vol || [ $? = 1 ]");
+        }
+        shell("dynafs-copy vol copy && rm -r vol && mv copy vol");
+        mount_volume("-o ro");
+        assert_mount_lists_as_expected();
+        unmount_volume();
+    }
+}
+
 static void a_writable_mount_keeps_everything_and_takes_more(void **state)
 {
     (void)state;
@@ -141,6 +157,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         mount_test(each_kind_of_key_checks_each_sample_clean),
         mount_test(a_read_only_mount_shows_everything_and_changes_nothing),
+        mount_test(a_copy_of_each_sample_shows_everything),
         mount_test(a_writable_mount_keeps_everything_and_takes_more),
         mount_test(a_newer_format_is_refused_by_name),
         mount_test(an_incompatible_feature_in_the_header_is_refused_by_name),

@@ -3,7 +3,7 @@
 set -euo pipefail
 
 export checkout=$1 build=$2
-export programs="dynafs dynafs-mkfs dynafs-fsck dynafs-key dynafs-snapshot dynafs-bench"
+export programs="dynafs dynafs-mkfs dynafs-fsck dynafs-copy dynafs-key dynafs-snapshot dynafs-bench"
 quick=(--kdf-memory 1 --kdf-time 1)
 
 scratch=$(realpath "$(mktemp -d)")

@@ -1,14 +1,15 @@
 # shellcheck shell=bash source=tests/install/rig.sh
-# The commands in docs/backup.md make a sound copy, and copy nothing while the volume may change.
+# The commands in docs/backup.md make sound copies, and rsync copies nothing while the volume may change.
 source "$(dirname "$0")/rig.sh"
 need_fuse
 command -v rsync >/dev/null || skip "rsync is not installed"
 
 export HOME=$scratch PATH=$build/bin:$PATH
-awk '/^```$/ { exit } found; /^```sh$/ { found = 1 }' "$checkout/docs/backup.md" >recipe
+awk '/^```$/ { file = "" } file { print >file } /^```sh$/ { file = "recipe" ++count }' "$checkout/docs/backup.md"
+[[ -e recipe4 && ! -e recipe5 ]] || fail "the page has other commands than this test knows"
 
 # This stands in for ssh: the other machine is the folder "remote".
-mkdir remote vault
+mkdir remote vault backup shown
 cat >remote-shell <<'END'
 #!/bin/sh
 flock --nonblock "$HOME/.vault" touch "$HOME/unguarded"
@@ -21,11 +22,30 @@ dynafs-mkfs --passfile pass "${quick[@]}" .vault >/dev/null
 dynafs --passfile pass .vault vault
 echo kept >vault/note
 
-expect_status 1 sh recipe 9<vault/note
+sh recipe1
+dynafs --passfile pass backup/vault shown -o ro
+echo later >vault/second
+sh recipe1
+[[ $(<shown/note) == kept ]]
+dynafs --unmount shown
+
+segment=$(find backup/vault/data -type f | sort | head -n 1)
+printf rotten | dd of="$segment" conv=notrunc status=none
+expect_status 4 dynafs-fsck --no-key backup/vault
+sh recipe3
+sh recipe2
+dynafs-fsck --passfile pass .vault-restored
+dynafs --passfile pass .vault-restored shown
+diff -r vault shown
+
+expect_status 1 sh recipe4 9<vault/note
 [[ ! -e remote/.vault ]] || fail "a mounted volume was copied"
 
-sh recipe
+sh recipe4
 [[ ! -e unguarded ]] || fail "the volume could be mounted for writing while it was copied"
 dynafs-fsck --passfile pass remote/.vault
 dynafs --passfile pass remote/.vault vault -o ro
 [[ $(<vault/note) == kept ]]
+
+# dynafs-copy can take over from rsync.
+dynafs-copy --json .vault remote/.vault | grep '"sent_files": 0,'

@@ -6,8 +6,27 @@ struct sweep {
     struct rig *source;              /* Closed. */
     struct sim *start;               /* The destination before the copy. */
     uint64_t old_digest, new_digest; /* The first is 0 for a first copy. */
+    uint64_t stored;                 /* The rig_stored_digest() that an undisturbed copy leaves. */
+    struct dfs_table seen;           /* The states that have been found sound. */
     struct dfs_array cuts;           /* struct sim * */
 };
+
+static void end_sweep(struct sweep *sweep)
+{
+    sim_free(sweep->start);
+    dfs_table_clear(&sweep->seen, NULL);
+}
+
+static void learn_result(struct sweep *sweep)
+{
+    struct sim *dest = sim_clone(sweep->start);
+    assert_outcome(sweep->source, dest, DFS_OUTCOME_COPIED);
+    assert_int_equal(sound_digest(sweep->source, dest), sweep->new_digest);
+    assert_int_equal(header_serial(dest), header_serial(sweep->source->sim));
+    assert_false(sim_exists(dest, DFS_INCOMING_FILE));
+    sweep->stored = rig_stored_digest(dest);
+    sim_free(dest);
+}
 
 /* The source goes on under the destination's writer, and then under another if `remount` is set. */
 static void prepare_update(struct sweep *sweep, bool remount)
@@ -28,6 +47,7 @@ static void prepare_update(struct sweep *sweep, bool remount)
     change_keys(rig, rig->sim, 1);
     sweep->new_digest = rig_digest(rig);
     rig_close(rig);
+    learn_result(sweep);
 }
 
 static void prepare_first(struct sweep *sweep)
@@ -36,6 +56,7 @@ static void prepare_first(struct sweep *sweep)
     sweep->new_digest = rig_digest(sweep->source);
     rig_close(sweep->source);
     sweep->start = sim_new();
+    learn_result(sweep);
 }
 
 /* A writer that takes the folder over must leave a volume that is sound without `incoming`. */
@@ -53,9 +74,11 @@ static void write_to(const struct sweep *sweep, struct sim *sim)
 }
 
 /* Frees `sim`. */
-static void assert_sound_and_resumable(const struct sweep *sweep, struct sim *sim, bool write)
+static void assert_sound_and_resumable(struct sweep *sweep, struct sim *sim, bool write)
 {
-    if (sweep->old_digest || header_serial(sim)) {
+    /* Many cuts leave the same files as the one before. */
+    struct dfs_cell *seen = dfs_table_put(&sweep->seen, rig_stored_digest(sim) << 2 | (1 + write));
+    if (!seen->count++ && (sweep->old_digest || header_serial(sim))) {
         uint64_t digest = sound_digest(sweep->source, sim);
         assert_true(digest == sweep->old_digest || digest == sweep->new_digest);
         if (write)
@@ -65,10 +88,7 @@ static void assert_sound_and_resumable(const struct sweep *sweep, struct sim *si
     if (outcome != DFS_OUTCOME_COPIED && outcome != DFS_OUTCOME_UNCHANGED)
         fail_msg("it does not resume: %s", copier.error.text);
     struct sim *durable = sim_power_cut(sim, SIM_LOSE_ALL);
-    assert_int_equal(sound_digest(sweep->source, durable), sweep->new_digest);
-    assert_int_equal(header_serial(durable), header_serial(sweep->source->sim));
-    assert_int_equal(rig_stored(durable, "data/"), rig_stored(sweep->source->sim, "data/"));
-    assert_false(sim_exists(durable, DFS_INCOMING_FILE));
+    assert_int_equal(rig_stored_digest(durable), sweep->stored);
     sim_free(durable);
     sim_free(sim);
 }
@@ -95,7 +115,7 @@ static void cut_everywhere(struct sweep *sweep)
             assert_sound_and_resumable(sweep, cuts[i], i % 3 == 0);
     }
     free(cuts);
-    sim_free(sweep->start);
+    end_sweep(sweep);
 }
 
 static void an_update_survives_a_cut_at_every_call(void **state)
@@ -147,7 +167,7 @@ static void an_update_survives_an_error_at_every_call_of_both_sides(void **state
     prepare_update(&sweep, true);
     fail_everywhere(&sweep, true);
     fail_everywhere(&sweep, false);
-    sim_free(sweep.start);
+    end_sweep(&sweep);
 }
 
 static void a_first_copy_survives_an_error_at_every_call(void **state)
@@ -155,7 +175,7 @@ static void a_first_copy_survives_an_error_at_every_call(void **state)
     struct sweep sweep = {.source = *state};
     prepare_first(&sweep);
     fail_everywhere(&sweep, false);
-    sim_free(sweep.start);
+    end_sweep(&sweep);
 }
 
 static void what_arrived_before_the_disk_filled_is_not_sent_again(void **state)
