@@ -4,7 +4,7 @@ import struct
 from typing import NamedTuple
 
 from basics import VolumeError, pieces
-from meta import MAP, NOTE, REFERENCE, SEGMENTS, Address, blob_references
+from meta import LAST_OF_SEGMENT, MAP, NOTE, REFERENCE, SEGMENTS, Address, blob_references
 
 FAN_OUT = 85
 LEVELS = 4
@@ -53,6 +53,8 @@ def newest_chain(log):
     chain = [root for root in roots if root.hash == head.root_hash]
     if not chain or MAP not in chain[0].records:
         raise VolumeError(f"the checkpoint of generation {head.generation}, which the head names, is lost")
+    if chain[0].flags & LAST_OF_SEGMENT and (log.folder / "incoming").exists():
+        return chain
     children = {}
     for root in roots:
         children.setdefault(root.parent, []).append(root)

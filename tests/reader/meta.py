@@ -14,6 +14,7 @@ MAP, SEGMENTS, CHANGES, NOTE, PACKED, STAMP, DISCOUNT = range(1, 8)
 PATCHES_FEATURE = 1
 LARGE_XATTRS_FEATURE = 2
 KNOWN_FLAGS = 3
+LAST_OF_SEGMENT = 2
 
 
 def segment_name(sequence, mount):
@@ -48,6 +49,7 @@ class Root:
     pages: int
     own_blocks: int
     records: dict
+    flags: int
 
     def owns(self, address):
         return address[:2] == self.address[:2] and 0 < self.address.block - address.block <= self.own_blocks
@@ -91,7 +93,8 @@ def parse_root(address, block, plain):
         records[kind] = plain[at - length : at]
     if (PACKED in records) != bool(incompatible & PATCHES_FEATURE):
         raise VolumeError(f"the records of commit {generation} disagree with its features")
-    return Root(address, hashlib.sha256(block).digest(), generation, parent, pages, own_blocks, records)
+    digest = hashlib.sha256(block).digest()
+    return Root(address, digest, generation, parent, pages, own_blocks, records, flags)
 
 
 def blob_references(body):
