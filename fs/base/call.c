@@ -40,8 +40,9 @@ int dfs_call_open_mount(struct dfs_call *call, const char *mountpoint, struct df
     if (getxattr(mountpoint, DFS_CHANNEL_XATTR, name, sizeof name - 1) < 0) {
         int err = -errno;
         return dfs_fail(error, err, "cannot reach the daemon: %s; %s", strerror(-err),
-                        err == -ENODATA || err == -ERANGE ? "name the mount's own root, or mount it again with this release"
-                                        : "do this as root or as the user who mounted it");
+                        err == -ENODATA || err == -ERANGE
+                            ? "name the mount's own root, or mount it again with this release"
+                            : "do this as root or as the user who mounted it");
     }
     int err = dfs_call_open(call, name);
     if (err)

@@ -117,8 +117,6 @@ static int claim(struct dfs_copy_job *job)
     return err ? dfs_job_dest_failed(job, err, marker) : identify(job, &contents);
 }
 
-#define DIVERGED_REMEDY "keep both by copying to a new folder"
-
 static int compare_commits(struct dfs_copy_job *job)
 {
     const char *dest = job->dest->name, *source = job->source->name;
@@ -141,10 +139,10 @@ static int compare_commits(struct dfs_copy_job *job)
             "version 0.1.0 wrote it last, so only the key can tell whether it descends from the "
             "destination");
     default:
-        return dfs_job_stop(
-            job, DFS_OUTCOME_DIVERGED, -ENOTUNIQ,
-            "%s: it has diverged from %s: each has commits that the other lacks; " DIVERGED_REMEDY, dest,
-            source);
+        return dfs_job_stop(job, DFS_OUTCOME_DIVERGED, -ENOTUNIQ,
+                            "%s: it has diverged from %s: each has commits that the other lacks; keep both "
+                            "by copying to a new folder",
+                            dest, source);
     }
 }
 

@@ -6,7 +6,7 @@ set(reader ${PROJECT_SOURCE_DIR}/tests/reader)
 add_compile_definitions(SAMPLES="${samples}" READER="${reader}" PYTHON="${DYNAFS_PYTHON}")
 
 add_executable(format_generator generator.c listing.c)
-target_link_libraries(format_generator PRIVATE core_support)
+target_link_libraries(format_generator PRIVATE replica_support)
 
 add_executable(format_core test_core.c listing.c)
 target_link_libraries(format_core PRIVATE core_support)

@@ -7,6 +7,7 @@
 
 #include "fs/header/copies.h"
 #include "tests/format/listing.h"
+#include "tests/replica/copier.h"
 
 #define PASSWORD                                                                                             \
     "cre\xcc\x80me bru\xcc\x82le\xcc\x81"                                                                    \
@@ -248,6 +249,28 @@ static void make_large_xattrs(struct rig *rig)
     save_volume(rig, "large-xattrs");
 }
 
+static void clone_before_head(void *clone, struct sim *sim, enum sim_call call, const char *path)
+{
+    if (call == SIM_CREATE && strcmp(path, "head.new") == 0)
+        *(struct sim **)clone = sim_clone(sim);
+}
+
+/* A copy of a mounted volume. Its update was killed when all but the heads had arrived. */
+static void make_incoming(struct rig *rig)
+{
+    begin(rig, DFS_CIPHER_GCM, 4 * KIB);
+    rig_put(rig, "published", 100, 30);
+    save_listing(rig, "incoming");
+    struct sim *dest = first_copy(rig), *killed = NULL;
+    rig_put(rig, "not-yet", 100, 31);
+    sim_set_hook(dest, clone_before_head, &killed);
+    assert_outcome(rig, dest, DFS_OUTCOME_COPIED);
+    sim_free(dest);
+    rig_free(rig);
+    rig->sim = killed;
+    save_volume(rig, "incoming");
+}
+
 /* Ends in a power cut after small commits, so that only notes hold their bytes. One inode has no name. */
 static void crash(struct rig *rig, const char *name, uint64_t seed)
 {
@@ -322,7 +345,7 @@ int main(int argc, char **argv)
     /* Outside a test, CMocka would otherwise exit without saying what failed. */
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     if (argc < 3 || (mkdir(argv[1], 0777) && errno != EEXIST) || chdir(argv[1])) {
-        fprintf(stderr, "Usage: %s FOLDER closed|crashed|patched|busy|large-xattrs...\n", argv[0]);
+        fprintf(stderr, "Usage: %s FOLDER closed|crashed|patched|busy|large-xattrs|incoming...\n", argv[0]);
         return 2;
     }
     make_secrets();
@@ -338,6 +361,8 @@ int main(int argc, char **argv)
             make_busy(&rig);
         else if (strcmp(argv[i], "large-xattrs") == 0)
             make_large_xattrs(&rig);
+        else if (strcmp(argv[i], "incoming") == 0)
+            make_incoming(&rig);
         else
             fail_msg("there is no sample \"%s\"", argv[i]);
     }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "fs/header/copies.h"
+#include "fs/replica/edition.h"
 #include "tests/format/listing.h"
 
 static struct sim *loading;
@@ -114,6 +115,27 @@ static void the_patched_sample_keeps_all_that_was_synced(void **state)
     check_sample("patched", "patched.txt", rig_cpu());
 }
 
+static void the_sample_of_a_killed_copy_is_at_its_old_commit(void **state)
+{
+    (void)state;
+    check_sample("incoming", "incoming.txt", rig_cpu());
+
+    struct rig rig;
+    struct dfs_edition edition = {0};
+    load_sample(&rig, "incoming", rig_cpu());
+    assert_ok(dfs_edition_read_commit(&edition, sim_storage(rig.sim)));
+    rig.options.read_only = true;
+    rig_open(&rig);
+    const struct dfs_manifest *manifest = &edition.manifest;
+    assert_int_equal(manifest->generation, rig_status(&rig).pages.generation);
+    assert_int_equal(manifest->contents_generation, rig_status(&rig).pages.contents_generation);
+    assert_int_equal(manifest->ancestors.count, 1);
+    assert_int_equal(((struct dfs_ancestor *)manifest->ancestors.items)->last_generation,
+                     DFS_ALL_GENERATIONS);
+    dfs_edition_free(&edition);
+    rig_free(&rig);
+}
+
 /* A header holds one cipher's number, so the samples cannot hold them all. */
 static void ciphers_keep_their_numbers(void **state)
 {
@@ -132,6 +154,7 @@ int main(void)
         cmocka_unit_test(the_crashed_sample_keeps_all_that_was_synced),
         cmocka_unit_test(the_sample_with_large_attributes_reads),
         cmocka_unit_test(the_patched_sample_keeps_all_that_was_synced),
+        cmocka_unit_test(the_sample_of_a_killed_copy_is_at_its_old_commit),
         cmocka_unit_test(ciphers_keep_their_numbers),
     };
     return chdir(SAMPLES) || cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,7 +5,8 @@ need_fuse
 command -v rsync >/dev/null || skip "rsync is not installed"
 
 export HOME=$scratch PATH=$build/bin:$PATH
-awk '/^```$/ { file = "" } file { print >file } /^```sh$/ { file = "recipe" ++count }' "$checkout/docs/backup.md"
+awk '/^## Checking/ { exit } /^```$/ { file = "" } file { print >file } /^```sh$/ { file = "recipe" ++count }' \
+    "$checkout/docs/backup.md"
 [[ -e recipe4 && ! -e recipe5 ]] || fail "the page has other commands than this test knows"
 
 # This stands in for ssh: the other machine is the folder "remote".

@@ -22,7 +22,7 @@ HERE = Path(__file__).parent
 class Checks:
     """Run on each folder of samples."""
 
-    names = ("closed", "crashed", "large-xattrs", "patched")
+    names = ("closed", "crashed", "incoming", "large-xattrs", "patched")
 
     def setUp(self):
         scratch = tempfile.TemporaryDirectory()
