@@ -87,7 +87,7 @@ static int serve(struct job *job, struct dfs_engine *engine, struct dfs_error *e
     else
         err = dfs_channel_open(&job->channel, job->places.volume, job->places.mountpoint, error);
     if (!err)
-        err = dfs_mount_serve(&(struct dfs_mount_request){job->volume, &upkeep.committer, job->places.volume,
+        err = dfs_mount_serve(&(struct dfs_mount_request){job->volume, &upkeep, job->places.volume,
                                                           job->places.mountpoint, *options, &job->signals,
                                                           job->channel, announce, job},
                               error);

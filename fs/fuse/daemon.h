@@ -7,9 +7,6 @@
 #include "fs/fuse/mount.h"
 #include "fs/tree/tree.h"
 
-/* Nothing but this daemon changes the volume, so the kernel may keep what it has learnt. */
-#define DFS_TIMEOUT_S 86400.0
-
 /* A ring of the last times that root removed a file's capabilities. Only privilege.c uses it. */
 struct dfs_removals {
     atomic_uint count;
@@ -17,8 +14,11 @@ struct dfs_removals {
 };
 
 struct dfs_daemon {
-    const struct dfs_mount_request *request;
+    /* Under -o follow, the main thread changes `fs` and the request's volume, while no request is being
+     * handled and no command runs. Keep neither pointer beyond one of those. */
+    struct dfs_mount_request *request;
     struct dfs_fs *fs;
+    struct dfs_follower *follower; /* NULL without that option. */
     struct fuse_session *session;
     struct dfs_snapviews *snapviews;
     dev_t device; /* The mount's. Set before any command is taken. */
@@ -37,9 +37,13 @@ static inline struct dfs_daemon *dfs_daemon_of(fuse_req_t req)
     return fuse_req_userdata(req);
 }
 
+/* gate.c. Under -o follow it handles each request, and chooses the filesystem that serves it. */
+void dfs_gate_process(struct dfs_daemon *daemon, const struct fuse_buf *buffer);
+extern _Thread_local struct dfs_fs *dfs_gate_fs;
+
 static inline struct dfs_fs *dfs_fs_of(fuse_req_t req)
 {
-    return dfs_daemon_of(req)->fs;
+    return dfs_daemon_of(req)->follower ? dfs_gate_fs : dfs_daemon_of(req)->fs;
 }
 
 static inline const struct dfs_mount_options *dfs_options_of(fuse_req_t req)
@@ -48,6 +52,8 @@ static inline const struct dfs_mount_options *dfs_options_of(fuse_req_t req)
 }
 
 /* reply.c */
+/* How long the kernel may keep a name, in seconds. */
+double dfs_entry_timeout(fuse_req_t req);
 /* Passes on a change's result, after committing it under -o sync: the kernel asks only after writes. */
 int dfs_settle(fuse_req_t req, int err);
 void dfs_entry_from_inode(struct fuse_entry_param *entry, fuse_req_t req, const struct dfs_inode *inode);

@@ -62,7 +62,8 @@ static void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t off, of
  */
 static void write_back_hole(fuse_req_t req, fuse_ino_t ino, uint64_t from, uint64_t to)
 {
-    fuse_lowlevel_notify_inval_inode(dfs_daemon_of(req)->session, ino, (off_t)from, (off_t)(to - from));
+    if (!dfs_options_of(req)->read_only)
+        fuse_lowlevel_notify_inval_inode(dfs_daemon_of(req)->session, ino, (off_t)from, (off_t)(to - from));
 }
 
 /* Returns 1, and leaves `*off` alone, if it lies in data. Otherwise moves it to the end of its hole. */
@@ -119,7 +120,7 @@ static void reply_synced(void *req, int err)
 static void op_fsync(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_file_info *file)
 {
     (void)ino, (void)data_only, (void)file;
-    dfs_committer_sync(dfs_daemon_of(req)->request->committer, reply_synced, req);
+    dfs_committer_sync(&dfs_daemon_of(req)->request->upkeep->committer, reply_synced, req);
 }
 
 void dfs_add_data_handlers(struct fuse_lowlevel_ops *ops)

@@ -32,6 +32,7 @@ struct worker {
 
 struct dfs_loop {
     struct dfs_daemon *daemon;
+    struct dfs_engine *engine;
     int device, ended;
     size_t memory_len, request_off;
     bool may_spin;
@@ -207,7 +208,10 @@ static void *run_worker(void *context)
         bool first = request->opcode == FUSE_INIT;
         if (!first)
             leave_place(loop, needs_relief(loop, request));
-        fuse_session_process_buf(loop->daemon->session, &buffer);
+        if (loop->daemon->follower)
+            dfs_gate_process(loop->daemon, &buffer);
+        else
+            fuse_session_process_buf(loop->daemon->session, &buffer);
         if (mapped)
             loop->daemon->mapped_answered++;
         if (first)
@@ -220,7 +224,7 @@ static void *run_worker(void *context)
 /* Under the lock. */
 static int start_worker(struct dfs_loop *loop)
 {
-    struct dfs_engine *engine = loop->daemon->fs->engine;
+    struct dfs_engine *engine = loop->engine;
     struct worker *worker = &loop->workers[loop->worker_count];
     *worker = (struct worker){.loop = loop, .memory = dfs_engine_alloc(engine, loop->memory_len)};
     int err = worker->memory ? -pthread_create(&worker->thread, NULL, run_worker, worker) : -ENOMEM;
@@ -239,6 +243,7 @@ int dfs_loop_start(struct dfs_loop **out, struct dfs_daemon *daemon)
     size_t page_size = sysconf(_SC_PAGESIZE);
     long cores = sysconf(_SC_NPROCESSORS_ONLN);
     loop->daemon = daemon;
+    loop->engine = daemon->fs->engine;
     loop->device = fuse_session_fd(daemon->session);
     loop->ended = eventfd(0, EFD_CLOEXEC);
     /* A WRITE's data then starts on a page. */
@@ -271,9 +276,9 @@ void dfs_loop_stop(struct dfs_loop *loop)
     end_loop(loop);
     for (struct worker *worker = loop->workers; worker < loop->workers + loop->worker_count; worker++) {
         pthread_join(worker->thread, NULL);
-        dfs_engine_release(loop->daemon->fs->engine, worker->memory, loop->memory_len);
+        dfs_engine_release(loop->engine, worker->memory, loop->memory_len);
     }
-    dfs_committer_await_answers(loop->daemon->request->committer);
+    dfs_committer_await_answers(&loop->daemon->request->upkeep->committer);
     close(loop->ended);
     pthread_cond_destroy(&loop->deputy_wake);
     pthread_cond_destroy(&loop->reserve_wake);

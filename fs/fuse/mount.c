@@ -119,7 +119,9 @@ static int serve(bool *detached, struct dfs_watch *watch, struct dfs_error *erro
     struct dfs_daemon *daemon = watch->daemon;
     const struct dfs_mount_request *request = daemon->request;
     struct dfs_loop *loop;
-    int err = dfs_loop_start(&loop, daemon);
+    int err = dfs_follow_begin(&watch->follow);
+    if (!err)
+        err = dfs_loop_start(&loop, daemon);
     if (err)
         return dfs_fail(error, err,
                         "cannot start the daemon's threads: %s; raise the limits on memory and processes",
@@ -154,10 +156,10 @@ static void end_session(struct fuse_session *session, bool detached)
     fuse_session_destroy(session);
 }
 
-int dfs_mount_serve(const struct dfs_mount_request *request, struct dfs_error *error)
+int dfs_mount_serve(struct dfs_mount_request *request, struct dfs_error *error)
 {
     struct dfs_daemon daemon = {.request = request, .fs = dfs_volume_fs(request->volume)};
-    struct dfs_watch watch = {.daemon = &daemon};
+    struct dfs_watch watch = {.daemon = &daemon, .follow.daemon = &daemon};
     bool detached = false;
     dfs_signals_defer(request->signals);
     int err = dfs_snapviews_new(&daemon.snapviews);
@@ -170,5 +172,6 @@ int dfs_mount_serve(const struct dfs_mount_request *request, struct dfs_error *e
     if (daemon.session)
         end_session(daemon.session, detached);
     dfs_snapviews_free(daemon.snapviews);
+    dfs_follow_end(&watch.follow);
     return err ? err : dfs_watch_last_commit(&watch, error);
 }

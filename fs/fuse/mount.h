@@ -7,8 +7,9 @@
 #include "fs/upkeep/upkeep.h"
 
 struct dfs_mount_request {
+    /* Under -o follow, the mount closes the volume when it moves on, and puts the next in both of these. */
     struct dfs_volume *volume;
-    struct dfs_committer *committer;
+    struct dfs_upkeep *upkeep;
     const char *source, *mountpoint; /* Absolute, and free of symlinks. */
     struct dfs_mount_options options;
     struct dfs_signals *signals;
@@ -19,4 +20,4 @@ struct dfs_mount_request {
 
 /* Mounts, serves until the mount is gone, and commits. It also fails if changes were accepted and then lost.
  * The volume and the channel are left open. */
-int dfs_mount_serve(const struct dfs_mount_request *request, struct dfs_error *error);
+int dfs_mount_serve(struct dfs_mount_request *request, struct dfs_error *error);

@@ -34,7 +34,7 @@ static void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
     struct dfs_inode inode;
     int err = look_up(&inode, dfs_fs_of(req), parent, name);
     if (err == -ENOENT) /* Unlike the error, an entry without an inode is cached. */
-        fuse_reply_entry(req, &(struct fuse_entry_param){.entry_timeout = DFS_TIMEOUT_S});
+        fuse_reply_entry(req, &(struct fuse_entry_param){.entry_timeout = dfs_entry_timeout(req)});
     else
         dfs_reply_entry(req, err, &inode, NULL);
 }

@@ -34,6 +34,7 @@ static const struct flag {
     FLAG("nosymfollow", nosymfollow, true, false),
     FLAG("symfollow", nosymfollow, false, false),
     FLAG("degraded", degraded, true, false),
+    FLAG("follow", follow, true, false),
     FLAG("nonempty", nonempty, true, false),
 };
 

@@ -12,6 +12,7 @@ struct dfs_shown_id {
 
 struct dfs_mount_options {
     bool read_only, degraded;
+    bool follow; /* With `read_only`: moves to each newer commit that appears in the folder. */
     bool allow_other, allow_root;
     bool suid, dev, noexec, nosymfollow;
     bool sync, dirsync;

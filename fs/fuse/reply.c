@@ -36,11 +36,19 @@ static void stat_from_inode(struct stat *st, fuse_req_t req, const struct dfs_in
     };
 }
 
+/* Nothing but this daemon changes the volume, so the kernel may keep what it has learnt. A mount that follows
+ * tells it of each change. But such a notice can miss a lookup that has just been answered, and the old names
+ * are not known if someone has deleted the old commit's files. So there the kernel asks again soon. */
+double dfs_entry_timeout(fuse_req_t req)
+{
+    return dfs_options_of(req)->follow ? 5 : 86400;
+}
+
 /* Under allow_root the kernel lets everyone in, and libfuse turns the others away when they send a request.
  * So the kernel must have to ask for the attributes, which it needs for every check of permission. */
 static double attr_timeout(fuse_req_t req)
 {
-    return dfs_options_of(req)->allow_root ? 0 : DFS_TIMEOUT_S;
+    return dfs_options_of(req)->allow_root ? 0 : dfs_entry_timeout(req);
 }
 
 /* An inode's number recurs only after an older copy of the volume has been put back. A regular file's random
@@ -55,7 +63,7 @@ void dfs_entry_from_inode(struct fuse_entry_param *entry, fuse_req_t req, const 
     *entry = (struct fuse_entry_param){.ino = inode->ino,
                                        .generation = generation_of(inode),
                                        .attr_timeout = attr_timeout(req),
-                                       .entry_timeout = DFS_TIMEOUT_S};
+                                       .entry_timeout = dfs_entry_timeout(req)};
     stat_from_inode(&entry->attr, req, inode);
 }
 

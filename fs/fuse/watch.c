@@ -113,7 +113,9 @@ void dfs_watch_mount(struct dfs_watch *watch, int ended_fd)
     while (!watch->daemon->signals) {
         if (idle_ms && dfs_idle_is_due(&watch->idle, sample(watch), idle_ms))
             unmount_idle(watch);
-        if (!attend(watch, ended_fd, tick_ms))
+        int follow_ms = dfs_follow_attend(&watch->follow);
+        if (!attend(watch, ended_fd,
+                    follow_ms >= 0 && (tick_ms < 0 || follow_ms < tick_ms) ? follow_ms : tick_ms))
             return;
     }
     leave(watch);

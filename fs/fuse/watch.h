@@ -1,12 +1,13 @@
-/* What the daemon's main thread does while others serve requests: it heeds signals, idleness and commands,
- * and sees to it that the daemon does not leave with changes uncommitted. */
+/* What the daemon's main thread does while others serve requests: it heeds signals, idleness, commands and
+ * new commits, and sees to it that the daemon does not leave with changes uncommitted. */
 #pragma once
 
-#include "fs/fuse/daemon.h"
+#include "fs/fuse/follow.h"
 #include "fs/fuse/idle.h"
 
 struct dfs_watch {
     struct dfs_daemon *daemon;
+    struct dfs_follow follow;
     struct dfs_idle idle;
     bool idle_put_off; /* The log has said why an idle unmount waits. */
 };

@@ -78,8 +78,7 @@ static int has_data(struct dfs_volume *volume, struct dfs_store *store)
     return whole;
 }
 
-/* Returns 1 if the store's line has all the commits of `older`, or else 0 or an error. */
-static int continues(struct dfs_store *store, const struct dfs_line *line, const struct dfs_line *older)
+int dfs_line_continues(struct dfs_store *store, const struct dfs_line *line, const struct dfs_line *older)
 {
     if (line->id == older->id)
         return line->newest.generation > older->newest.generation;
@@ -101,7 +100,7 @@ static int judge(struct dfs_volume *volume, const struct dfs_line *older)
     struct dfs_store *store = NULL;
     answer = dfs_store_open(&store, volume->fs.pages, false, NULL);
     if (!answer)
-        answer = older ? continues(store, &line, older) : 1;
+        answer = older ? dfs_line_continues(store, &line, older) : 1;
     if (answer > 0)
         answer = has_data(volume, store);
     dfs_store_close(store);

@@ -24,6 +24,9 @@ struct dfs_line_text dfs_line_describe(const struct dfs_line *line);
  * error. Ask after listing the segments. */
 int dfs_line_is_receiving(struct dfs_volume *volume);
 
+/* Returns 1 if `line`, whose store this is, has all the commits of `older`, or else 0 or an error. */
+int dfs_line_continues(struct dfs_store *store, const struct dfs_line *line, const struct dfs_line *older);
+
 /* These take a view from dfs_view_find(), and leave it so. */
 
 /* Returns 1 if every segment that holds something live is there at its length, or else 0 or an error. */

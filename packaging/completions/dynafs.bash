@@ -46,7 +46,7 @@ _dynafs_offer_mount_options() {
         _dynafs_offer_value "--${item%%=*}"
     else
         cur=$item
-        _dynafs_offer "ro allow_other allow_root suid dev noexec sync dirsync degraded nonempty
+        _dynafs_offer "ro follow allow_other allow_root suid dev noexec sync dirsync degraded nonempty
             nosymfollow uid= gid= min_generation= line= passfile= keyfile= extpass= engine= idle=" "${replaced%"$item"}"
     fi
 }

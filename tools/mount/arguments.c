@@ -16,7 +16,7 @@ static const char help[] =
     "                       gpu: it takes all that it can, and is required; cpu: it is not used\n"
     "  --idle TIME          unmount when nothing was open or in use for TIME (90s, 10m, 1h)\n"
     "  -o OPTIONS           ro, allow_other, allow_root, suid, dev, noexec, sync, dirsync, degraded,\n"
-    "                       nonempty, nosymfollow, uid=N, gid=N, min_generation=N, line=ID,\n"
+    "                       follow, nonempty, nosymfollow, uid=N, gid=N, min_generation=N, line=ID,\n"
     "                       passfile=, keyfile=, extpass=, engine=, idle=\n"
     "  -u, --unmount        commit, unmount, and wait until the daemon has finished\n"
     "  --status             show the cipher, engine, GPU, generation, space and bytes handled\n"
@@ -162,6 +162,11 @@ static int take_operands(struct dfs_arguments *arguments, bool any_for_mounting,
     if (arguments->options.line && !arguments->options.read_only)
         return dfs_cli_usage(
             "line=ID needs ro; to write to that line, choose it with dynafs-fsck --repair --keep ID");
+    if (arguments->options.follow && !arguments->options.read_only)
+        return dfs_cli_usage("follow needs ro, since a copy cannot update a volume that is mounted for "
+                             "writing; use -o ro,follow");
+    if (arguments->options.follow && arguments->options.line)
+        return dfs_cli_usage("give follow or line=ID, not both");
     arguments->volume = mounting ? operands[0] : NULL;
     arguments->mountpoint = operands[count - 1];
     return 0;

@@ -1,0 +1,341 @@
+#include "fs/volume/follower.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "fs/base/text.h"
+#include "fs/log/readers.h"
+#include "fs/node/node.h"
+#include "fs/volume/lines.h"
+#include "fs/volume/state.h"
+#include "fs/volume/successor.h"
+
+enum {
+    MAX_PAUSE = 3,       /* Steps that are skipped between two tries at one commit. */
+    INODES_A_STEP = 512, /* Then the caller may attend to other things. */
+    GATE_WAIT_S = 5,     /* A reader that hangs keeps the others out for no longer. */
+    /* A commit's stamp is the time at which it was written, which is soon after its contents were fixed. */
+    SETTLED_S = 600,
+};
+
+/* An earlier commit that is still open. */
+struct kept {
+    struct dfs_volume *volume;
+    struct dfs_array files; /* uint64_t: the held inodes that it was the last to have. */
+    bool files_unknown;     /* Memory ran out for that list. */
+};
+
+/* What is left to tell of the last move. Rows are quick to compare and show nearly every change, so all of
+ * those come first. */
+struct telling {
+    bool active;
+    struct dfs_array held, doubtful; /* uint64_t. Each is used up from its end. */
+    int64_t settled_before;          /* An inode with the same row and an older ctime is surely the same. */
+};
+
+struct dfs_follower {
+    struct dfs_follower_options options;
+
+    pthread_rwlock_t gate; /* The stepping thread changes the next three only while it has this alone. */
+    struct dfs_volume *current;
+    struct kept kept[DFS_MAX_KEPT_COMMITS + 1]; /* The oldest first. Readers use only their volumes. */
+    size_t kept_count;
+
+    struct telling telling;
+    struct dfs_head head;     /* The last that was read. */
+    bool settled;             /* Nothing more is to be done about that head. */
+    bool complained;          /* The log says why it has not been followed. */
+    bool heads_unread;        /* The log says why the heads cannot be read. */
+    unsigned failures, pause; /* The tries at it so far, and the steps to skip before the next. */
+    bool marks_work;
+    bool repaired; /* A repair has been followed. */
+};
+
+static uint64_t generation_of(struct dfs_volume *volume)
+{
+    return dfs_line_of(volume).newest.generation;
+}
+
+int dfs_follower_new(struct dfs_follower **out, struct dfs_volume *volume,
+                     const struct dfs_follower_options *options)
+{
+    struct dfs_follower *follower = *out = calloc(1, sizeof *follower);
+    if (!follower)
+        return -ENOMEM;
+    follower->options = *options;
+    follower->current = volume;
+    follower->marks_work = options->mark(volume->storage, generation_of(volume)) == 0;
+    follower->settled = dfs_successor_peek(&follower->head, volume, NULL) == 0 &&
+                        follower->head.generation <= generation_of(volume);
+    pthread_rwlockattr_t fair;
+    pthread_rwlockattr_init(&fair);
+    pthread_rwlockattr_setkind_np(&fair, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
+    pthread_rwlock_init(&follower->gate, &fair);
+    pthread_rwlockattr_destroy(&fair);
+    return 0;
+}
+
+static void close_kept(struct dfs_follower *follower, struct kept *kept)
+{
+    uint64_t generation = generation_of(kept->volume);
+    dfs_volume_abandon(kept->volume);
+    free(kept->files.items);
+    follower->options.unmark(follower->current->storage, generation);
+}
+
+static void end_telling(struct telling *telling)
+{
+    free(telling->held.items);
+    free(telling->doubtful.items);
+    *telling = (struct telling){0};
+}
+
+void dfs_follower_free(struct dfs_follower *follower)
+{
+    if (!follower)
+        return;
+    for (size_t i = 0; i < follower->kept_count; i++)
+        close_kept(follower, &follower->kept[i]);
+    end_telling(&follower->telling);
+    pthread_rwlock_destroy(&follower->gate);
+    free(follower);
+}
+
+void dfs_follower_enter(struct dfs_follower *follower)
+{
+    pthread_rwlock_rdlock(&follower->gate);
+}
+
+void dfs_follower_leave(struct dfs_follower *follower)
+{
+    pthread_rwlock_unlock(&follower->gate);
+}
+
+static int enter_alone(struct dfs_follower *follower)
+{
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += GATE_WAIT_S;
+    return -pthread_rwlock_timedwrlock(&follower->gate, &deadline);
+}
+
+/* A view that cannot read the inode is chosen too, so that the reader meets that error, and no older bytes.
+ */
+struct dfs_fs *dfs_follower_find(struct dfs_follower *follower, uint64_t ino)
+{
+    struct dfs_inode inode;
+    if (dfs_inode_get_named(&inode, &follower->current->fs, ino) != -ENOENT)
+        return &follower->current->fs;
+    for (size_t i = follower->kept_count; i--;) {
+        struct dfs_fs *fs = &follower->kept[i].volume->fs;
+        int err = dfs_inode_get_named(&inode, fs, ino);
+        if (err != -ENOENT)
+            return !err && S_ISDIR(inode.mode) ? NULL : fs;
+    }
+    return NULL;
+}
+
+/* The root needs no hold to be known. */
+static int list_held(struct dfs_array *inos, struct dfs_fs *fs)
+{
+    int err = 0;
+    for (struct dfs_cell *cell = NULL; !err && (cell = dfs_table_next(&fs->nodes.holds, cell));)
+        err = cell->key == DFS_ROOT_INO ? 0 : dfs_array_push(inos, &cell->key);
+    return err ? err : dfs_array_push(inos, &(uint64_t){DFS_ROOT_INO});
+}
+
+/* A repair that has lost the counters may hand out an inode's number again. Whoever holds the old inode
+ * would then read the new one's bytes. */
+static bool has_renumbered(struct dfs_follower *follower, struct dfs_volume *next,
+                           const struct dfs_array *held)
+{
+    struct dfs_newest_root old = dfs_line_of(follower->current).newest, new = dfs_line_of(next).newest;
+    follower->repaired |=
+        old.generation - old.contents_generation != new.generation - new.contents_generation;
+    for (size_t i = 0; follower->repaired && i < held->count; i++) {
+        uint64_t ino = ((const uint64_t *)held->items)[i];
+        struct dfs_inode before, after;
+        if (dfs_inode_get_named(&after, &next->fs, ino))
+            continue;
+        struct dfs_fs *fs = dfs_follower_find(follower, ino);
+        if (!fs || dfs_inode_get(&before, fs, ino) || (before.mode & S_IFMT) != (after.mode & S_IFMT) ||
+            (S_ISREG(after.mode) && memcmp(&before.nonce, &after.nonce, sizeof after.nonce) != 0))
+            return true;
+    }
+    return false;
+}
+
+static int swap(struct dfs_follower *follower, struct dfs_volume *next, struct dfs_error *error)
+{
+    struct dfs_volume *old = follower->current;
+    struct dfs_array held = {0};
+    if (enter_alone(follower))
+        return dfs_fail(error, -EBUSY, "a request is taking very long; check the disk");
+    int err = list_held(&held, &old->fs);
+    if (err)
+        dfs_error_set(error, "out of memory");
+    else if (has_renumbered(follower, next, &held))
+        err = dfs_fail(error, -EBUSY, "a repair has renumbered files that are in use; mount again");
+    if (err) {
+        dfs_follower_leave(follower);
+        free(held.items);
+        return err;
+    }
+    struct dfs_table none = next->fs.nodes.holds;
+    next->fs.nodes.holds = old->fs.nodes.holds;
+    old->fs.nodes.holds = none;
+    follower->kept[follower->kept_count++] = (struct kept){.volume = old};
+    follower->current = next;
+    follower->options.moved(follower->options.listener.context, next);
+    dfs_follower_leave(follower);
+
+    /* Only a repair or a rollback changes an inode and leaves an old ctime, and each is a writer of its own.
+     */
+    struct dfs_line before = dfs_line_of(old);
+    bool same_writer = before.id == dfs_line_of(next).id;
+    follower->telling =
+        (struct telling){.active = true,
+                         .held = held,
+                         .settled_before = same_writer ? before.newest.stamp.time - SETTLED_S : INT64_MIN};
+    return 0;
+}
+
+/* Until the new commit has its own mark, the mark for any generation keeps a copy from deleting it. Where
+ * marks do not work at all, a copy deletes nothing. */
+static int move(struct dfs_follower *follower, struct dfs_error *error)
+{
+    const struct dfs_follower_options *options = &follower->options;
+    struct dfs_storage *storage = follower->current->storage;
+    if (options->mark(storage, DFS_ANY_GENERATION) && follower->marks_work)
+        return dfs_fail(error, -ENOLCK, "cannot lock the volume's lock file; check the disk");
+    struct dfs_volume *next = NULL;
+    int err = dfs_successor_open(&next, follower->current, error);
+    if (!err && options->mark(storage, generation_of(next)) && follower->marks_work)
+        err = dfs_fail(error, -ENOLCK, "cannot lock the volume's lock file; check the disk");
+    if (follower->marks_work)
+        options->unmark(storage, DFS_ANY_GENERATION);
+    if (!err)
+        err = swap(follower, next, error);
+    if (err && next)
+        close_kept(follower, &(struct kept){.volume = next});
+    return err;
+}
+
+static void complain(bool *done, const struct dfs_follower *follower, const struct dfs_error *why)
+{
+    if (!*done)
+        dfs_log(LOG_WARNING, "%s: stays at generation %" PRIu64 ": %s", follower->options.name,
+                dfs_line_of(follower->current).newest.contents_generation, why->text);
+    *done = true;
+}
+
+static void announce(const struct dfs_follower *follower)
+{
+    struct dfs_pages_status status;
+    dfs_pages_status(&status, follower->current->fs.pages);
+    dfs_log(LOG_INFO, "%s: moved to generation %" PRIu64 ", root hash %s", follower->options.name,
+            status.contents_generation, dfs_text_hash(status.hash.bytes).text);
+}
+
+static void look(struct dfs_follower *follower)
+{
+    struct dfs_error why;
+    struct dfs_head head;
+    if (dfs_successor_peek(&head, follower->current, &why)) {
+        complain(&follower->heads_unread, follower, &why);
+        return;
+    }
+    follower->heads_unread = false;
+    bool same = dfs_hash_same(&head.hash, &follower->head.hash);
+    struct dfs_line line = dfs_line_of(follower->current);
+    if (!same) {
+        /* After a crash, or with a writer elsewhere, a view lies beyond the head that led to it. So heads
+         * that merely catch up with it are no news. */
+        follower->settled = head.addr.segment.mount == line.id && head.generation <= line.newest.generation &&
+                            head.generation > follower->head.generation;
+        follower->head = head;
+        follower->complained = false;
+        follower->failures = follower->pause = 0;
+    }
+    if (follower->settled || (follower->pause && follower->pause--))
+        return;
+    int err = move(follower, &why);
+    follower->settled = !err || err == -ESTALE || err == -ENOTUNIQ || err == -ENOTSUP;
+    if (!err) {
+        announce(follower);
+        return;
+    }
+    complain(&follower->complained, follower, &why);
+    follower->pause = dfs_min(follower->failures, MAX_PAUSE);
+    follower->failures++;
+}
+
+static uint64_t pop(struct dfs_array *inos)
+{
+    return ((uint64_t *)inos->items)[--inos->count];
+}
+
+static void tell_one(struct dfs_follower *follower)
+{
+    struct telling *telling = &follower->telling;
+    struct kept *last = &follower->kept[follower->kept_count - 1];
+    struct dfs_changes changes = {&last->volume->fs, &follower->current->fs, follower->options.listener};
+    if (!telling->held.count) {
+        dfs_changes_examine(&changes, pop(&telling->doubtful));
+        return;
+    }
+    uint64_t ino = pop(&telling->held);
+    struct timespec ctime;
+    enum dfs_glance glance = dfs_changes_glance(&ctime, &changes, ino);
+    if (glance == DFS_GLANCE_GONE && dfs_array_push(&last->files, &ino))
+        last->files_unknown = true;
+    if (glance == DFS_GLANCE_ALIKE && ctime.tv_sec >= telling->settled_before &&
+        dfs_array_push(&telling->doubtful, &ino))
+        dfs_changes_examine(&changes, ino);
+}
+
+/* A rollback may have brought a file back, and another move may then have left it in a later kept commit. */
+static bool is_needed(struct dfs_follower *follower, struct kept *kept)
+{
+    struct dfs_fs *fs = &follower->current->fs;
+    for (; kept->files.count; pop(&kept->files)) {
+        uint64_t ino = ((uint64_t *)kept->files.items)[kept->files.count - 1];
+        pthread_mutex_lock(&fs->lock);
+        bool held = dfs_node_is_held(fs, ino);
+        pthread_mutex_unlock(&fs->lock);
+        if (held && dfs_follower_find(follower, ino) == &kept->volume->fs)
+            return true;
+    }
+    return kept->files_unknown;
+}
+
+/* The oldest goes first, so that no file falls back to a commit before the last that had it. */
+static void close_unneeded(struct dfs_follower *follower)
+{
+    for (size_t i = follower->kept_count; i--;) {
+        bool too_many = i == 0 && follower->kept_count > DFS_MAX_KEPT_COMMITS;
+        if ((is_needed(follower, &follower->kept[i]) && !too_many) || enter_alone(follower))
+            continue;
+        struct kept kept = follower->kept[i];
+        memmove(&follower->kept[i], &follower->kept[i + 1], (--follower->kept_count - i) * sizeof kept);
+        dfs_follower_leave(follower);
+        close_kept(follower, &kept);
+    }
+}
+
+bool dfs_follower_step(struct dfs_follower *follower)
+{
+    struct telling *telling = &follower->telling;
+    if (!telling->active) {
+        close_unneeded(follower);
+        if (follower->kept_count <= DFS_MAX_KEPT_COMMITS)
+            look(follower);
+        return telling->active;
+    }
+    for (unsigned i = 0; i < INODES_A_STEP && (telling->held.count || telling->doubtful.count); i++)
+        tell_one(follower);
+    if (!telling->held.count && !telling->doubtful.count)
+        end_telling(telling);
+    return telling->active;
+}
