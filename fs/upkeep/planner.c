@@ -52,7 +52,7 @@ enum dfs_effort dfs_plan_effort(uint64_t quiet_ns, const struct dfs_room *room)
  * user has deleted. But a program that overwrites in bursts would pay it again in every pause. */
 uint64_t dfs_plan_credit(uint64_t credit, uint64_t released, uint64_t live_before, uint64_t live_now)
 {
-    return credit + released / 4 * 3 + 4 * (live_before - dfs_min(live_before, live_now));
+    return credit + released / 2 + 4 * (live_before - dfs_min(live_before, live_now));
 }
 
 bool dfs_plan_is_at_rest(uint64_t quiet_ns)

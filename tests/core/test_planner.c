@@ -128,7 +128,7 @@ static void the_store_is_cleaned_within_the_room_and_shrunk_when_that_helps(void
 static void overwrites_earn_less_credit_than_they_write_and_deletions_more(void **state)
 {
     (void)state;
-    assert_int_equal(dfs_plan_credit(0, 400, 1000, 1000), 300);
+    assert_int_equal(dfs_plan_credit(0, 400, 1000, 1000), 200);
     assert_int_equal(dfs_plan_credit(7, 0, 1000, 5000), 7);
     assert_true(dfs_plan_credit(0, 400, 1000, 600) >= 4 * 400);
 }
