@@ -203,7 +203,8 @@ static int add_bin(struct dfs_bin **added, struct dfs_fs *fs, uint64_t limit)
     /* A sealer sleeps while a GPU has its job. If no more can be started, writing is only slower. */
     if (buffer->sealer_count && dfs_engine_has_gpu(fs->engine))
         have_sealers(fs, DFS_GPU_JOBS);
-    pthread_cond_signal(&buffer->work);
+    if (buffer->oldest)
+        pthread_cond_signal(&buffer->work);
     if (buffer->bin_count >= 2 * buffer->sealer_count + 2 || buffer->lot_count > dfs_fs_batch_limit(fs))
         return NO_ROOM;
     struct dfs_bin *bin = dfs_bin_new(fs, dfs_min(dfs_engine_job_len(fs->engine), limit / 4));

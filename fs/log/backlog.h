@@ -11,7 +11,7 @@
 #include "fs/base/array.h"
 
 /* Enough for all that one sync frees while a large file is being written. */
-enum { DFS_MAX_SPARE_SLABS = 32 };
+enum { DFS_MAX_SPARE_SLABS = 48 };
 
 /* The slabs that no backlog uses. */
 struct dfs_slabs {

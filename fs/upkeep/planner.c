@@ -191,7 +191,8 @@ struct dfs_cleaning_plan dfs_plan_cleaning(const struct dfs_cleaning_facts *fact
     struct dfs_cleaning_plan plan = {.who =
                                          facts->effort == DFS_TIDY_URGENT ? DFS_FOR_URGENT : DFS_FOR_CLEANER};
     struct tally tally = {.facts = facts};
-    const struct dfs_candidate *segments = facts->segments, *end = segments + facts->count;
+    const struct dfs_candidate *segments = facts->segments,
+                               *end = facts->count ? segments + facts->count : segments;
     for (const struct dfs_candidate *segment = segments; segment < end; segment++) {
         const struct dfs_usage *usage = &segment->usage;
         tally.live += usage->live;

@@ -57,11 +57,12 @@ static void what_may_be_unsynced_follows_the_disk(void **state)
 struct row {
     const char *what;
     enum dfs_effort effort;
-    unsigned count, live_percent; /* So many full-sized segments, each so live. */
+    unsigned count; /* So many full-sized segments, each so live. */
+    uint64_t live_percent;
     uint64_t credit, room, urgent_room;
-    bool open, excluded, unfinished, small;
     uint64_t meta_to_gain;
     size_t victims, finished;
+    bool open, excluded, unfinished, small;
 };
 
 static struct dfs_cleaning_plan plan_for(const struct row *row)

@@ -206,7 +206,8 @@ static void count_answer(void *answers, int err)
 
 static void *sync_first(void *rig)
 {
-    dfs_committer_sync(&((struct rig *)rig)->upkeep.committer, count_answer, &(atomic_uint){0});
+    static atomic_uint answers;
+    dfs_committer_sync(&((struct rig *)rig)->upkeep.committer, count_answer, &answers);
     return NULL;
 }
 
