@@ -32,7 +32,7 @@ int dfs_snapshot_from_record(struct dfs_snapshot *snapshot, const char *record)
                                       .generation = figures[3],
                                       .file_bytes = figures[4],
                                       .exclusive_bytes = figures[5]};
-    strcpy(snapshot->name, slash + 1);
+    snprintf(snapshot->name, sizeof snapshot->name, "%s", slash + 1);
     return 0;
 }
 

@@ -96,7 +96,7 @@ static struct shown *show(struct dfs_table *by_label, const struct dfs_snapviews
     while (!before && (dfs_table_find(by_label, label) || dfs_table_find(&views->by_label, label)))
         label = label % MAX_LABEL + 1;
     *shown = before ? *before : (struct shown){.id = snapshot->id, .label = label};
-    strcpy(shown->name, snapshot->name);
+    memcpy(shown->name, snapshot->name, strlen(snapshot->name) + 1);
     struct dfs_cell *cell = dfs_table_put(by_label, shown->label);
     if (cell)
         return cell->item = shown;

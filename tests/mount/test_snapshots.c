@@ -1,9 +1,11 @@
 /* dynafs-snapshot, on a mount and on a volume that is not mounted. */
 #include <limits.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/xattr.h>
 
 #include "fs/base/call.h"
+#include "fs/base/mounts.h"
 #include "fs/fuse/snapshot_orders.h"
 #include "tests/mount/files.h"
 
@@ -168,6 +170,32 @@ static void only_the_owner_and_root_may_manage_snapshots(void **state)
     unmount_volume();
 }
 
+/* In another network namespace the channel's name is free, and here the test takes it as another user. */
+static bool a_stand_in_is_refused(unsigned index)
+{
+    (void)index;
+    char name[DFS_CHANNEL_NAME_MAX] = "", mountpoint[PATH_MAX];
+    if (getxattr("mnt", DFS_CHANNEL_XATTR, name, sizeof name - 1) < 0 || !realpath("mnt", mountpoint) ||
+        unshare(CLONE_NEWNET) || seteuid(GUEST))
+        return false;
+    struct sockaddr_un address;
+    socklen_t len = dfs_channel_address(&address, name);
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET, 0);
+    struct dfs_error error;
+    return fd >= 0 && bind(fd, (struct sockaddr *)&address, len) == 0 && listen(fd, 1) == 0 &&
+           seteuid(0) == 0 && dfs_call_open_mount(&(struct dfs_call){0}, mountpoint, &error) &&
+           strstr(error.text, "another user's");
+}
+
+static void commands_talk_only_to_the_mounts_own_daemon(void **state)
+{
+    (void)state;
+    need_root();
+    mount_volume("");
+    in_parallel(1, a_stand_in_is_refused);
+    unmount_volume();
+}
+
 /* The answer is larger than a socket holds, so the command waits for a caller that does not read. */
 static void a_stalled_command_delays_neither_others_nor_the_unmount(void **state)
 {
@@ -220,6 +248,7 @@ int main(void)
         mount_test(diff_tells_each_kind_of_change),
         mount_test(a_rollback_needs_an_unmount_and_keeps_the_present),
         mount_test(only_the_owner_and_root_may_manage_snapshots),
+        mount_test(commands_talk_only_to_the_mounts_own_daemon),
         mount_test(a_stalled_command_delays_neither_others_nor_the_unmount),
         mount_test(regular_snapshots_do_not_keep_an_idle_mount),
         mount_test(deleting_works_on_a_full_disk),

@@ -12,9 +12,9 @@ int dfs_target_open(struct dfs_target *target, const char *path, struct dfs_erro
     if (err)
         return dfs_fail(error, err, "%s; name a mount point or a volume's folder", strerror(-err));
     if (dfs_control_find(target->volume, resolved, NULL) == 0) {
-        strcpy(target->mountpoint, resolved);
+        memcpy(target->mountpoint, resolved, sizeof resolved);
     } else {
-        strcpy(target->volume, resolved);
+        memcpy(target->volume, resolved, sizeof resolved);
         if (!dfs_control_locate_writer(target->mountpoint, resolved)) {
             *target->mountpoint = '\0';
             return 0;
