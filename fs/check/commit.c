@@ -152,7 +152,16 @@ static int verify_pages(struct dfs_run *run)
     int err = dfs_pages_verify(&run->pages, run->fs->pages, show_progress, run);
     if (!err)
         err = choose_earlier_commit(run);
-    if (err || (!run->below && (run->rescued || !(run->pages.lost_nodes || run->pages.miscounted))))
+    struct dfs_pages_status status;
+    dfs_pages_status(&status, run->fs->pages);
+    bool catalog_lost = status.catalog_lost[DFS_CATALOG_ENTRIES] || status.catalog_lost[DFS_CATALOG_RUNS];
+    if (!err && catalog_lost)
+        dfs_run_report(run, (struct dfs_problem){.kind = DFS_LOST_SNAPSHOTS}, "%s",
+                       status.catalog_lost[DFS_CATALOG_ENTRIES]
+                           ? "part of the list of snapshots is in neither twin"
+                           : "part of the list of the segments that snapshots hold is in neither twin");
+    if (err ||
+        (!run->below && (run->rescued || !(run->pages.lost_nodes || run->pages.miscounted || catalog_lost))))
         return err;
     if (run->below)
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_CHAIN},
@@ -160,7 +169,7 @@ static int verify_pages(struct dfs_run *run)
     else if (run->pages.lost_nodes)
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_LOST_PAGES},
                        "part of the store's map is in neither twin");
-    else
+    else if (run->pages.miscounted)
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_COUNT},
                        "the meta segments' counts of live pages are wrong");
     err = reopen(run, true, run->result->line);

@@ -25,6 +25,7 @@ const struct dfs_problem_type dfs_problem_types[DFS_PROBLEM_KINDS] = {
     [DFS_MISSING_SEGMENT] = {"missing-segment", true, "give it up"},
     [DFS_LOST_COMMITS] = {"lost-commits", true, "give up their changes"},
     [DFS_LOST_PAGES] = {"lost-pages", true, "rebuild the store from the other pages"},
+    [DFS_LOST_SNAPSHOTS] = {"lost-snapshots", true, "keep the snapshots that are still listed"},
     [DFS_LOST_FILE] = {"lost-file", true, "remove the name"},
     [DFS_LOST_ATTRIBUTES] = {"lost-attributes", true, "keep it without them"},
     [DFS_LOST_BYTES] = {"lost-bytes", true, "make them a hole, which reads as zeros"},

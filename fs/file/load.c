@@ -5,6 +5,7 @@
 
 #include "fs/base/clock.h"
 #include "fs/file/buffer.h"
+#include "fs/store/segments.h"
 
 struct visitor {
     dfs_extent_fn *stored;
@@ -56,6 +57,32 @@ int dfs_load_measure(uint64_t *len, struct dfs_fs *fs, const struct dfs_node *no
     return has_holes && from < to
                ? each_part(fs, node, first, last, &(struct visitor){count_stored, count_buffered, len})
                : 0;
+}
+
+struct pinned_count {
+    const struct dfs_store *store;
+    uint64_t len;
+};
+
+static int count_pinned(void *context, const struct dfs_extent *extent)
+{
+    struct pinned_count *count = context;
+    count->len += dfs_usage_is_pinned(count->store, extent->place.segment.seq) ? extent->len : 0;
+    return 0;
+}
+
+static void skip_buffered(void *context, uint64_t chunk_no, struct iovec chunk)
+{
+    (void)context, (void)chunk_no, (void)chunk;
+}
+
+int dfs_load_measure_pinned(uint64_t *len, struct dfs_fs *fs, const struct dfs_node *node, uint64_t first,
+                            uint64_t last)
+{
+    struct pinned_count count = {fs->store, 0};
+    int err = each_part(fs, node, first, last, &(struct visitor){count_pinned, skip_buffered, &count});
+    *len = count.len;
+    return err;
 }
 
 struct plan {

@@ -23,3 +23,6 @@ int dfs_load_plan(struct dfs_fetch *fetch, struct dfs_load *load);
 /* Under the filesystem's lock: counts the bytes that chunks `first` to `last`, at most a window, hold. */
 int dfs_load_measure(uint64_t *len, struct dfs_fs *fs, const struct dfs_node *node, uint64_t first,
                      uint64_t last);
+/* The same for those of them that lie in segments which snapshots hold. */
+int dfs_load_measure_pinned(uint64_t *len, struct dfs_fs *fs, const struct dfs_node *node, uint64_t first,
+                            uint64_t last);

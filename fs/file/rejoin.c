@@ -5,6 +5,7 @@
 #include "fs/file/buffer.h"
 #include "fs/file/load.h"
 #include "fs/file/replace.h"
+#include "fs/store/segments.h"
 
 /* A window gets here by at least eight overwrites, which bounds what rewriting it adds to each. */
 enum { MIN_PIECES = 16, PAST_WINDOW = 1 };
@@ -14,6 +15,8 @@ struct window {
     uint64_t off;
     size_t pieces, stored;
     struct dfs_extent previous;
+    const struct dfs_store *store;
+    bool pinned; /* Snapshots hold a piece of it, which would then be stored twice. */
 };
 
 static int count_piece(void *context, const struct dfs_extent *extent)
@@ -28,12 +31,13 @@ static int count_piece(void *context, const struct dfs_extent *extent)
         !window->pieces || !dfs_extent_continues(&window->previous, extent, window->inode.chunk_size);
     window->stored += dfs_min(extent->len, window->off + DFS_WINDOW - off);
     window->previous = *extent;
+    window->pinned |= dfs_usage_is_pinned(window->store, extent->place.segment.seq);
     return 0;
 }
 
 static int survey(struct window *window, struct dfs_fs *fs, uint64_t ino, uint64_t from)
 {
-    *window = (struct window){0};
+    *window = (struct window){.store = fs->store};
     int err = dfs_file_inode(&window->inode, fs, ino);
     if (err)
         return err;
@@ -84,7 +88,7 @@ int dfs_file_rejoin(struct dfs_fs *fs, uint64_t ino, uint64_t *off)
         .who = DFS_FOR_CLEANER,
         .intent = DFS_TO_TIDY};
     /* A writer that holds the range may be waiting for the cleaner. */
-    if (window.pieces < MIN_PIECES || !dfs_range_try_lock(fs, &change.range))
+    if (window.pieces < MIN_PIECES || window.pinned || !dfs_range_try_lock(fs, &change.range))
         return 0;
     result = seal_again(fs, &change, window.off);
     dfs_range_unlock(fs, &change.range);

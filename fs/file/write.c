@@ -31,8 +31,19 @@ static int merge(struct dfs_replacement *change, uint8_t *staging, struct dfs_fs
     return err;
 }
 
+/* Overwriting what a snapshot holds frees nothing, so it needs room as growth does. The ledger learns of that
+ * by itself once the bytes are recorded. So while the whole write buffer would fit anyway, the search is
+ * spared. */
+static bool must_count_pinned(struct dfs_fs *fs)
+{
+    if (!fs->has_snapshots)
+        return false;
+    struct dfs_room room = dfs_ledger_room(fs->ledger);
+    return room.growth < 2 * (room.buffer + DFS_WINDOW);
+}
+
 /* Finds by how much the file's stored bytes grow, and how much of that is reserved already. */
-static int measure(uint64_t *growth, struct dfs_fs *fs, struct dfs_replacement *change)
+static int measure(uint64_t *growth, uint64_t *pinned, struct dfs_fs *fs, struct dfs_replacement *change)
 {
     struct dfs_node *node;
     uint64_t old_len = 0, off = change->range.first * change->inode.chunk_size;
@@ -41,6 +52,8 @@ static int measure(uint64_t *growth, struct dfs_fs *fs, struct dfs_replacement *
         err = dfs_node_get(&node, fs, change->inode.ino);
     if (!err)
         err = dfs_load_measure(&old_len, fs, node, change->range.first, change->range.last);
+    if (!err && old_len && must_count_pinned(fs))
+        err = dfs_load_measure_pinned(pinned, fs, node, change->range.first, change->range.last);
     *growth = change->len - dfs_min(change->len, old_len);
     if (!err)
         change->allocated =
@@ -67,8 +80,9 @@ static int store(struct dfs_fs *fs, struct dfs_replacement *change)
                                        .len = change->len,
                                        .accept = accept_write,
                                        .context = &(struct acceptance){fs, change}};
-    int err = measure(&write.growth, fs, change);
-    write.claim = (struct dfs_claim){change->who, change->len, write.growth - change->allocated};
+    uint64_t pinned = 0;
+    int err = measure(&write.growth, &pinned, fs, change);
+    write.claim = (struct dfs_claim){change->who, change->len, write.growth - change->allocated + pinned};
     if (err || (err = dfs_fs_reserve(fs, &write.claim)))
         return err;
     err = dfs_buffer_put(fs, &write);

@@ -138,7 +138,9 @@ static int admit(struct dfs_fs *fs, enum dfs_intent intent)
     if (intent == DFS_TO_GROW)
         claim = (struct dfs_claim){DFS_FOR_USERS, 0, NAME_COST};
     int err = keep_pace(fs, intent == DFS_TO_FREE);
-    if (err || intent == DFS_TO_FREE || (err = claim_room(fs, &claim)))
+    /* With snapshots, deletions could use up the ballast and free nothing. Its last half must stay for
+     * deleting a snapshot. */
+    if (err || (intent == DFS_TO_FREE && !fs->has_snapshots) || (err = claim_room(fs, &claim)))
         return err;
     dfs_ledger_release(fs->ledger, &claim);
     return refusal(fs);
@@ -161,6 +163,7 @@ void dfs_fs_account(struct dfs_fs *fs)
     dfs_ledger_update(fs->ledger,
                       &(struct dfs_holdings){data.live, data.size, (uint64_t)pages.page_count * DFS_PAGE_SIZE,
                                              pages.log_bytes, data.pinned + pages.pinned_bytes});
+    fs->has_snapshots = pages.snapshots != 0;
     fs->pace.dirty_limit = dfs_max(MIN_DIRTY_LIMIT, dfs_ledger_room(fs->ledger).commit / DFS_PAGE_SIZE);
 }
 

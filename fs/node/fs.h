@@ -61,6 +61,7 @@ struct dfs_fs {
     struct dfs_nodes nodes;
     uint64_t changes; /* Counts what users have changed. */
     struct dfs_pace pace;
+    bool has_snapshots; /* As of the last dfs_fs_account(). */
 };
 
 void dfs_fs_init(struct dfs_fs *fs);
@@ -69,8 +70,9 @@ void dfs_fs_destroy(struct dfs_fs *fs);
 /* The last three may wait for the committer or the cleaner. */
 enum dfs_intent {
     DFS_TO_READ,
-    DFS_TO_TIDY,   /* The volume's own change, or the end of one that has been admitted. */
-    DFS_TO_FREE,   /* A deletion, which a full disk does not refuse. */
+    DFS_TO_TIDY, /* The volume's own change, or the end of one that has been admitted. */
+    DFS_TO_FREE, /* A deletion, which a full disk refuses only if snapshots may keep it from freeing anything.
+                  */
     DFS_TO_CHANGE, /* Anything else that adds nothing to the store. */
     DFS_TO_GROW,   /* A new name or attribute. */
 };

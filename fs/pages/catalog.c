@@ -261,18 +261,3 @@ int dfs_catalog_without(struct dfs_catalog **out, const struct dfs_catalog *old,
     }
     return conclude(out, &rows, err);
 }
-
-int dfs_catalog_holding_all(struct dfs_catalog **out, const struct dfs_catalog *old,
-                            const struct dfs_array *uses)
-{
-    struct rows rows;
-    int err = copy_rows(&rows, old);
-    rows.runs.count = 0;
-    for (size_t i = 0; !err && old && i < uses->count; i++) {
-        const uint64_t *ids = old->ids.items;
-        struct dfs_catalog_run run = {((struct dfs_segment_use *)uses->items)[i], ids[0],
-                                      ids[old->ids.count - 1]};
-        err = dfs_array_push(&rows.runs, &run);
-    }
-    return conclude(out, &rows, err);
-}

@@ -48,10 +48,11 @@ struct dfs_pinned_segment {
 
 /* Should what is live be moved out of a segment that snapshots hold? That stores it twice for a while. But
  * otherwise each new snapshot holds the segment too, and deleting the old ones never frees it. `used` is the
- * most that any snapshot uses of it. */
-static inline bool dfs_pinned_is_sparse(uint64_t size, uint64_t used, uint64_t live)
+ * most that any snapshot uses of it. Moved pages lie among new ones that soon die, and so would be moved
+ * again and again, which is why a meta segment must be emptier. */
+static inline bool dfs_pinned_is_sparse(uint64_t size, uint64_t used, uint64_t live, bool data)
 {
-    return live < size / 8 || dfs_max(used, live) < size / 2;
+    return live < size / (data ? 8 : 16) || dfs_max(used, live) < size / (data ? 2 : 4);
 }
 
 struct dfs_catalog {
@@ -92,6 +93,3 @@ int dfs_catalog_uses(struct dfs_array *uses, const struct dfs_catalog *catalog, 
 int dfs_catalog_with(struct dfs_catalog **out, const struct dfs_catalog *old,
                      const struct dfs_catalog_entry *entry, const struct dfs_array *uses);
 int dfs_catalog_without(struct dfs_catalog **out, const struct dfs_catalog *old, uint64_t id);
-/* For when runs are lost: in the new catalog, every snapshot holds all of `uses`. */
-int dfs_catalog_holding_all(struct dfs_catalog **out, const struct dfs_catalog *old,
-                            const struct dfs_array *uses);

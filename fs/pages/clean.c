@@ -68,11 +68,12 @@ static int survey(struct round *round)
     return err;
 }
 
+/* A segment that snapshots hold is healed in place, and so is not emptied for being damaged. */
 static bool is_wanted(const struct round *round, const struct dfs_meta_segment *segment)
 {
     if (segment->pinned)
-        return segment->damaged || (round->how->leave_pinned &&
-                                    dfs_pinned_is_sparse(segment->blocks, segment->pinned, segment->live));
+        return round->how->leave_pinned &&
+               dfs_pinned_is_sparse(segment->blocks, segment->pinned, segment->live, false);
     return segment->damaged || !segment->finished || (round->merge_small && segment->blocks < SMALL_BLOCKS) ||
            segment->live < (uint64_t)segment->blocks * round->how->live_percent / 100;
 }

@@ -116,6 +116,12 @@ struct dfs_catalog *dfs_pages_catalog(struct dfs_pages *pages);
 int dfs_pages_open_snapshot(struct dfs_pages **out, struct dfs_pages *origin, uint64_t id,
                             struct dfs_health *health);
 
+/* For a view of a snapshot: adds a struct dfs_segment_use for each meta segment that its map leads to. */
+int dfs_pages_count_uses(struct dfs_array *uses, struct dfs_pages *pages);
+
+/* As dfs_heal_segment(), after which the segment is trusted again unless the error may pass. */
+int dfs_pages_heal(struct dfs_pages *pages, struct dfs_segment_id id);
+
 /* Commits. These need a writer. */
 
 /* Before the first commit: makes this writer a repair, whose commits leave `contents_generation` as it is.

@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "fs/pages/heal.h"
 #include "fs/pages/state.h"
 
 struct dfs_catalog *dfs_pages_catalog(struct dfs_pages *pages)
@@ -10,6 +11,20 @@ struct dfs_catalog *dfs_pages_catalog(struct dfs_pages *pages)
     struct dfs_catalog *catalog = dfs_catalog_share(pages->view.shelf.catalog);
     pthread_mutex_unlock(&pages->view.lock);
     return catalog;
+}
+
+static int list_uses(struct dfs_array *uses, struct dfs_page_view *view)
+{
+    int err = 0;
+    pthread_mutex_lock(&view->lock);
+    for (size_t i = 0; !err && i < view->roster.count; i++) {
+        const struct dfs_meta_segment *segment = dfs_roster_at(&view->roster, i);
+        struct dfs_segment_use use = {segment->id, false, (uint64_t)segment->blocks * DFS_PAGE_SIZE,
+                                      (uint64_t)segment->live * DFS_PAGE_SIZE};
+        err = use.live ? dfs_array_push(uses, &use) : 0;
+    }
+    pthread_mutex_unlock(&view->lock);
+    return err;
 }
 
 int dfs_pages_draft_entry(struct dfs_catalog_entry *entry, struct dfs_array *uses, struct dfs_pages *pages)
@@ -23,16 +38,7 @@ int dfs_pages_draft_entry(struct dfs_catalog_entry *entry, struct dfs_array *use
                                         .features = view->features,
                                         .top = view->map.top};
     dfs_features_set(&entry->features, &dfs_known_features[DFS_FEATURE_SNAPSHOTS], false);
-    int err = 0;
-    pthread_mutex_lock(&view->lock);
-    for (size_t i = 0; !err && i < view->roster.count; i++) {
-        const struct dfs_meta_segment *segment = dfs_roster_at(&view->roster, i);
-        struct dfs_segment_use use = {segment->id, false, (uint64_t)segment->blocks * DFS_PAGE_SIZE,
-                                      (uint64_t)segment->live * DFS_PAGE_SIZE};
-        err = use.live ? dfs_array_push(uses, &use) : 0;
-    }
-    pthread_mutex_unlock(&view->lock);
-    return err;
+    return list_uses(uses, view);
 }
 
 void dfs_pages_stage_catalog(struct dfs_pages *pages, struct dfs_catalog *catalog)
@@ -90,6 +96,7 @@ int dfs_pages_open_snapshot(struct dfs_pages **out, struct dfs_pages *origin, ui
     if (!pages)
         return -ENOMEM;
     dfs_page_view_init(&pages->view, origin->view.twins.handles, origin->view.twins.identity, health);
+    pages->view.twins.context = &origin->view; /* Only there can a damaged twin be healed. */
     pthread_mutex_lock(&origin->view.lock);
     int err = show_snapshot(&pages->view, &origin->view, id);
     pthread_mutex_unlock(&origin->view.lock);
@@ -97,6 +104,45 @@ int dfs_pages_open_snapshot(struct dfs_pages **out, struct dfs_pages *origin, ui
         dfs_pages_free(pages);
     else
         *out = pages;
+    return err;
+}
+
+static int count_use(void *context, const struct dfs_map_item *item, bool replaced)
+{
+    (void)replaced;
+    struct dfs_page_view *view = context;
+    struct dfs_meta_segment *segment = dfs_roster_add(&view->roster, item->ref.addr.segment);
+    if (!segment)
+        return -ENOMEM;
+    segment->live++;
+    segment->blocks = dfs_max(segment->blocks, item->ref.addr.block + 1);
+    uint8_t node[DFS_PAGE_SIZE];
+    int err = item->level ? dfs_map_nodes_read(node, &view->nodes, item) : 0;
+    return dfs_is_loss(err) ? DFS_WALK_SKIP : err;
+}
+
+int dfs_pages_count_uses(struct dfs_array *uses, struct dfs_pages *pages)
+{
+    struct dfs_page_view *view = &pages->view;
+    assert(view->of_snapshot);
+    for (size_t i = 0; i < view->roster.count; i++)
+        dfs_roster_at(&view->roster, i)->live = 0;
+    int err = dfs_map_walk(&view->map, &view->nodes, count_use, view);
+    return err ? err : list_uses(uses, view);
+}
+
+int dfs_pages_heal(struct dfs_pages *pages, struct dfs_segment_id id)
+{
+    struct dfs_page_view *view = &pages->view;
+    pthread_mutex_lock(&view->lock);
+    struct dfs_meta_segment segment = *dfs_roster_find(&view->roster, id);
+    pthread_mutex_unlock(&view->lock);
+    int err = segment.damaged ? dfs_heal_segment(view, &segment) : 0;
+    if (err == -EBADMSG)
+        dfs_page_view_report_loss(view);
+    pthread_mutex_lock(&view->lock);
+    dfs_roster_find(&view->roster, id)->damaged = err && err != -EBADMSG;
+    pthread_mutex_unlock(&view->lock);
     return err;
 }
 

@@ -5,6 +5,7 @@
 
 #include "fs/file/move.h"
 #include "fs/volume/commit.h"
+#include "fs/volume/healing.h"
 #include "fs/volume/state.h"
 #include "fs/volume/writing.h"
 
@@ -52,7 +53,9 @@ static void take_stock(struct dfs_cleaner *cleaner)
     pthread_cond_broadcast(&fs->pace.cleaning.progress);
     pthread_mutex_unlock(&fs->lock);
     uint64_t released = totals.released - cleaner->totals.released;
-    cleaner->credit = dfs_plan_credit(cleaner->credit, released, cleaner->totals.live, totals.live);
+    cleaner->credit =
+        dfs_plan_credit(cleaner->credit, released, cleaner->totals.live + cleaner->totals.pinned,
+                        totals.live + totals.pinned);
     /* Credit that found no use for so long would let a later burst of overwrites cost any amount. */
     cleaner->credit = dfs_min(cleaner->credit, totals.size);
     cleaner->totals = totals;
@@ -177,6 +180,21 @@ static bool clean_store(struct dfs_cleaner *cleaner, const struct dfs_store_plan
     return shrunk || cleaned > 0;
 }
 
+static void heal_pinned(struct dfs_cleaner *cleaner)
+{
+    if (is_resting(cleaner, &cleaner->healing))
+        return;
+    int err = dfs_volume_heal_pinned(cleaner->volume);
+    if (err && !cleaner->healing.failures)
+        dfs_log(LOG_WARNING, "cannot replace a damaged twin in meta/: %s; it will be tried again",
+                strerror(-err));
+    if (err)
+        back_off(&cleaner->healing, cleaner->rounds);
+    else
+        cleaner->healing.failures = 0;
+    cleaner->unfinished |= err != 0;
+}
+
 /* Cleaning the meta log writes to it, so with little to gain it could go round for ever. */
 static bool is_fruitful(struct dfs_cleaner *cleaner, uint64_t log_bytes, enum dfs_effort effort)
 {
@@ -224,6 +242,8 @@ int dfs_cleaner_round(struct dfs_cleaner *cleaner, enum dfs_effort effort, bool 
     if (!err && store_freeing && (effort == DFS_TIDY_URGENT || room.tight))
         err = dfs_volume_commit(volume, DFS_COMMIT_HEAD);
     dfs_ledger_refill(fs->ledger);
+    if (!err)
+        heal_pinned(cleaner);
     pthread_mutex_lock(&fs->lock);
     fs->pace.release_limit = cleaner->totals.released + plan.allowance;
     pthread_mutex_unlock(&fs->lock);

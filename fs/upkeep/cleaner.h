@@ -21,11 +21,12 @@ struct dfs_cleaner {
 
     struct dfs_usage_totals totals; /* As the last round found them. */
     uint64_t credit;
-    struct dfs_table excluded; /* struct dfs_backoff, by the sequence number of a segment. */
-    struct dfs_backoff moving; /* After a move that could not write. */
-    uint64_t least_log_bytes;  /* The smallest that the meta log has been since the store last changed. */
-    unsigned fruitless;        /* Rounds since it was that small. */
-    bool store_freeing;        /* The last round was cleaning it, and not in vain. */
+    struct dfs_table excluded;  /* struct dfs_backoff, by the sequence number of a segment. */
+    struct dfs_backoff moving;  /* After a move that could not write. */
+    struct dfs_backoff healing; /* After a twin could not be replaced. */
+    uint64_t least_log_bytes;   /* The smallest that the meta log has been since the store last changed. */
+    unsigned fruitless;         /* Rounds since it was that small. */
+    bool store_freeing;         /* The last round was cleaning it, and not in vain. */
     uint64_t changes;
     struct dfs_defrag defrag;
 };

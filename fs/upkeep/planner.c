@@ -142,7 +142,7 @@ static void consider_pinned(struct dfs_cleaning_plan *plan, const struct dfs_cle
     uint64_t moving = plan->moving + usage->live;
     if (facts->effort == DFS_TIDY_URGENT || plan->victim_count == DFS_MAX_VICTIMS ||
         plan->moving >= SEGMENTS_PER_ROUND * facts->segment_len ||
-        !dfs_pinned_is_sparse(usage->size, segment->pinned, usage->live) ||
+        !dfs_pinned_is_sparse(usage->size, segment->pinned, usage->live, true) ||
         usage->size - usage->live < facts->segment_len / 32 ||
         moving >= dfs_min(facts->room.now[DFS_FOR_USERS], facts->room.growth / 4))
         return;

@@ -23,9 +23,11 @@ static int expect(struct census *census, const struct dfs_retained *segment)
     for (size_t i = 0; i < count; i++)
         present |= dfs_segment_listed(&census->files, files[i].id, files[i].kind);
     int err = dfs_array_append(&census->known, files, count, sizeof *files);
-    return err || present || !(segment->holds & DFS_HOLD_CONTENTS)
-               ? err
-               : dfs_array_push(&census->inventory->missing, files);
+    if (err || present || !(segment->holds & (DFS_HOLD_CONTENTS | DFS_HOLD_SNAPSHOT)))
+        return err;
+    struct dfs_inventory *inventory = census->inventory;
+    return dfs_array_push(
+        segment->holds & DFS_HOLD_CONTENTS ? &inventory->missing : &inventory->missing_pinned, files);
 }
 
 static int expect_all(struct census *census)
@@ -124,6 +126,7 @@ int dfs_inventory_take(struct dfs_inventory *inventory, struct dfs_volume *volum
 void dfs_inventory_free(struct dfs_inventory *inventory)
 {
     free(inventory->missing.items);
+    free(inventory->missing_pinned.items);
     free(inventory->leftovers.items);
     free(inventory->incoming.items);
     free(inventory->unknown.items);

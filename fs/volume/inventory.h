@@ -7,6 +7,7 @@
 struct dfs_inventory {
     /* Arrays of struct dfs_segment_file. */
     struct dfs_array missing; /* It holds something live. A meta segment counts if both twins are gone. */
+    struct dfs_array missing_pinned; /* The same, but only snapshots need it. */
     /* A writer that crashed on this machine and path wrote it, and never used it. */
     struct dfs_array leftovers;
     struct dfs_array incoming; /* A copy into the folder has brought it, or keeps it for a reader. */

@@ -5,6 +5,7 @@
 
 #include "fs/log/incoming.h"
 #include "fs/volume/state.h"
+#include "fs/volume/tethers.h"
 
 static uint64_t key_of(const struct dfs_retained *segment)
 {
@@ -26,7 +27,7 @@ static unsigned holds_of_snapshots(struct dfs_volume *volume, const struct dfs_c
                                    const struct dfs_retained *segment)
 {
     return (dfs_catalog_pinned(catalog, segment->id, segment->data) ? DFS_HOLD_SNAPSHOT : 0) |
-           (dfs_table_find(&volume->lent, key_of(segment)) ? DFS_HOLD_VIEW : 0);
+           (dfs_tether_has(volume, segment->id, segment->data) ? DFS_HOLD_TETHER : 0);
 }
 
 /* Pins are taken under the filesystem's lock, and an appender's lasts until its extent is recorded. So a
@@ -209,51 +210,6 @@ int dfs_retention_pin(struct dfs_volume *volume)
     dfs_catalog_release(catalog);
     free(usages.items);
     return dfs_fs_leave(fs, err);
-}
-
-/* Whoever lists the holds looks at the catalog first, and at the loans then. So it sees one of the two. */
-int dfs_retention_lend(struct dfs_volume *view, uint64_t snapshot_id)
-{
-    struct dfs_volume *origin = view->origin;
-    struct dfs_array uses = {0};
-    pthread_mutex_lock(&origin->fs.lock);
-    struct dfs_catalog *catalog = dfs_pages_catalog(origin->fs.pages);
-    int err = origin->writing ? dfs_catalog_uses(&uses, catalog, snapshot_id) : 0;
-    for (size_t i = 0; !err && i < uses.count; i++) {
-        const struct dfs_segment_use *use = (struct dfs_segment_use *)uses.items + i;
-        uint64_t key = key_of(&(struct dfs_retained){.id = use->id, .data = use->data});
-        if ((err = dfs_array_push(&view->borrowed, &key)))
-            break;
-        struct dfs_cell *cell = dfs_table_put(&origin->lent, key);
-        if (cell)
-            cell->count++;
-        view->borrowed.count -= !cell;
-        err = cell ? 0 : -ENOMEM;
-    }
-    pthread_mutex_unlock(&origin->fs.lock);
-    view->snapshot_id = snapshot_id;
-    dfs_catalog_release(catalog);
-    free(uses.items);
-    return err;
-}
-
-void dfs_retention_end_loan(struct dfs_volume *view)
-{
-    struct dfs_volume *origin = view->origin;
-    struct dfs_fs *fs = &origin->fs;
-    pthread_mutex_lock(&fs->lock);
-    for (size_t i = 0; i < view->borrowed.count; i++) {
-        struct dfs_cell *cell = dfs_table_find(&origin->lent, ((uint64_t *)view->borrowed.items)[i]);
-        if (!--cell->count)
-            dfs_table_remove(&origin->lent, cell);
-    }
-    struct dfs_catalog *catalog = dfs_pages_catalog(fs->pages);
-    if (view->borrowed.count && !dfs_catalog_by_id(catalog, view->snapshot_id))
-        dfs_rounds_ask(&fs->pace.cleaning);
-    pthread_mutex_unlock(&fs->lock);
-    dfs_catalog_release(catalog);
-    free(view->borrowed.items);
-    view->borrowed = (struct dfs_array){0};
 }
 
 /* Returns whether it was known already. */

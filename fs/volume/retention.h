@@ -10,8 +10,9 @@ enum dfs_holder {
     DFS_HOLD_WRITER = 1 << 2,   /* It is still being written. */
     DFS_HOLD_READER = 1 << 3,   /* It is pinned: by a read, or by an append that has no row yet. */
     DFS_HOLD_SNAPSHOT = 1 << 8, /* A snapshot has bytes in it, or the catalog of snapshots has. */
-    DFS_HOLD_VIEW = 1 << 9,     /* So has an open view of a snapshot, which may have been deleted. */
-    DFS_HOLD_TAKEN = 1 << 7,    /* A hold of hold.h lists it, or one is being taken. */
+    DFS_HOLD_TETHER =
+        1 << 9, /* A tether of tethers.h has it, as for a view of a snapshot that has been deleted. */
+    DFS_HOLD_TAKEN = 1 << 7, /* A hold of hold.h lists it, or one is being taken. */
 };
 
 /* A data segment, or both twins of a meta segment. */
@@ -37,10 +38,6 @@ void dfs_retention_let_go(struct dfs_volume *volume, const struct dfs_array *row
 /* Tells the store and the ledger which data segments the catalog's snapshots hold. Call it whenever the store
  * or the catalog has been replaced. A writer's store gets back the segments that a salvage has lost. */
 int dfs_retention_pin(struct dfs_volume *volume);
-
-/* Has the view's origin hold a snapshot's segments until the loan ends, which it must even after an error. */
-int dfs_retention_lend(struct dfs_volume *view, uint64_t snapshot_id);
-void dfs_retention_end_loan(struct dfs_volume *view);
 
 /* Data segments that nothing holds any longer, or ever can again. The heads may still lead to a commit that
  * needs them, so they are deleted only after a DFS_COMMIT_HEAD that began later. */

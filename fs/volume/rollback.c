@@ -86,7 +86,10 @@ static int revert(struct dfs_volume *volume, uint64_t id)
 {
     struct dfs_fs *fs = &volume->fs;
     struct present present = {0};
-    int err = read_present(&present, fs);
+    /* The snapshot of the present may be durable although its commit was not finished. */
+    int err = dfs_volume_commit(volume, DFS_COMMIT_HEAD);
+    if (!err)
+        err = read_present(&present, fs);
     if (!err && !(err = dfs_pages_revert(fs->pages, id))) {
         if ((err = replace_store(volume, &present)) || (err = dfs_volume_commit(volume, DFS_COMMIT_HEAD)))
             dfs_health_report(&fs->health, DFS_FAILED, "a rollback could not be finished");
@@ -94,6 +97,26 @@ static int revert(struct dfs_volume *volume, uint64_t id)
     free(present.writers.items);
     free(present.usages.items);
     return err;
+}
+
+/* A volume whose files need a missing segment would not mount. */
+static int check_segments(struct dfs_volume *volume, struct dfs_volume *view, struct dfs_error *error)
+{
+    struct dfs_array segments = {0};
+    int err = dfs_volume_segments(&segments, view);
+    if (err)
+        dfs_error_set(error, "the snapshot's store cannot be read; run dynafs-fsck");
+    for (size_t i = 0; !err && i < segments.count; i++) {
+        const struct dfs_usage *usage = (struct dfs_usage *)segments.items + i;
+        struct dfs_path path = dfs_segment_path(usage->id, DFS_DATA);
+        if (usage->live && (err = dfs_storage_check_len(volume->storage, path.text, 0)))
+            dfs_error_set(
+                error,
+                "the snapshot needs %s: %s; if this is a copy, finish copying it, or else run dynafs-fsck",
+                path.text, strerror(-err));
+    }
+    free(segments.items);
+    return err == -ENOENT ? -ENXIO : err;
 }
 
 int dfs_snapshot_rollback(struct dfs_snapshot *saved, struct dfs_volume *volume, const char *name,
@@ -104,6 +127,8 @@ int dfs_snapshot_rollback(struct dfs_snapshot *saved, struct dfs_volume *volume,
     int err = dfs_snapshot_find(&target, volume, name, error);
     if (!err)
         err = dfs_snapshot_open(&view, volume, target.id, error);
+    if (!err)
+        err = check_segments(volume, view, error);
     dfs_snapshot_close(view);
     if (err || (err = dfs_pinning_save(saved, volume, saved_name, error)))
         return err;

@@ -5,8 +5,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "fs/volume/retention.h"
 #include "fs/volume/state.h"
+#include "fs/volume/tethers.h"
 #include "fs/volume/view.h"
 
 enum { VIEW_CACHE_KIB = 1024 };
@@ -130,7 +130,7 @@ int dfs_snapshot_open_pages(struct dfs_volume **out, struct dfs_volume *volume, 
     view->handles = volume->handles;
     view->sizes = volume->sizes;
     view->origin = volume;
-    int err = dfs_retention_lend(view, id);
+    int err = dfs_tether_snapshot(&view->tether, volume, id);
     if (!err)
         err = dfs_pages_open_snapshot(&view->fs.pages, volume->fs.pages, id, &view->fs.health);
     if (!err) {

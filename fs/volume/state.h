@@ -16,6 +16,7 @@ struct dfs_writing {
     _Atomic uint64_t durable_changes; /* What `fs.changes` was at the last durable commit. */
 
     pthread_mutex_t snapshots_lock; /* Held while one is made or deleted. It comes before every other lock. */
+    pthread_mutex_t healing_lock;   /* Held while a segment is healed. */
     pthread_mutex_t commit_lock;    /* Guards the rest, and the commit calls of both logs. */
     uint8_t *note;
     struct dfs_array *frozen_usages; /* If not NULL, each freeze lists the data segments here. */
@@ -33,9 +34,8 @@ struct dfs_volume {
     struct dfs_place tail;       /* From here on, only notes are sure to hold a data segment's bytes. */
     struct dfs_writing *writing; /* NULL in a view. */
 
-    /* A view of a snapshot uses its origin's handles and ledger, and borrows segments from it. */
+    /* A view of a snapshot uses its origin's handles and ledger, and tethers segments in it. */
     struct dfs_volume *origin; /* NULL in any other volume. */
-    uint64_t snapshot_id;
-    struct dfs_array borrowed; /* uint64_t: their keys in the origin's `lent`. */
-    struct dfs_table lent;     /* retention.c's, under the filesystem's lock. */
+    struct dfs_array tether;
+    struct dfs_table tethered; /* tethers.c's, under the filesystem's lock. */
 };

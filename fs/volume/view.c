@@ -5,8 +5,8 @@
 
 #include "fs/file/file.h"
 #include "fs/volume/note.h"
-#include "fs/volume/retention.h"
 #include "fs/volume/state.h"
+#include "fs/volume/tethers.h"
 
 int dfs_view_find(struct dfs_volume **out, struct dfs_storage *storage, const struct dfs_identity *identity,
                   struct dfs_engine *engine, struct dfs_pages_options where, struct dfs_error *error)
@@ -59,6 +59,7 @@ static void free_writing(struct dfs_writing *writing)
     dfs_table_clear(&writing->held, NULL);
     pthread_mutex_destroy(&writing->commit_lock);
     pthread_mutex_destroy(&writing->snapshots_lock);
+    pthread_mutex_destroy(&writing->healing_lock);
     dfs_manifest_free(&writing->manifest);
     free(writing->note);
     free(writing);
@@ -74,12 +75,12 @@ void dfs_volume_abandon(struct dfs_volume *volume)
     dfs_store_close(fs->store);
     dfs_pages_free(fs->pages);
     if (volume->origin) {
-        dfs_retention_end_loan(volume);
+        dfs_tether_end(&volume->tether, volume->origin);
     } else {
         dfs_handles_free(volume->handles);
         dfs_ledger_free(fs->ledger);
     }
-    dfs_table_clear(&volume->lent, NULL);
+    dfs_table_clear(&volume->tethered, NULL);
     dfs_fs_destroy(fs);
     free_writing(volume->writing);
     free(volume);

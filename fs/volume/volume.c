@@ -9,6 +9,7 @@
 #include "fs/tree/tree.h"
 #include "fs/volume/commit.h"
 #include "fs/volume/inventory.h"
+#include "fs/volume/recount.h"
 #include "fs/volume/retention.h"
 #include "fs/volume/state.h"
 #include "fs/volume/view.h"
@@ -33,7 +34,8 @@ static int open_layers(struct dfs_volume **out, struct dfs_storage *storage,
         err = options->mend(options->mend_context, volume->fs.pages);
     if (err || (err = dfs_view_load(volume)) || (err = dfs_retention_pin(volume)))
         return err;
-    return dfs_ledger_look(volume->fs.ledger);
+    err = volume->writing ? dfs_recount_snapshots(volume) : 0;
+    return err ? err : dfs_ledger_look(volume->fs.ledger);
 }
 
 static int check_inventory(const struct dfs_volume_options *options, const struct dfs_inventory *inventory,
@@ -80,6 +82,15 @@ static int inspect(struct dfs_volume *volume, const struct dfs_volume_options *o
     int err = dfs_inventory_take(&inventory, volume);
     if (!err)
         err = check_inventory(options, &inventory, &status, error);
+    /* The live files do not need these, so they are no reason to refuse. */
+    if (!err && inventory.missing_pinned.count) {
+        const struct dfs_segment_file *first = inventory.missing_pinned.items;
+        dfs_health_report(&volume->fs.health, DFS_DAMAGED,
+                          "segments that only snapshots need are missing (%zu, first %s)",
+                          inventory.missing_pinned.count, dfs_segment_path(first->id, first->kind).text);
+    }
+    if (!err && (status.catalog_lost[DFS_CATALOG_ENTRIES] || status.catalog_lost[DFS_CATALOG_RUNS]))
+        dfs_health_report(&volume->fs.health, DFS_DAMAGED, "part of the list of snapshots is lost");
     /* A rescue may have passed over commits that name these. */
     if (!err && volume->writing && !options->rescue) {
         volume->writing->leftovers = inventory.leftovers;

@@ -21,6 +21,7 @@ int dfs_writing_attach(struct dfs_volume *volume, struct dfs_error *error)
         return -ENOMEM;
     pthread_mutex_init(&writing->commit_lock, NULL);
     pthread_mutex_init(&writing->snapshots_lock, NULL);
+    pthread_mutex_init(&writing->healing_lock, NULL);
     writing->note = malloc(DFS_NOTE_CAPACITY);
     int err = writing->note ? 0 : -ENOMEM;
     while (!err && !writing->id)
@@ -86,7 +87,7 @@ int dfs_writing_begin(struct dfs_volume *volume)
         err = dfs_volume_evacuate(volume, volume->tail);
     if (!err)
         err = dfs_volume_commit(volume, DFS_COMMIT_HEAD);
-    if (err)
+    if (err || (err = dfs_retention_pin(volume)))
         return err;
     dfs_retention_delete_leftovers(volume);
     dfs_ledger_refill(fs->ledger);

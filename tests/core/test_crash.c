@@ -28,7 +28,7 @@ static uint64_t open_and_digest(const struct trial *trial, struct rig *rig)
 {
     uint64_t digest;
     require(trial, rig_try_open(rig) == 0, "it does not mount:", rig->error.text);
-    require(trial, rig_try_digest(&digest, rig) == 0, "the tree cannot be read", "");
+    require(trial, workload_try_digest(&digest, rig) == 0, "the tree cannot be read", "");
     return digest;
 }
 
@@ -119,7 +119,7 @@ static void every_crash_leaves_a_commit_with_all_that_was_synced(void **state)
         i = dfs_cipher_at(i) ? i : 0;
         trial.cipher = dfs_cipher_at(i);
         trial.calls = 0;
-        workload_new(&workload, trial.cipher);
+        workload_new(&workload, WORKLOAD_PLAIN, trial.cipher);
         sim_set_hook(workload.rig.sim, crash_here, &trial);
         while (!workload_done(&workload))
             assert_ok(workload_step(&workload));
@@ -131,6 +131,20 @@ static void every_crash_leaves_a_commit_with_all_that_was_synced(void **state)
                   trial.second_states, trial.calls);
     assert_true(trial.states >= WANTED_STATES);
     assert_true(trial.second_states >= WANTED_STATES / 10);
+}
+
+static void every_crash_leaves_each_snapshot_whole_or_absent(void **state)
+{
+    (void)state;
+    struct workload workload;
+    struct trial trial = {.workload = &workload, .cipher = dfs_cipher_by_id(DFS_CIPHER_GCM), .dice = 2};
+    workload_new(&workload, WORKLOAD_SNAPSHOTS, trial.cipher);
+    sim_set_hook(workload.rig.sim, crash_here, &trial);
+    while (!workload_done(&workload))
+        assert_ok(workload_step(&workload));
+    workload_free(&workload);
+    print_message("%lu crash states with snapshots\n", trial.states);
+    assert_true(trial.calls > 300);
 }
 
 static void count_data_syncs(void *context, struct sim *sim, enum sim_call call, const char *path)
@@ -161,6 +175,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         rig_test(a_small_fsync_survives_without_a_sync_of_its_data_segment),
+        cmocka_unit_test(every_crash_leaves_each_snapshot_whole_or_absent),
         cmocka_unit_test(every_crash_leaves_a_commit_with_all_that_was_synced),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

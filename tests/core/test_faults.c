@@ -23,7 +23,7 @@ static void carry_on(struct trial *trial)
 {
     struct rig *rig = &trial->workload.rig;
     uint64_t digest;
-    int err = rig_try_digest(&digest, rig);
+    int err = workload_try_digest(&digest, rig);
     require(trial, !err && digest == workload_tree(&trial->workload), "the failed step left a trace", "");
     require(trial, dfs_volume_commit(rig->volume, DFS_COMMIT_QUICK) == 0, "it does not get over the error",
             "");
@@ -47,7 +47,7 @@ static void examine(struct trial *trial, bool synced, uint64_t seed)
     require(trial, rig_checks_clean(rig), "it does not check clean:", rig->error.text);
     require(trial, rig_try_open(rig) == 0, "it does not mount after a power cut:", rig->error.text);
     uint64_t digest;
-    require(trial, rig_try_digest(&digest, rig) == 0, "the tree cannot be read", "");
+    require(trial, workload_try_digest(&digest, rig) == 0, "the tree cannot be read", "");
     require(trial, synced ? digest == workload_tree(workload) : workload_may_leave(workload, digest),
             "the tree is not that of a due commit", "");
 }
@@ -78,11 +78,11 @@ static bool run_with(struct sim_fault fault, const struct workload *start)
 }
 
 /* Each run begins at the last point where the volume was closed. */
-static void fail_every_call(struct sim_fault fault, unsigned stride)
+static void fail_every_call(enum workload_kind kind, struct sim_fault fault, unsigned stride)
 {
     unsigned runs = 0;
     struct workload start;
-    workload_new(&start, dfs_cipher_by_id(DFS_CIPHER_GCM));
+    workload_new(&start, kind, dfs_cipher_by_id(DFS_CIPHER_GCM));
     while (!workload_done(&start)) {
         for (fault.after = 0; run_with(fault, &start); fault.after += stride * RIG_STRIDE)
             runs++;
@@ -98,32 +98,41 @@ static void fail_every_call(struct sim_fault fault, unsigned stride)
 static void one_eio_at_any_change_loses_nothing_durable(void **state)
 {
     (void)state;
-    fail_every_call((struct sim_fault){SIM_CHANGES, .err = -EIO}, 1);
+    fail_every_call(WORKLOAD_PLAIN, (struct sim_fault){SIM_CHANGES, .err = -EIO}, 1);
 }
 
 static void one_enospc_at_any_change_loses_nothing_durable(void **state)
 {
     (void)state;
-    fail_every_call((struct sim_fault){SIM_CHANGES, .err = -ENOSPC}, 1);
+    fail_every_call(WORKLOAD_PLAIN, (struct sim_fault){SIM_CHANGES, .err = -ENOSPC}, 1);
 }
 
 static void a_disk_that_stays_full_loses_nothing_durable(void **state)
 {
     (void)state;
-    fail_every_call((struct sim_fault){SIM_CREATE | SIM_APPEND | SIM_MKDIR, .err = -ENOSPC, .lasting = true},
+    fail_every_call(WORKLOAD_PLAIN,
+                    (struct sim_fault){SIM_CREATE | SIM_APPEND | SIM_MKDIR, .err = -ENOSPC, .lasting = true},
                     1);
 }
 
 static void one_eio_at_any_read_loses_nothing_durable(void **state)
 {
     (void)state;
-    fail_every_call((struct sim_fault){SIM_ANY & ~SIM_CHANGES, .err = -EIO}, 1);
+    fail_every_call(WORKLOAD_PLAIN, (struct sim_fault){SIM_ANY & ~SIM_CHANGES, .err = -EIO}, 1);
 }
 
 static void a_disk_that_dies_loses_nothing_durable(void **state)
 {
     (void)state;
-    fail_every_call((struct sim_fault){SIM_ANY, .err = -EIO, .lasting = true}, 5);
+    fail_every_call(WORKLOAD_PLAIN, (struct sim_fault){SIM_ANY, .err = -EIO, .lasting = true}, 5);
+}
+
+static void no_fault_leaves_half_a_snapshot_or_half_a_rollback(void **state)
+{
+    (void)state;
+    fail_every_call(WORKLOAD_SNAPSHOTS, (struct sim_fault){SIM_CHANGES, .err = -EIO}, 1);
+    fail_every_call(WORKLOAD_SNAPSHOTS, (struct sim_fault){SIM_ANY & ~SIM_CHANGES, .err = -EIO}, 5);
+    fail_every_call(WORKLOAD_SNAPSHOTS, (struct sim_fault){SIM_CHANGES, .err = -ENOSPC, .lasting = true}, 2);
 }
 
 static void put_two_files(struct rig *rig)
@@ -233,6 +242,7 @@ int main(void)
         cmocka_unit_test(while_syncs_fail_changes_wait_and_no_more_are_accepted),
         cmocka_unit_test(once_a_volume_has_failed_what_changed_fails_and_the_rest_reads),
         rig_test(a_dead_twin_that_cannot_be_deleted_costs_only_room),
+        cmocka_unit_test(no_fault_leaves_half_a_snapshot_or_half_a_rollback),
         cmocka_unit_test(one_eio_at_any_change_loses_nothing_durable),
         cmocka_unit_test(one_enospc_at_any_change_loses_nothing_durable),
         cmocka_unit_test(a_disk_that_stays_full_loses_nothing_durable),

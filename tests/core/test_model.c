@@ -7,13 +7,15 @@
 
 #include "tests/core/rig.h"
 
-enum { SEEDS = 6, STEPS = 4000, MAX_SIZE = 200000, PATH_LEN = 16 };
+enum { SEEDS = 6, STEPS = 4000, MAX_SIZE = 200000, PATH_LEN = 16, SNAPSHOTS = 4 };
 
 struct model {
     struct rig rig;
     int dir;
     uint64_t dice;
     unsigned successes;
+    bool with_snapshots;
+    uint64_t trees[SNAPSHOTS]; /* What each snapshot must hold, or 0 if there is none of that name. */
 };
 
 static uint64_t pick(struct model *model, uint64_t limit)
@@ -207,10 +209,50 @@ static void compare_dir(struct rig *rig, const struct dfs_inode *inode, int pare
     free(entries.items);
 }
 
+/* The plain directory cannot follow a rollback, so a second one undoes it. */
+static void roll_back_and_forth(struct model *model, const char *name, uint64_t tree)
+{
+    struct rig *rig = &model->rig;
+    assert_ok(dfs_snapshot_rollback(NULL, rig->volume, name, "present", NULL));
+    rig_remount(rig);
+    assert_int_equal(rig_digest(rig), tree);
+    assert_ok(dfs_snapshot_rollback(NULL, rig->volume, "present", "past", NULL));
+    rig_remount(rig);
+    rig_delete_snapshot(rig, "present");
+    rig_delete_snapshot(rig, "past");
+}
+
+static void change_snapshots(struct model *model)
+{
+    struct rig *rig = &model->rig;
+    size_t slot = pick(model, SNAPSHOTS);
+    const char name[] = {(char)('0' + slot), 0};
+    uint64_t *tree = &model->trees[slot];
+    if (!*tree) {
+        struct rig view;
+        rig_snapshot(rig, name);
+        assert_ok(rig_try_view(&view, rig, name));
+        struct dfs_inode root = rig_stat(&view, "");
+        compare_dir(&view, &root, model->dir, ".");
+        *tree = rig_digest(&view);
+        dfs_snapshot_close(view.volume);
+        return;
+    }
+    assert_int_equal(rig_snapshot_digest(rig, name), *tree);
+    if (pick(model, 3) == 0) {
+        roll_back_and_forth(model, name, *tree);
+    } else {
+        rig_delete_snapshot(rig, name);
+        *tree = 0;
+    }
+}
+
 static void do_upkeep(struct model *model)
 {
     struct rig *rig = &model->rig;
     uint64_t choice = pick(model, 10);
+    if (model->with_snapshots && pick(model, 3) == 0)
+        change_snapshots(model);
     if (choice <= DFS_TIDY_URGENT) {
         assert_true(dfs_upkeep_tidy(&rig->upkeep, choice) >= 0);
     } else if (choice < 8) {
@@ -240,7 +282,8 @@ static void random_operations_match_a_plain_directory(void **state)
     for (unsigned seed = 0; seed < SEEDS; seed++) {
         char folder[] = "/tmp/dynafs-test-XXXXXX", path[PATH_LEN];
         assert_non_null(mkdtemp(folder));
-        struct model model = {.dir = open(folder, O_RDONLY | O_DIRECTORY), .dice = seed};
+        struct model model = {
+            .dir = open(folder, O_RDONLY | O_DIRECTORY), .dice = seed, .with_snapshots = seed >= SEEDS / 2};
         rig_format(&model.rig, dfs_cipher_at(seed), DFS_MIN_CHUNK_SIZE << seed % 3 * 2);
         model.rig.options.sizes.ballast_piece = seed % 2 ? 16 * KIB : 512 * KIB;
         rig_open(&model.rig);

@@ -61,6 +61,7 @@ struct row {
     uint64_t live_percent;
     uint64_t credit, room, urgent_room;
     uint64_t meta_to_gain;
+    unsigned pinned_percent; /* So much of each is used by snapshots. */
     size_t victims, finished;
     bool open, excluded, unfinished, small;
 };
@@ -71,11 +72,13 @@ static struct dfs_cleaning_plan plan_for(const struct row *row)
     uint64_t size = row->small ? SEGMENT / 64 : SEGMENT;
     for (unsigned i = 0; i < row->count; i++) {
         enum dfs_segment_state state = row->open || row->unfinished ? DFS_SEGMENT_OPEN : DFS_SEGMENT_FINISHED;
-        segments[i] = (struct dfs_candidate){
-            {{i + 1, 1}, size, size * row->live_percent / 100, state}, row->open, row->excluded, 0};
+        segments[i] = (struct dfs_candidate){{{i + 1, 1}, size, size * row->live_percent / 100, state},
+                                             row->open,
+                                             row->excluded,
+                                             size * row->pinned_percent / 100};
     }
     struct dfs_room room = {.growth = PLENTY};
-    room.now[DFS_FOR_CLEANER] = row->room;
+    room.now[DFS_FOR_USERS] = room.now[DFS_FOR_CLEANER] = row->room;
     room.now[DFS_FOR_URGENT] = room.now[DFS_FOR_COMMIT] = row->room + row->urgent_room;
     return dfs_plan_cleaning(&(struct dfs_cleaning_facts){row->effort, segments, row->count, SEGMENT,
                                                           row->credit, row->meta_to_gain, room});
@@ -101,6 +104,12 @@ static void cleaning_moves_what_the_effort_the_credit_and_the_room_allow(void **
         {"closing merges small ones", DFS_TIDY_CLOSING, 9, 100, 0, PLENTY, .small = true, .victims = 9},
         {"but not a few", DFS_TIDY_CLOSING, 8, 100, 0, PLENTY, .small = true},
         {"a crash's segment is emptied", DFS_TIDY_IDLE, 1, 100, 0, PLENTY, .unfinished = true, .victims = 1},
+        {"what snapshots use is not dead", DFS_TIDY_IDLE, 100, 25, DFS_ANY_CREDIT, PLENTY,
+         .pinned_percent = 100},
+        {"a little that is live leaves it", DFS_TIDY_BUSY, 1, 10, 0, PLENTY, .pinned_percent = 100,
+         .victims = 1},
+        {"more does if they use little", DFS_TIDY_BUSY, 1, 40, 0, PLENTY, .pinned_percent = 45, .victims = 1},
+        {"but never on a full disk", DFS_TIDY_URGENT, 1, 10, 0, PLENTY, .pinned_percent = 45},
         {"a dead open one is finished", DFS_TIDY_BUSY, 1, 0, 0, PLENTY, .open = true, .finished = 1},
         {"a live open one is not", DFS_TIDY_IDLE, 1, 100, DFS_ANY_CREDIT, PLENTY, .open = true},
     };

@@ -185,6 +185,39 @@ static void *sync_and_crash(void *context)
     return NULL;
 }
 
+/* A snapshot has every write that was answered, and its view works on while it is deleted. */
+static void *snapshot_and_read(void *context)
+{
+    struct shared *shared = context;
+    char name[16];
+    snprintf(name, sizeof name, "%u", shared->next_id++);
+    for (unsigned round = 0; round < 12; round++) {
+        struct rig view;
+        struct shared then = {.rig = &view, .striped = shared->striped};
+        for (unsigned stripe = 0; stripe < STRIPES; stripe++)
+            then.versions[stripe] = shared->versions[stripe];
+        ensure(dfs_snapshot_create(NULL, shared->rig->volume, name, NULL) == 0);
+        ensure(rig_try_view(&view, shared->rig, name) == 0);
+        for (unsigned stripe = 0; stripe < STRIPES; stripe++) {
+            read_stripe(&then, stripe);
+            if (stripe == round * STRIPES / 12)
+                ensure(dfs_snapshot_delete(shared->rig->volume, name, NULL) == 0);
+        }
+        dfs_snapshot_close(view.volume);
+    }
+    return NULL;
+}
+
+static void *overwrite_until_stopped(void *context)
+{
+    struct shared *shared = context;
+    for (uint32_t version = 1; !shared->stopping; version++) {
+        write_stripe(shared, version % STRIPES, version);
+        usleep(100);
+    }
+    return NULL;
+}
+
 static void open_striped(struct shared *shared, struct rig *rig, uint64_t segment_size)
 {
     rig_format(rig, dfs_cipher_at(0), CHUNK);
@@ -257,6 +290,20 @@ static void joining_a_file_that_is_in_use_undoes_no_write(void **state)
     rig_free(&rig);
 }
 
+static void snapshots_come_and_go_while_files_are_written_and_cleaned(void **state)
+{
+    (void)state;
+    worker_fn *const workers[] = {snapshot_and_read, snapshot_and_read, overwrite_until_stopped,
+                                  stream_stripes};
+    struct rig rig;
+    struct shared shared;
+    open_striped(&shared, &rig, 64 * KIB);
+    run_workers(&shared, workers, DFS_COUNT(workers), 2);
+    assert_int_equal(rig_status(&rig).split.snapshots, 0);
+    assert_lasts(&rig);
+    rig_free(&rig);
+}
+
 static uint64_t bytes_opened(void)
 {
     struct dfs_engine_status status;
@@ -316,6 +363,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(concurrent_users_see_whole_and_fresh_writes_and_leave_a_sound_volume),
         cmocka_unit_test(joining_a_file_that_is_in_use_undoes_no_write),
+        cmocka_unit_test(snapshots_come_and_go_while_files_are_written_and_cleaned),
         cmocka_unit_test(a_prefetch_never_outlives_an_overwrite_or_a_truncation),
         rig_test(changes_commit_by_themselves),
     };

@@ -1,6 +1,7 @@
 #include "tests/core/workload.h"
 
 #include <linux/falloc.h>
+#include <xxhash.h>
 
 #include "fs/header/copies.h"
 
@@ -10,6 +11,10 @@ enum action {
     CLOSE,
     SYNC,
     TIDY,
+    /* These commit, and then change the snapshots in a commit that may be another. */
+    SNAPSHOT,
+    DELETE_SNAPSHOT,
+    ROLL_BACK, /* It opens the volume and closes it again. */
 
     KILL,
     REKEY,
@@ -27,8 +32,9 @@ enum action {
 };
 
 static const char *const action_names[] = {
-    "open",  "close",    "sync",  "tidy",   "kill", "rekey",  "lose copies", "repair",   "make",
-    "write", "truncate", "punch", "rename", "link", "unlink", "hold",        "setxattr",
+    "open",  "close",  "sync",        "tidy",   "snapshot", "delete snapshot", "roll back",
+    "kill",  "rekey",  "lose copies", "repair", "make",     "write",           "truncate",
+    "punch", "rename", "link",        "unlink", "hold",     "setxattr",
 };
 
 struct step {
@@ -49,7 +55,7 @@ struct step {
 #define PIECE(chunk) STEP(WRITE, SCATTERED, 4096, (chunk)*4096)
 
 // clang-format off
-static const struct step steps[] = {
+static const struct step plain_steps[] = {
     STEP(OPEN), STEP(MAKE, "kept", S_IFDIR | 0755), STEP(MAKE, "kept/file", FILE_MODE),
     STEP(WRITE, "kept/file", 5000), STEP(MAKE, "d", S_IFDIR | 0700),
     STEP(MAKE, "d/log", FILE_MODE), STEP(SYNC),
@@ -90,12 +96,59 @@ static const struct step steps[] = {
     STEP(OPEN), STEP(WRITE, "d/log", 10, 10), STEP(SYNC), STEP(WRITE, "d/log", 10, 20), STEP(SYNC),
     STEP(UNLINK, "d/a"), STEP(CLOSE),
 };
+
+static const struct step snapshot_steps[] = {
+    STEP(OPEN), STEP(MAKE, "a", FILE_MODE), STEP(WRITE, "a", 60000), STEP(MAKE, "b", FILE_MODE),
+    STEP(WRITE, "b", 700), STEP(SNAPSHOT, "first"),
+
+    /* One that follows a note and has an orphan, and whose segments a kill leaves unfinished. */
+    STEP(WRITE, "b", 900, 700), STEP(SYNC), STEP(WRITE, "a", 55000), STEP(HOLD, "b"), STEP(UNLINK, "b"),
+    STEP(SNAPSHOT, "second"), STEP(WRITE, "a", 100), STEP(SYNC), STEP(KILL),
+
+    STEP(OPEN), STEP(UNLINK, "a"), STEP(TIDY, NULL, DFS_TIDY_IDLE), STEP(CLOSE),
+    STEP(LOSE_COPIES), STEP(REPAIR),
+    STEP(ROLL_BACK, "first", 0, 0, "saved"),
+
+    STEP(OPEN), STEP(WRITE, "a", 5000), STEP(DELETE_SNAPSHOT, "first"), STEP(DELETE_SNAPSHOT, "saved"),
+    STEP(DELETE_SNAPSHOT, "second"), STEP(TIDY, NULL, DFS_TIDY_IDLE), STEP(CLOSE),
+};
 // clang-format on
 
-enum { STEP_COUNT = DFS_COUNT(steps) };
+enum { MAX_STEPS = 128 };
 
-/* The tree before each step, from a run that nothing interrupted. It is the same under every cipher. */
-static uint64_t trees[STEP_COUNT + 1];
+struct script {
+    const struct step *steps;
+    size_t count;
+    /* Before each step, from a run that nothing interrupted, and the same under every cipher: the live tree
+     * alone, and with the snapshots. */
+    uint64_t live[MAX_STEPS + 1], trees[MAX_STEPS + 1];
+};
+
+static struct script scripts[] = {
+    [WORKLOAD_PLAIN] = {.steps = plain_steps, .count = DFS_COUNT(plain_steps)},
+    [WORKLOAD_SNAPSHOTS] = {.steps = snapshot_steps, .count = DFS_COUNT(snapshot_steps)},
+};
+
+static uint64_t share_of_snapshot(const char *name, uint64_t tree)
+{
+    return XXH3_64bits_withSeed(name, strlen(name), tree);
+}
+
+int workload_try_digest(uint64_t *digest, struct rig *rig)
+{
+    struct dfs_array snapshots = {0};
+    int err = rig_try_digest(digest, rig);
+    if (!err)
+        err = dfs_snapshot_list(&snapshots, rig->volume);
+    for (size_t i = 0; !err && i < snapshots.count; i++) {
+        const char *name = ((struct dfs_snapshot *)snapshots.items)[i].name;
+        uint64_t tree = 0;
+        err = rig_try_snapshot_digest(&tree, rig, name);
+        *digest += share_of_snapshot(name, tree);
+    }
+    free(snapshots.items);
+    return err;
+}
 
 static void parse_password(struct dfs_secret *secret, unsigned key)
 {
@@ -171,6 +224,16 @@ static int hold(struct rig *rig, const char *path)
     return err ? err : dfs_dir_lookup(&inode, rig->fs, parent, path);
 }
 
+static int roll_back(struct rig *rig, const struct step *step)
+{
+    int err = rig_try_open(rig);
+    if (err)
+        return err;
+    err = dfs_snapshot_rollback(NULL, rig->volume, step->path, step->other, &rig->error);
+    int close_err = rig_try_close(rig);
+    return err ? err : close_err;
+}
+
 static int perform(struct workload *workload, const struct step *step)
 {
     struct rig *rig = &workload->rig;
@@ -185,6 +248,12 @@ static int perform(struct workload *workload, const struct step *step)
         return dfs_volume_sync(rig->volume);
     case TIDY:
         return dfs_upkeep_tidy(&rig->upkeep, step->len);
+    case SNAPSHOT:
+        return dfs_snapshot_create(NULL, rig->volume, step->path, &rig->error);
+    case DELETE_SNAPSHOT:
+        return dfs_snapshot_delete(rig->volume, step->path, &rig->error);
+    case ROLL_BACK:
+        return roll_back(rig, step);
     case KILL:
         rig_kill(rig);
         return 0;
@@ -211,41 +280,60 @@ static int perform(struct workload *workload, const struct step *step)
     }
 }
 
-static void begin(struct workload *workload, const struct dfs_cipher *cipher)
+static void begin(struct workload *workload, const struct script *script, const struct dfs_cipher *cipher)
 {
-    *workload = (struct workload){.durable = trees[0]};
+    *workload = (struct workload){.script = script, .durable = script->trees[0]};
     rig_format(&workload->rig, cipher, DFS_MIN_CHUNK_SIZE);
     workload->rig.options.sizes = (struct dfs_sizes){48 * KIB, 256 * KIB, 2 * KIB};
 }
 
-static void learn_trees(void)
+static void learn_tree(struct script *script, struct workload *workload)
 {
+    struct rig closed, *rig = &workload->rig;
+    if (!rig->volume) {
+        rig_like(&closed, rig, sim_clone(rig->sim));
+        rig = &closed;
+        rig->options.read_only = true;
+        rig_open(rig);
+    }
+    script->live[workload->next] = rig_digest(rig);
+    assert_ok(workload_try_digest(&script->trees[workload->next], rig));
+    if (rig == &closed)
+        rig_free(rig);
+}
+
+static void learn_trees(struct script *script)
+{
+    assert_true(script->count <= MAX_STEPS);
     struct workload workload;
     struct rig *rig = &workload.rig;
-    begin(&workload, dfs_cipher_by_id(DFS_CIPHER_GCM));
-    rig_open(rig);
-    workload.durable = trees[0] = rig_digest(rig);
-    rig_close(rig);
+    begin(&workload, script, dfs_cipher_by_id(DFS_CIPHER_GCM));
+    learn_tree(script, &workload);
+    workload.durable = script->trees[0];
     while (!workload_done(&workload)) {
-        enum action action = steps[workload.next].action;
-        if (action == UNLINK && strcmp(steps[workload.next].path, SCATTERED) == 0)
+        enum action action = script->steps[workload.next].action;
+        if (action == UNLINK && strcmp(script->steps[workload.next].path, SCATTERED) == 0)
             assert_int_equal(rig_pieces(rig, rig_stat(rig, SCATTERED).ino), 1);
         if (workload_step(&workload))
             fail_msg("step %zu (%s) fails: %s", workload.next, action_names[action], rig->error.text);
-        trees[workload.next] = rig->volume ? rig_digest(rig) : workload.durable;
+        learn_tree(script, &workload);
+        if (action <= ROLL_BACK)
+            workload.durable = script->trees[workload.next];
+        if (!rig->volume)
+            assert_int_equal(script->trees[workload.next], workload.durable);
         if (action <= TIDY)
-            assert_int_equal(trees[workload.next], trees[workload.next - 1]);
-        else if (action >= MAKE && action != HOLD)
-            assert_int_not_equal(trees[workload.next], trees[workload.next - 1]);
+            assert_int_equal(script->trees[workload.next], script->trees[workload.next - 1]);
+        else if (action <= ROLL_BACK || (action >= MAKE && action != HOLD))
+            assert_int_not_equal(script->trees[workload.next], script->trees[workload.next - 1]);
     }
     workload_free(&workload);
 }
 
-void workload_new(struct workload *workload, const struct dfs_cipher *cipher)
+void workload_new(struct workload *workload, enum workload_kind kind, const struct dfs_cipher *cipher)
 {
-    if (!trees[0])
-        learn_trees();
-    begin(workload, cipher);
+    if (!scripts[kind].trees[0])
+        learn_trees(&scripts[kind]);
+    begin(workload, &scripts[kind], cipher);
 }
 
 void workload_copy(struct workload *copy, const struct workload *workload)
@@ -262,39 +350,44 @@ void workload_free(struct workload *workload)
 
 bool workload_done(const struct workload *workload)
 {
-    return workload->next == STEP_COUNT;
+    return workload->next == workload->script->count;
 }
 
 static bool is_at(const struct workload *workload, enum action first, enum action last)
 {
-    return !workload_done(workload) && steps[workload->next].action >= first &&
-           steps[workload->next].action <= last;
+    return !workload_done(workload) && workload->script->steps[workload->next].action >= first &&
+           workload->script->steps[workload->next].action <= last;
 }
 
 int workload_step(struct workload *workload)
 {
-    int err = perform(workload, &steps[workload->next]);
+    int err = perform(workload, &workload->script->steps[workload->next]);
     if (err < 0)
         return err;
-    if (is_at(workload, OPEN, TIDY))
-        workload->durable = trees[workload->next];
+    if (is_at(workload, OPEN, ROLL_BACK))
+        workload->durable = workload->script->trees[workload->next + 1];
     workload->next++;
     return 0;
 }
 
 const char *workload_step_name(const struct workload *workload)
 {
-    return workload_done(workload) ? "end" : action_names[steps[workload->next].action];
+    return workload_done(workload) ? "end" : action_names[workload->script->steps[workload->next].action];
 }
 
 uint64_t workload_tree(const struct workload *workload)
 {
-    return trees[workload->next];
+    return workload->script->trees[workload->next];
 }
 
 bool workload_may_leave(const struct workload *workload, uint64_t digest)
 {
-    return digest == workload->durable || (is_at(workload, OPEN, TIDY) && digest == workload_tree(workload));
+    const struct script *script = workload->script;
+    size_t at = workload->next;
+    return digest == workload->durable || (is_at(workload, OPEN, ROLL_BACK) && digest == script->trees[at]) ||
+           (is_at(workload, SNAPSHOT, ROLL_BACK) && digest == script->trees[at + 1]) ||
+           (is_at(workload, ROLL_BACK, ROLL_BACK) &&
+            digest == script->trees[at] + share_of_snapshot(script->steps[at].other, script->live[at]));
 }
 
 bool workload_unlocks(const struct workload *workload, struct sim *sim)

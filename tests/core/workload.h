@@ -4,7 +4,10 @@
 
 #include "tests/core/rig.h"
 
+enum workload_kind { WORKLOAD_PLAIN, WORKLOAD_SNAPSHOTS };
+
 struct workload {
+    const struct script *script;
     struct rig rig;
     size_t next;      /* The step under way, or about to be. */
     uint64_t durable; /* The digest of the tree at the last commit that was answered. */
@@ -13,7 +16,7 @@ struct workload {
 };
 
 /* Every other mount seals on the emulated GPU. Leaves the volume closed. */
-void workload_new(struct workload *workload, const struct dfs_cipher *cipher);
+void workload_new(struct workload *workload, enum workload_kind kind, const struct dfs_cipher *cipher);
 /* Of a workload whose volume is closed. */
 void workload_copy(struct workload *copy, const struct workload *workload);
 /* Frees `rig` as it is. */
@@ -23,6 +26,9 @@ bool workload_done(const struct workload *workload);
 /* Moves on only if the step succeeds. */
 int workload_step(struct workload *workload);
 const char *workload_step_name(const struct workload *workload);
+
+/* As rig_try_digest(), but with every snapshot's name and tree. The trees below are such digests. */
+int workload_try_digest(uint64_t *digest, struct rig *rig);
 
 /* The tree that users saw before the present step. */
 uint64_t workload_tree(const struct workload *workload);

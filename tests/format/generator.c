@@ -1,5 +1,6 @@
 /* Writes sample volumes into a folder, and never replaces a file. Each volume NAME comes with its listing,
- * NAME.txt. The files "password", "keyfile" and "recovery-key" open them all. */
+ * NAME.txt, and those of its snapshots, NAME@SNAPSHOT.txt. The files "password", "keyfile" and "recovery-key"
+ * open them all. */
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>
 #include <sys/sysmacros.h>
@@ -318,6 +319,39 @@ static void make_patched(struct rig *rig)
     save_volume(rig, "patched");
 }
 
+static void snapshot_and_list(struct rig *rig, const char *name)
+{
+    char path[SIM_PATH_LEN];
+    snprintf(path, sizeof path, "snapshots@%s", name);
+    save_listing(rig, path);
+    rig_snapshot(rig, name);
+}
+
+/* A catalog with an index page and a gap, a rollback, and at the end a power cut after a commit with a note.
+ */
+static void make_snapshots(struct rig *rig)
+{
+    begin(rig, DFS_CIPHER_GCM, 4 * KIB);
+    uint64_t ino = rig_put(rig, "changing", 9000, 40);
+    rig_put(rig, "deleted", 100, 41);
+    snapshot_and_list(rig, "first");
+    rig_snapshot(rig, "deleted");
+    rig_remount(rig);
+    assert_ok(rig_unlink(rig, "deleted"));
+    assert_ok(rig_write(rig, ino, 100, 5000, 42));
+    snapshot_and_list(rig, "second");
+    for (char name[] = "same-0"; name[5] <= '9'; name[5]++)
+        rig_snapshot(rig, name);
+    rig_delete_snapshot(rig, "deleted");
+    assert_ok(rig_unlink(rig, "changing"));
+    rig_put(rig, "regretted", 100, 43);
+    save_listing(rig, "snapshots@undone");
+    assert_ok(dfs_snapshot_rollback(NULL, rig->volume, "first", "undone", NULL));
+    rig_remount(rig);
+    rig_settle(rig, DFS_TIDY_URGENT);
+    crash(rig, "snapshots", SIM_LOSE_ALL);
+}
+
 /* Too large to commit: many segments in both logs, a page map with several leaves, and the cleaner's work. */
 static void make_busy(struct rig *rig)
 {
@@ -345,7 +379,7 @@ int main(int argc, char **argv)
     /* Outside a test, CMocka would otherwise exit without saying what failed. */
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     if (argc < 3 || (mkdir(argv[1], 0777) && errno != EEXIST) || chdir(argv[1])) {
-        fprintf(stderr, "Usage: %s FOLDER closed|crashed|patched|busy|large-xattrs|incoming...\n", argv[0]);
+        fprintf(stderr, "Usage: %s FOLDER closed|crashed|patched|busy|large-xattrs|incoming|snapshots...\n", argv[0]);
         return 2;
     }
     make_secrets();
@@ -363,6 +397,8 @@ int main(int argc, char **argv)
             make_large_xattrs(&rig);
         else if (strcmp(argv[i], "incoming") == 0)
             make_incoming(&rig);
+        else if (strcmp(argv[i], "snapshots") == 0)
+            make_snapshots(&rig);
         else
             fail_msg("there is no sample \"%s\"", argv[i]);
     }

@@ -65,6 +65,23 @@ static void assert_lists_as(struct rig *rig, const char *path)
     free(listing);
 }
 
+static void assert_snapshots_list_as_they_did(struct rig *rig, const char *sample)
+{
+    struct dfs_array snapshots = {0};
+    assert_ok(dfs_snapshot_list(&snapshots, rig->volume));
+    assert_int_equal(snapshots.count, strcmp(sample, "snapshots") == 0 ? 13 : 0);
+    for (size_t i = 0; i < snapshots.count; i++) {
+        const char *name = ((struct dfs_snapshot *)snapshots.items)[i].name;
+        char path[512];
+        struct rig view;
+        snprintf(path, sizeof path, "%s@%s.txt", sample, strncmp(name, "same-", 5) == 0 ? "second" : name);
+        assert_ok(rig_try_view(&view, rig, name));
+        assert_lists_as(&view, path);
+        dfs_snapshot_close(view.volume);
+    }
+    free(snapshots.items);
+}
+
 static void check_sample(const char *name, const char *listing, struct dfs_engine *engine)
 {
     struct rig rig;
@@ -80,6 +97,14 @@ static void check_sample(const char *name, const char *listing, struct dfs_engin
     rig_settle(&rig, DFS_TIDY_IDLE);
     rig_remount(&rig);
     assert_lists_as(&rig, listing);
+    assert_snapshots_list_as_they_did(&rig, name);
+
+    /* Any volume can gain a snapshot in place. */
+    struct rig view;
+    rig_snapshot(&rig, "new");
+    assert_ok(rig_try_view(&view, &rig, "new"));
+    assert_lists_as(&view, listing);
+    dfs_snapshot_close(view.volume);
     rig_close(&rig);
     assert_clean(&rig);
     rig_free(&rig);
@@ -136,6 +161,12 @@ static void the_sample_of_a_killed_copy_is_at_its_old_commit(void **state)
     rig_free(&rig);
 }
 
+static void the_sample_with_snapshots_keeps_them_all(void **state)
+{
+    (void)state;
+    check_sample("snapshots", "snapshots.txt", rig_cpu());
+}
+
 /* A header holds one cipher's number, so the samples cannot hold them all. */
 static void ciphers_keep_their_numbers(void **state)
 {
@@ -155,6 +186,7 @@ int main(void)
         cmocka_unit_test(the_sample_with_large_attributes_reads),
         cmocka_unit_test(the_patched_sample_keeps_all_that_was_synced),
         cmocka_unit_test(the_sample_of_a_killed_copy_is_at_its_old_commit),
+        cmocka_unit_test(the_sample_with_snapshots_keeps_them_all),
         cmocka_unit_test(ciphers_keep_their_numbers),
     };
     return chdir(SAMPLES) || cmocka_run_group_tests(tests, NULL, NULL);

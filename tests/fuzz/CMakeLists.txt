@@ -1,6 +1,6 @@
 # Each fuzz_NAME.c is a libFuzzer program, and a short run of it is the test fuzz_NAME.
 add_custom_target(fuzzers)
-foreach(name header manifest root segment)
+foreach(name catalog header manifest root segment)
     add_executable(fuzz_${name} fuzz_${name}.c)
     target_link_libraries(fuzz_${name} PRIVATE dfs_volume dfs_replica dfs_sim)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

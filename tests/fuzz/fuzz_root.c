@@ -27,6 +27,7 @@ static void parse_root(const uint8_t *data, size_t len)
            again.change_count == root.change_count && again.blob_len == root.blob_len);
     assert(again.patches_len == root.patches_len && again.note_end_len == root.note_end_len &&
            memcmp(again.packed, root.packed, root.patches_len + root.note_end_len) == 0);
+    assert(dfs_root_has_catalog(&again) == dfs_root_has_catalog(&root));
     assert(again.discount == root.discount && strcmp(again.stamp.host, root.stamp.host) == 0);
 }
 

@@ -3,6 +3,7 @@
 import struct
 from typing import NamedTuple
 
+import catalog
 from basics import VolumeError, pieces
 from meta import LAST_OF_SEGMENT, MAP, NOTE, REFERENCE, SEGMENTS, Address, blob_references
 
@@ -39,6 +40,8 @@ def own_pages_verify(log, root):
         for reference in references:
             if root.owns(Address.parse(reference)):
                 log.page(reference)
+        if any(root.owns(address) for address in catalog.lost_blocks(log, root)):
+            return False
     except VolumeError:
         return False
     return True
@@ -67,6 +70,16 @@ def newest_chain(log):
     if any(root.generation > chain[-1].generation + 1 for root in roots):
         raise VolumeError(f"the commit after generation {chain[-1].generation} is lost from both twins")
     return chain
+
+
+def last_checkpoint(chain):
+    return next(root for root in reversed(chain) if MAP in root.records)
+
+
+def snapshot_image(log, snapshot):
+    """Returns the bytes of a snapshot's SQLite database."""
+    references = dict(map_leaves(log, snapshot.top, lambda _: True))
+    return b"".join(log.page(references.get(number, bytes(REFERENCE))) for number in range(snapshot.pages))
 
 
 def store_image(log, chain):

@@ -10,9 +10,10 @@ from basics import UnsupportedError, VolumeError, derive, gcm_open, name_feature
 
 BLOCK = 4096
 REFERENCE = 48
-MAP, SEGMENTS, CHANGES, NOTE, PACKED, STAMP, DISCOUNT = range(1, 8)
+MAP, SEGMENTS, CHANGES, NOTE, PACKED, STAMP, DISCOUNT, CATALOG = range(1, 9)
 PATCHES_FEATURE = 1
 LARGE_XATTRS_FEATURE = 2
+SNAPSHOTS_FEATURE = 1
 KNOWN_FLAGS = 3
 LAST_OF_SEGMENT = 2
 
@@ -77,7 +78,9 @@ class Root:
 
 
 def parse_root(address, block, plain):
-    generation, parent, _, _, incompatible, flags, pages, own_blocks = struct.unpack_from("<Q32s6I", plain)
+    generation, parent, _, read_only, incompatible, flags, pages, own_blocks = struct.unpack_from(
+        "<Q32s6I", plain
+    )
     if unknown := incompatible & ~(PATCHES_FEATURE | LARGE_XATTRS_FEATURE):
         raise UnsupportedError(f"commit {generation} has {name_feature(unknown)}")
     if flags & ~KNOWN_FLAGS:
@@ -91,7 +94,9 @@ def parse_root(address, block, plain):
         if at > len(plain):
             raise VolumeError(f"a record of commit {generation} overruns its root")
         records[kind] = plain[at - length : at]
-    if (PACKED in records) != bool(incompatible & PATCHES_FEATURE):
+    if (PACKED in records) != bool(incompatible & PATCHES_FEATURE) or (
+        MAP in records and (CATALOG in records) != bool(read_only & SNAPSHOTS_FEATURE)
+    ):
         raise VolumeError(f"the records of commit {generation} disagree with its features")
     digest = hashlib.sha256(block).digest()
     return Root(address, digest, generation, parent, pages, own_blocks, records, flags)

@@ -15,6 +15,7 @@ def main():
     key = parser.add_mutually_exclusive_group(required=True)
     key.add_argument("--password-file", type=Path, help="its first line is a password or a recovery key")
     key.add_argument("--key-file", type=Path, help="all its bytes are the key")
+    parser.add_argument("--snapshot", help="extract the snapshot of this name")
     parser.add_argument("volume", type=Path)
     parser.add_argument("destination", type=Path, help="a folder that does not exist yet")
     arguments = parser.parse_args()
@@ -23,7 +24,7 @@ def main():
             secrets = {header.KEY_FILE: arguments.key_file.read_bytes()}
         else:
             secrets = header.password_secrets(arguments.password_file.read_bytes())
-        volume = Volume(arguments.volume, header.unlock(arguments.volume, secrets))
+        volume = Volume(arguments.volume, header.unlock(arguments.volume, secrets), arguments.snapshot)
         for line in extract(volume, arguments.destination):
             print(f"{parser.prog}: left out the {line}", file=sys.stderr)
     except (VolumeError, OSError) as error:

@@ -9,29 +9,32 @@ import tempfile
 import unittest
 from pathlib import Path
 
+import catalog
+import commits
 import header
 import listing
 from basics import VolumeError
-from meta import CHANGES, NOTE, PACKED, STAMP
+from meta import CHANGES, NOTE, PACKED, STAMP, Address
 from suites import SUITES
 from volume import Volume
 
 HERE = Path(__file__).parent
+SNAPSHOTS = ["first", "second", "undone"]
 
 
 class Checks:
     """Run on each folder of samples."""
 
-    names = ("closed", "crashed", "incoming", "large-xattrs", "patched")
+    names = ("closed", "crashed", "incoming", "large-xattrs", "patched", "snapshots")
 
     def setUp(self):
         scratch = tempfile.TemporaryDirectory()
         self.addCleanup(scratch.cleanup)
         self.scratch = Path(scratch.name)
 
-    def open(self, folder):
+    def open(self, folder, snapshot=None):
         secrets = header.password_secrets((self.samples / "password").read_bytes())
-        volume = Volume(folder, header.unlock(folder, secrets))
+        volume = Volume(folder, header.unlock(folder, secrets), snapshot)
         self.addCleanup(volume.store.close)
         return volume
 
@@ -90,6 +93,42 @@ class Checks:
         self.assertGreater(sum(bool(list(root.patches())) for root in chain), 4)
         self.assertTrue(any(root.packed()[1] and len(root.records[NOTE]) > 4 for root in chain))
         self.assertTrue(all(STAMP in root.records for root in chain))
+
+    def test_each_snapshot_reads_as_dynafs_listed_it(self):
+        folder = self.samples / "snapshots"
+        snapshots = self.open(folder).snapshots()
+        self.assertEqual(sorted(snapshots), sorted(SNAPSHOTS + [f"same-{number}" for number in range(10)]))
+        for name in SNAPSHOTS:
+            with self.subTest(name):
+                volume = self.open(folder, name)
+                self.assertEqual(list(listing.of_volume(volume)), self.expected(f"snapshots@{name}"))
+                self.assertEqual(snapshots[name].file_bytes, volume.query("SELECT sum(len) FROM extent")[0][0])
+
+    def test_the_runs_name_just_the_segments_that_each_snapshot_needs(self):
+        folder = self.samples / "snapshots"
+        volume = self.open(folder)
+        runs = list(catalog.runs(volume.log, commits.last_checkpoint(volume.chain)))
+        for name, entry in volume.snapshots().items():
+            needed = {(row[0], 1) for row in self.open(folder, name).query("SELECT segment FROM extent")}
+
+            def note(address, needed=needed):
+                needed.add((address.sequence, 0))
+                return True
+
+            list(commits.map_leaves(volume.log, entry.top, note))
+            self.assertEqual({(run.sequence, run.data) for run in runs if run.first <= entry.id <= run.last}, needed)
+
+    def test_one_block_of_each_page_of_the_catalog_is_enough(self):
+        folder = self.copy("snapshots")
+        volume = self.open(folder)
+        snapshots = volume.snapshots()
+        for _, pair in catalog.parts(commits.last_checkpoint(volume.chain)):
+            address = Address.parse(pair)
+            for twin in volume.log.twins(address.sequence, address.mount):
+                with twin.open("r+b") as file:
+                    file.seek(address.block * 4096)
+                    file.write(bytes(4096))
+        self.assertEqual(self.open(folder).snapshots(), snapshots)
 
     def test_only_roots_with_a_note_need_a_feature(self):
         for name in self.names:

@@ -1,8 +1,9 @@
-"""A volume at its newest commit: the tree in its store, and the contents of its files."""
+"""A volume at its newest commit, or at a snapshot: the tree in its store, and the contents of its files."""
 
 import sqlite3
 import stat
 
+import catalog
 import commits
 from basics import VolumeError, pieces, read_file
 from meta import MetaLog, segment_name
@@ -16,15 +17,26 @@ def unsigned(value):
 
 
 class Volume:
-    def __init__(self, folder, keys):
+    def __init__(self, folder, keys, snapshot=None):
         self.folder = folder
         self.keys = keys
-        log = MetaLog(folder, keys)
+        log = self.log = MetaLog(folder, keys)
         self.chain = commits.newest_chain(log)
-        self.notes = commits.notes_in_force(log, self.chain)
+        if snapshot is None:
+            self.notes = commits.notes_in_force(log, self.chain)
+            image = commits.store_image(log, self.chain)
+        elif entry := self.snapshots().get(snapshot):
+            self.notes = []
+            image = commits.snapshot_image(log, entry)
+        else:
+            raise VolumeError(f"no snapshot is named {snapshot!r}")
         self.store = sqlite3.connect(":memory:")
-        self.store.deserialize(commits.store_image(log, self.chain))
+        self.store.deserialize(image)
         self.store.row_factory = sqlite3.Row
+
+    def snapshots(self):
+        """Maps names to entries of the catalog."""
+        return {entry.name: entry for entry in catalog.entries(self.log, commits.last_checkpoint(self.chain))}
 
     def query(self, sql, *values):
         return self.store.execute(sql, values).fetchall()
