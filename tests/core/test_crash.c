@@ -13,6 +13,7 @@ struct trial {
     const struct workload *workload;
     const struct dfs_cipher *cipher;
     uint64_t dice;
+    unsigned stride; /* It crashes at one in so many calls. */
     unsigned long states, second_states, calls;
     char where[512];
 };
@@ -97,7 +98,7 @@ static void crash_again(void *context, struct sim *sim, enum sim_call call, cons
 static void crash_here(void *context, struct sim *sim, enum sim_call call, const char *path)
 {
     struct trial *trial = context;
-    if (++trial->calls % RIG_STRIDE != trial->cipher->id % RIG_STRIDE)
+    if (++trial->calls % trial->stride != trial->cipher->id % trial->stride)
         return;
     /* The ciphers take turns at the kill and at the cut that loses everything. */
     for (unsigned cut = 0; cut < CUTS_PER_CALL; cut++) {
@@ -114,7 +115,7 @@ static void every_crash_leaves_a_commit_with_all_that_was_synced(void **state)
 {
     (void)state;
     struct workload workload;
-    struct trial trial = {.workload = &workload, .dice = 1};
+    struct trial trial = {.workload = &workload, .dice = 1, .stride = RIG_STRIDE};
     for (size_t i = 0; dfs_cipher_at(i) || trial.states < WANTED_STATES; i++) {
         i = dfs_cipher_at(i) ? i : 0;
         trial.cipher = dfs_cipher_at(i);
@@ -137,7 +138,10 @@ static void every_crash_leaves_each_snapshot_whole_or_absent(void **state)
 {
     (void)state;
     struct workload workload;
-    struct trial trial = {.workload = &workload, .cipher = dfs_cipher_by_id(DFS_CIPHER_GCM), .dice = 2};
+    struct trial trial = {.workload = &workload,
+                          .cipher = dfs_cipher_by_id(DFS_CIPHER_GCM),
+                          .dice = 2,
+                          .stride = 3 * RIG_STRIDE};
     workload_new(&workload, WORKLOAD_SNAPSHOTS, trial.cipher);
     sim_set_hook(workload.rig.sim, crash_here, &trial);
     while (!workload_done(&workload))

@@ -57,7 +57,7 @@ static void rolling_snapshots_do_not_hold_old_segments_for_ever(void **state)
     enum { ROUNDS = 60, KEPT = 3 };
     static const uint8_t value[3000];
     struct rig *rig = *state;
-    uint64_t churn = rig_make(rig, "churn", S_IFREG | 0600), early = 0;
+    uint64_t churn = rig_make(rig, "churn", S_IFREG | 0600);
     for (unsigned round = 0; round < ROUNDS; round++) {
         uint64_t ino = rig_put(rig, name_of(round).text, CHUNK, round);
         assert_ok(dfs_xattr_set(rig->fs, ino, "user.lasting", value, sizeof value, 0));
@@ -66,11 +66,12 @@ static void rolling_snapshots_do_not_hold_old_segments_for_ever(void **state)
         if (round >= KEPT)
             rig_delete_snapshot(rig, name_of(round - KEPT).text);
         assert_true(dfs_upkeep_tidy(&rig->upkeep, DFS_TIDY_BUSY) >= 0);
-        early = round == ROUNDS / 4 ? stored(rig) : early;
     }
-    print_message("%llu KiB early, and %llu at the end\n", (unsigned long long)(early / KIB),
-                  (unsigned long long)(stored(rig) / KIB));
-    assert_in_range(stored(rig), 1, 2 * early);
+    print_message("%llu KiB of data, and %llu of metadata\n",
+                  (unsigned long long)(rig_stored(rig->sim, "data/") / KIB),
+                  (unsigned long long)(rig_stored(rig->sim, "meta/") / KIB));
+    assert_in_range(rig_stored(rig->sim, "data/"), 1, 256 * KIB * ROUNDS / 5);
+    assert_in_range(rig_stored(rig->sim, "meta/"), 1, 6 * DFS_MIB);
 }
 
 static void no_checkpoint_and_no_mount_pays_for_each_snapshot(void **state)
