@@ -124,6 +124,19 @@ static void a_snapshot_beyond_the_limit_is_refused(void **state)
     assert_int_equal(rig_snapshot_digest(rig, name_of(DFS_MAX_SNAPSHOTS - 1).text), tree);
 }
 
+static void a_snapshot_is_refused_before_the_table_of_meta_segments_overflows(void **state)
+{
+    struct rig *rig = *state;
+    rig_snapshot(rig, "first");
+    struct dfs_array *roster = &rig->fs->pages->view.roster;
+    uint64_t seq = 1000;
+    while (roster->count < DFS_MAX_BLOB_PAGES_BESIDE_CATALOG * DFS_PAGE_SIZE / DFS_ROSTER_ROW_LEN - 3000)
+        assert_non_null(dfs_roster_add(roster, (struct dfs_segment_id){seq++, 1}));
+    assert_int_equal(dfs_snapshot_create(NULL, rig->volume, "more", &rig->error), -EMLINK);
+    assert_says(&rig->error, "as many segments");
+    rig_delete_snapshot(rig, "first");
+}
+
 static int setup_small_disk(void **state)
 {
     struct rig *rig = *state = malloc(sizeof *rig);
@@ -202,6 +215,7 @@ int main(void)
         rig_test(rolling_snapshots_do_not_hold_old_segments_for_ever),
         rig_test(no_checkpoint_and_no_mount_pays_for_each_snapshot),
         rig_test(a_snapshot_beyond_the_limit_is_refused),
+        rig_test(a_snapshot_is_refused_before_the_table_of_meta_segments_overflows),
         small_disk_test(overwriting_what_a_snapshot_holds_takes_the_room_that_statfs_offers),
         small_disk_test(a_snapshot_can_be_deleted_however_full_the_disk_is),
     };

@@ -321,7 +321,7 @@ static void make_patched(struct rig *rig)
 
 static void snapshot_and_list(struct rig *rig, const char *name)
 {
-    char path[SIM_PATH_LEN];
+    char path[32];
     snprintf(path, sizeof path, "snapshots@%s", name);
     save_listing(rig, path);
     rig_snapshot(rig, name);
@@ -379,7 +379,8 @@ int main(int argc, char **argv)
     /* Outside a test, CMocka would otherwise exit without saying what failed. */
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     if (argc < 3 || (mkdir(argv[1], 0777) && errno != EEXIST) || chdir(argv[1])) {
-        fprintf(stderr, "Usage: %s FOLDER closed|crashed|patched|busy|large-xattrs|incoming|snapshots...\n", argv[0]);
+        fprintf(stderr, "Usage: %s FOLDER closed|crashed|patched|busy|large-xattrs|incoming|snapshots...\n",
+                argv[0]);
         return 2;
     }
     make_secrets();

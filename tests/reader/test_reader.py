@@ -102,7 +102,9 @@ class Checks:
             with self.subTest(name):
                 volume = self.open(folder, name)
                 self.assertEqual(list(listing.of_volume(volume)), self.expected(f"snapshots@{name}"))
-                self.assertEqual(snapshots[name].file_bytes, volume.query("SELECT sum(len) FROM extent")[0][0])
+                self.assertEqual(
+                    snapshots[name].file_bytes, volume.query("SELECT sum(len) FROM extent")[0][0]
+                )
 
     def test_the_runs_name_just_the_segments_that_each_snapshot_needs(self):
         folder = self.samples / "snapshots"
@@ -116,7 +118,9 @@ class Checks:
                 return True
 
             list(commits.map_leaves(volume.log, entry.top, note))
-            self.assertEqual({(run.sequence, run.data) for run in runs if run.first <= entry.id <= run.last}, needed)
+            self.assertEqual(
+                {(run.sequence, run.data) for run in runs if run.first <= entry.id <= run.last}, needed
+            )
 
     def test_one_block_of_each_page_of_the_catalog_is_enough(self):
         folder = self.copy("snapshots")

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures snapshots: the time to make one among many files, the room that thirty take, and what a thousand cost."""
+"""Measures snapshots: making one among many files, the room of thirty, and the cost of a thousand."""
 
 import argparse
 import os
@@ -49,8 +49,8 @@ def making(volume: Dynafs, files: int) -> None:
         put(volume, number, 100)
         snapshots.append(timed(partial(snapshot, volume, str(number))) * 1000)
     print(
-        f"{files:,} files: a snapshot takes {statistics.median(snapshots):.0f} ms, at worst {max(snapshots):.0f}; "
-        f"a sync takes {statistics.median(commits):.0f} ms",
+        f"{files:,} files: a snapshot takes {statistics.median(snapshots):.0f} ms, "
+        f"at worst {max(snapshots):.0f}; a sync takes {statistics.median(commits):.0f} ms",
         flush=True,
     )
 
@@ -66,8 +66,9 @@ def room(volume: Dynafs, files: int, length: int) -> None:
     await_quiet(volume)
     data, meta = stored(volume, "data"), stored(volume, "meta")
     print(
-        f"{ROUNDS} snapshots of {files:,} files of {length // 1024} KiB: {(data + meta) / written:.3f} times the "
-        f"{written / 2**20:.0f} MiB written, of which metadata is {meta / written:.3f}",
+        f"{ROUNDS} snapshots of {files:,} files of {length // 1024} KiB: "
+        f"{(data + meta) / written:.3f} times the {written / 2**20:.0f} MiB written, "
+        f"of which metadata is {meta / written:.3f}",
         flush=True,
     )
 
@@ -115,7 +116,10 @@ def many(volume: Dynafs, count: int, mib: int, files: int) -> None:
             else:
                 sync(volume.root)
         figures = ", ".join(f"{value:,.0f} {name}" for name, value in speeds(volume, mib, files).items())
-        print(f"{count * pinning:,} snapshots: {figures}, {stored(volume, 'meta') / 2**20:.0f} MiB in meta/", flush=True)
+        print(
+            f"{count * pinning:,} snapshots: {figures}, {stored(volume, 'meta') / 2**20:.0f} MiB in meta/",
+            flush=True,
+        )
 
 
 def main() -> None:
@@ -124,7 +128,9 @@ def main() -> None:
     parser.add_argument("--programs", type=Path, default=Path("build/bin"), help="default: %(default)s")
     parts = ["making", "room", "many"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--divide", type=int, default=1, help="make every count and size so much smaller, for a trial")
+    parser.add_argument(
+        "--divide", type=int, default=1, help="make every count and size so much smaller, for a trial"
+    )
     arguments = parser.parse_args()
     part = arguments.divide
     with tempfile.TemporaryDirectory(dir=arguments.folder.resolve()) as name:
