@@ -26,7 +26,7 @@ static int admit_source(struct dfs_copy_job *job)
 struct contents {
     const char *marker;
     bool ours, another; /* It has the source's `volume-ID`, or some other. */
-    bool header, head, incoming, anything;
+    bool header, segments, incoming, anything;
 };
 
 static int note_name(void *context, const char *name)
@@ -36,7 +36,7 @@ static int note_name(void *context, const char *name)
     contents->ours |= ours;
     contents->another |= !ours && strncmp(name, "volume-", strlen("volume-")) == 0;
     contents->header |= strcmp(name, "header") == 0 || strcmp(name, "header.bak") == 0;
-    contents->head |= strcmp(name, dfs_head_paths[0]) == 0 || strcmp(name, dfs_head_paths[1]) == 0;
+    contents->segments |= strcmp(name, "meta") == 0 || strcmp(name, "data") == 0;
     contents->incoming |= strcmp(name, DFS_INCOMING_FILE) == 0;
     contents->anything |= strcmp(name, "lost+found") != 0;
     return 0;
@@ -77,7 +77,7 @@ static int identify(struct dfs_copy_job *job, struct contents *contents)
     if (err)
         return err;
     job->incoming = contents->incoming;
-    job->first = !contents->header && (!contents->head || contents->incoming);
+    job->first = !contents->header && (contents->incoming || !(contents->ours && contents->segments));
     if (!job->first)
         return read_headers(job);
     if (contents->another)
@@ -188,14 +188,14 @@ static int refuse_strays(struct dfs_copy_job *job)
 int dfs_copy_admit(struct dfs_copy_job *job)
 {
     int err = admit_source(job);
-    if (err || (err = claim(job)) || job->first)
+    if (err || (err = claim(job)))
         return err;
     if ((err = dfs_edition_read_commit(&job->old, job->dest->storage)))
         return dfs_job_dest_failed(job, err, NULL);
     if (!job->old.head.count)
-        return refuse_unsettled(job, job->dest->name, CRASHED);
+        return job->first ? 0 : refuse_unsettled(job, job->dest->name, CRASHED);
     err = compare_commits(job);
-    if (!err)
+    if (!err && !job->first)
         err = compare_keys(job);
     return err || job->incoming ? err : refuse_strays(job);
 }

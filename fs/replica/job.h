@@ -13,7 +13,7 @@ struct dfs_copy_job {
     const struct dfs_copy_source *source;
     const struct dfs_copy_dest *dest;
     const struct dfs_copy_options *options;
-    struct dfs_edition old; /* The destination as it was found. Zeroed for a first copy. */
+    struct dfs_edition old; /* The destination as it was found. In a first copy it has no headers. */
     bool first, same_commit;
     bool incoming;             /* The destination has that file. */
     struct dfs_array suspects; /* The bytes of its DFS_ROT_FILE. */

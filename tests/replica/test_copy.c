@@ -100,6 +100,15 @@ static void newer_diverged_and_foreign_folders_are_refused(void **state)
     }
     rig_new(&other);
     assert_untouched(&other, newer, DFS_OUTCOME_FOREIGN);
+    /* A volume that has lost its headers is no first copy that was cut off, whatever else it has or lacks. */
+    sim_delete(newer, "header");
+    sim_delete(newer, "header.bak");
+    sim_replace(newer, DFS_INCOMING_FILE, "", 0);
+    assert_untouched(&old, newer, DFS_OUTCOME_DIVERGED);
+    sim_delete(newer, DFS_INCOMING_FILE);
+    sim_delete(newer, "head");
+    sim_delete(newer, "head.bak");
+    assert_untouched(&old, newer, DFS_OUTCOME_FAILED);
     struct sim *folder = sim_new();
     sim_replace(folder, "letter.txt", "x", 1);
     assert_untouched(rig, folder, DFS_OUTCOME_FOREIGN);
@@ -249,6 +258,53 @@ static void a_reader_keeps_the_files_of_its_commit_and_no_others(void **state)
     rig_free(&reader);
 }
 
+struct scribe {
+    struct rig *rig;
+    uint64_t ino;
+    atomic_bool stop;
+    int err;
+};
+
+static void *overwrite_at_random(void *context)
+{
+    struct scribe *scribe = context;
+    for (uint64_t seed = 1; !scribe->stop && !scribe->err;) {
+        scribe->err = rig_write(scribe->rig, scribe->ino, 16 * KIB, rig_roll(&seed) % 100 * 8 * KIB, seed);
+        sched_yield();
+    }
+    return NULL;
+}
+
+static void every_copy_is_whole_beside_a_writer_and_the_cleaner(void **state)
+{
+    struct rig *rig = *state;
+    rig->threads = true;
+    rig_remount(rig);
+    copier.threads = 2;
+    struct scribe scribe = {.rig = rig, .ino = rig_put(rig, "busy", 816 * KIB, 1)};
+    struct sim *dest = sim_new(), *copies[20];
+    pthread_t thread;
+    assert_ok(pthread_create(&thread, NULL, overwrite_at_random, &scribe));
+    bool current = true;
+    for (size_t i = 0; i < DFS_COUNT(copies); i++) {
+        if (i == 10)
+            rig_snapshot(rig, "halfway");
+        try_copy(rig, dest);
+        current &= copier.result.current && !copier.result.source_damaged && !copier.result.unverified_files;
+        copies[i] = sim_power_cut(dest, SIM_LOSE_ALL);
+    }
+    scribe.stop = true;
+    pthread_join(thread, NULL);
+    assert_ok(scribe.err);
+    assert_true(current);
+    rig_close(rig);
+    for (size_t i = 0; i < DFS_COUNT(copies); i++) {
+        sound_digest(rig, copies[i]);
+        sim_free(copies[i]);
+    }
+    sim_free(dest);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -261,6 +317,7 @@ int main(void)
         copier_test(the_headers_serial_is_carried_and_never_lowered),
         copier_test(a_repair_settles_a_crash_on_either_side),
         copier_test(heads_of_the_first_release_are_copied_or_settled),
+        copier_test(every_copy_is_whole_beside_a_writer_and_the_cleaner),
         copier_test(a_reader_keeps_the_files_of_its_commit_and_no_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

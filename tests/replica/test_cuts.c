@@ -178,6 +178,36 @@ static void a_first_copy_survives_an_error_at_every_call(void **state)
     end_sweep(&sweep);
 }
 
+static void a_hold_that_meets_an_error_loses_nothing_and_the_next_works(void **state)
+{
+    struct rig *model = *state, rig;
+    churn(model, 1);
+    rig_close(model);
+    struct sim *start = first_copy(model);
+    for (uint64_t after = 0, hits = 1; hits; after++) {
+        rig_like(&rig, model, sim_clone(model->sim));
+        rig_open(&rig);
+        rig_put(&rig, "new", 20 * KIB, 2);
+        uint64_t digest = rig_digest(&rig);
+        struct sim *dest = sim_clone(start);
+        sim_set_fault(rig.sim, (struct sim_fault){SIM_CHANGES, after, -EIO, after % 2});
+        enum dfs_copy_outcome outcome = try_copy(&rig, dest);
+        hits = sim_fault_hits(rig.sim);
+        sim_set_fault(rig.sim, (struct sim_fault){0});
+        if (outcome != DFS_OUTCOME_COPIED)
+            assert_outcome(&rig, dest, DFS_OUTCOME_COPIED);
+        assert_int_equal(sound_digest(&rig, dest), digest);
+        rig_cut_power(&rig, after);
+        assert_clean(&rig);
+        rig_open(&rig);
+        assert_int_equal(rig_digest(&rig), digest);
+        assert_true(hits || after > 10);
+        sim_free(dest);
+        rig_free(&rig);
+    }
+    sim_free(start);
+}
+
 static void what_arrived_before_the_disk_filled_is_not_sent_again(void **state)
 {
     struct rig *rig = *state;
@@ -201,6 +231,7 @@ int main(void)
         copier_test(a_first_copy_does_too),
         copier_test(an_update_survives_an_error_at_every_call_of_both_sides),
         copier_test(a_first_copy_survives_an_error_at_every_call),
+        copier_test(a_hold_that_meets_an_error_loses_nothing_and_the_next_works),
         copier_test(what_arrived_before_the_disk_filled_is_not_sent_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
