@@ -36,9 +36,10 @@ int dfs_destination_check(const char *path, const struct dfs_origin *origin, str
 static int sync_parent(const char *path)
 {
     char resolved[PATH_MAX];
+    if (!realpath(path, resolved))
+        return -errno;
     struct dfs_storage *parent;
-    int err = realpath(path, resolved) ? dfs_folder_open(&parent, dirname(resolved), DFS_FOLDER_PEEK, NULL)
-                                       : -errno;
+    int err = dfs_folder_open(&parent, dirname(resolved), DFS_FOLDER_PEEK, NULL);
     if (!err) {
         err = parent->ops->sync_dir(parent, ".");
         parent->ops->free(parent);
