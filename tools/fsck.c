@@ -19,6 +19,8 @@ static const char help[] =
     "  --repair             mend what is found; lost chunks become holes, which are listed\n"
     "  --no-key             verify only checksums, without asking for a key\n"
     "  --extract DIR        copy all that is readable into DIR, which must be empty or absent\n"
+    "  --snapshot NAME      with --extract: copy from this snapshot, not the live files\n"
+    "  --path PATH          with --extract: copy only this file, symlink or folder, to DIR/PATH\n"
     "  --keep ID            take this line of commits, where two diverge\n"
     "  --engine NAME        what opens chunks: auto, gpu or cpu (default auto)\n"
     "  --json               print one JSON object\n"
@@ -31,7 +33,7 @@ struct request {
     struct dfs_output output;
     struct dfs_key_source key;
     enum dfs_engine_mode engine;
-    const char *target;
+    const char *target, *snapshot, *path;
     uint64_t keep;
 };
 
@@ -140,6 +142,8 @@ static int run(struct dfs_check_result *result, struct request *request, struct 
     struct dfs_check_options options = {.headers = &volume.headers,
                                         .scratch.folder = scratch_folder(request),
                                         .keep = request->keep,
+                                        .snapshot = request->snapshot,
+                                        .path = request->path,
                                         .report = dfs_output_problem,
                                         .progress = dfs_output_progress,
                                         .approve = dfs_output_flush,
@@ -156,13 +160,15 @@ static int run(struct dfs_check_result *result, struct request *request, struct 
     return err;
 }
 
-enum { OPT_REPAIR = 256, OPT_NO_KEY, OPT_EXTRACT, OPT_KEEP, OPT_ENGINE, OPT_JSON };
+enum { OPT_REPAIR = 256, OPT_NO_KEY, OPT_EXTRACT, OPT_SNAPSHOT, OPT_PATH, OPT_KEEP, OPT_ENGINE, OPT_JSON };
 
 static const struct option options[] = {
     DFS_KEY_OPTIONS,
     {"repair", no_argument, NULL, OPT_REPAIR},
     {"no-key", no_argument, NULL, OPT_NO_KEY},
     {"extract", required_argument, NULL, OPT_EXTRACT},
+    {"snapshot", required_argument, NULL, OPT_SNAPSHOT},
+    {"path", required_argument, NULL, OPT_PATH},
     {"keep", required_argument, NULL, OPT_KEEP},
     {"engine", required_argument, NULL, OPT_ENGINE},
     {"json", no_argument, NULL, OPT_JSON},
@@ -174,6 +180,14 @@ static int set_mode(struct request *request, enum dfs_fsck_mode mode, struct dfs
     if (request->output.mode != DFS_FSCK_CHECK)
         return dfs_fail(error, -EINVAL, "give only one of --repair, --no-key and --extract");
     request->output.mode = mode;
+    return 0;
+}
+
+static int set_once(const char **value, const char *argument, const char *option, struct dfs_error *error)
+{
+    if (*value || !*argument)
+        return dfs_fail(error, -EINVAL, "give %s once, and not empty", option);
+    *value = argument;
     return 0;
 }
 
@@ -189,6 +203,10 @@ static int take_option(void *context, int option, const char *argument, struct d
         request->target = argument;
         return *argument ? set_mode(request, DFS_FSCK_EXTRACT, error)
                          : dfs_fail(error, -EINVAL, "--extract takes a folder");
+    case OPT_SNAPSHOT:
+        return set_once(&request->snapshot, argument, "--snapshot", error);
+    case OPT_PATH:
+        return set_once(&request->path, argument, "--path", error);
     case OPT_KEEP:
         if (dfs_parse_line_id(&request->keep, argument))
             return dfs_fail(error, -EINVAL, "--keep takes the 16 hex digits of a line's id, not '%s'",
@@ -231,6 +249,8 @@ int main(int argc, char **argv)
         return usage("give exactly one volume");
     if (request.output.mode == DFS_FSCK_NO_KEY && (request.key.argument || request.keep))
         return usage("--no-key takes neither a key nor --keep");
+    if ((request.snapshot || request.path) && request.output.mode != DFS_FSCK_EXTRACT)
+        return usage("--snapshot and --path go with --extract; a check always covers every snapshot");
     request.output.volume = argv[optind];
 
     struct dfs_check_result result = {0};

@@ -124,7 +124,7 @@ static int is_whole_below(struct dfs_run *run, uint64_t below)
     int whole = dfs_line_of(volume).newest.generation == below - 1 ? dfs_line_is_complete(volume) : 0;
     if (whole > 0 && !(whole = dfs_pages_verify(&findings, dfs_volume_fs(volume)->pages, show_progress, run)))
         whole = !findings.lost_pages;
-    free(findings.segments.items);
+    dfs_page_findings_free(&findings);
     dfs_volume_abandon(volume);
     return whole;
 }
@@ -177,7 +177,7 @@ static int verify_pages(struct dfs_run *run)
         dfs_error_set(run->error, "%s", "");
     if (err)
         return err;
-    free(run->pages.segments.items);
+    dfs_page_findings_free(&run->pages);
     return dfs_pages_verify(&run->pages, run->fs->pages, show_progress, run);
 }
 
@@ -192,6 +192,9 @@ static int judge_twin(struct dfs_run *run, const struct dfs_twin_findings *found
         err = dfs_segment_verify(run->storage, &file);
     if (err && !dfs_is_loss(err) && err != -EIO)
         return err;
+    /* There is nothing to heal it from. The snapshots that lack those blocks are reported instead. */
+    if (found->lost && found->bad[twin] == found->lost)
+        return 0;
     if (err == -ENOENT && (found->bad[twin] || (found->needed && found->segment.finished))) {
         dfs_run_report(run, problem, "it is missing");
     } else if (found->bad[twin]) {
@@ -200,10 +203,11 @@ static int judge_twin(struct dfs_run *run, const struct dfs_twin_findings *found
     } else if (err && err != -ENOENT && found->segment.finished) {
         dfs_run_report(run, problem, "%s", dfs_checksum_fault(err));
     } else {
+        /* A segment that snapshots hold stays as it is, so its lack of a checksum is not worth a note. */
         problem.kind = found->lagging[twin] ? DFS_NOTE_LAGGING : DFS_NOTE_UNFINISHED;
         if (found->lagging[twin])
             dfs_run_report(run, problem, "it lacks %" PRIu32 " of the latest pages", found->lagging[twin]);
-        else if (err && err != -ENOENT)
+        else if (err && err != -ENOENT && !found->segment.pinned)
             dfs_run_report(run, problem, "its writer did not finish it");
         return 0;
     }
@@ -217,6 +221,10 @@ int dfs_pass_commit(struct dfs_run *run)
         err = choose_commit(run);
     if (!err)
         err = verify_pages(run);
+    struct dfs_pages_status status = {0};
+    if (!err)
+        dfs_pages_status(&status, run->fs->pages);
+    run->has_snapshots = status.snapshots;
     for (size_t i = 0; !err && i < run->pages.segments.count; i++) {
         const struct dfs_twin_findings *found = (struct dfs_twin_findings *)run->pages.segments.items + i;
         dfs_run_progress(run, "twins", i, run->pages.segments.count);
@@ -300,6 +308,8 @@ int dfs_pass_inventory(struct dfs_run *run)
     int err = dfs_inventory_take(inventory, run->volume);
     if (err)
         return err;
+    for (size_t i = 0; i < run->pages.unheld.count; i++)
+        dfs_run_spare(run, ((struct dfs_segment_id *)run->pages.unheld.items)[i], false);
     report_files(run, &inventory->missing, DFS_MISSING_SEGMENT,
                  "it is gone; if this is a copy, finish copying it before any repair");
     /* What a damaged store does not name may still have been in use. */

@@ -36,9 +36,12 @@ struct worker {
     const struct dfs_usage *to_sum; /* The job is this checksum, or else the extents in the reader. */
 };
 
-static int add_extent(void *reader, const struct dfs_inode *inode, const struct dfs_extent *extent)
+static int add_extent(void *context, const struct dfs_inode *inode, const struct dfs_extent *extent)
 {
-    return dfs_reader_add(reader, inode, extent);
+    struct worker *worker = context;
+    struct dfs_run *run = worker->pass->run;
+    int result = dfs_reader_add(&worker->reader, inode, extent);
+    return result || !run->has_snapshots ? result : dfs_coverage_add(&run->coverage, extent);
 }
 
 /* Ends the worker's last job, whose result was `err`, and returns whether it has another. */
@@ -57,8 +60,8 @@ static bool next_job(struct worker *worker, int err)
             worker->to_sum = usage->state == DFS_SEGMENT_FINISHED ? usage : NULL;
             continue;
         }
-        int result = dfs_audit_extents(&pass->cursor, pass->run->fs->store, usage->id.seq, add_extent,
-                                       &worker->reader);
+        int result =
+            dfs_audit_extents(&pass->cursor, pass->run->fs->store, usage->id.seq, add_extent, worker);
         if (result == DFS_READER_FULL)
             break;
         pass->err = result;
@@ -105,6 +108,8 @@ static int keep_loss(void *context, const struct dfs_loss *loss)
         worker->last_loss && dfs_loss_join((struct dfs_loss *)losses->items + worker->last_loss - 1, loss);
     int err = joined ? 0 : dfs_array_push(losses, loss);
     worker->last_loss = joined ? worker->last_loss : losses->count;
+    if (!err && pass->run->has_snapshots)
+        err = dfs_run_cover_loss(pass->run, loss);
     pthread_mutex_unlock(&pass->lock);
     return err;
 }

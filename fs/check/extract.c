@@ -10,10 +10,10 @@
 #include <unistd.h>
 
 #include "fs/check/attributes.h"
+#include "fs/check/lookup.h"
 #include "fs/check/reader.h"
 #include "fs/file/file.h"
 #include "fs/store/audit.h"
-#include "fs/store/segments.h"
 #include "fs/tree/acl.h"
 #include "fs/tree/tree.h"
 
@@ -32,6 +32,7 @@ struct extraction {
     struct dfs_store *store;
     struct dfs_reader reader;
     struct dfs_array levels;
+    const char *way;      /* What is left of the path that was asked for. */
     int dir;              /* The copy of the last level. */
     uint64_t done, total; /* In bytes, with ENTRY_WEIGHT for each entry. */
 
@@ -279,6 +280,7 @@ static int copy_entry(struct extraction *job)
     if (!job->target_err || ends_all(err))
         return err;
     job->target_err = 0;
+    job->way = ""; /* Whatever it led to lay beneath this entry. */
     char *path = entry_path(job);
     if (!path)
         return -ENOMEM;
@@ -288,14 +290,34 @@ static int copy_entry(struct extraction *job)
     return 0;
 }
 
+/* On the way to the path that was asked for, each folder has only the entry that leads there. Returns 1 if
+ * there is an entry in hand, or else 0 or an error. */
+static int next_entry(struct extraction *job)
+{
+    struct level *level = (struct level *)job->levels.items + job->levels.count - 1;
+    char name[DFS_NAME_MAX + 1];
+    if (dfs_lookup_next(name, &job->way) <= 0)
+        return dfs_entry_list(job->store, level->ino, level->cookie, take_entry, job);
+    struct dfs_entry entry = {.parent = level->ino, .name = name};
+    int err = dfs_entry_find(&entry, job->store);
+    entry.cookie = 0; /* The listing has nothing below this. */
+    return err ? err : take_entry(job, &entry);
+}
+
 static int measure(struct extraction *job)
 {
-    struct dfs_array segments = {0};
-    int err = dfs_usage_list(&segments, job->store);
-    job->total = job->run->result->inodes * ENTRY_WEIGHT;
-    for (size_t i = 0; i < segments.count; i++)
-        job->total += ((struct dfs_usage *)segments.items)[i].live;
-    free(segments.items);
+    struct dfs_inode inode;
+    struct dfs_error why;
+    int err = dfs_lookup(&inode, job->store, job->way, &why);
+    if (err == -ENOENT)
+        return dfs_fail(
+            job->run->error, err,
+            "cannot extract that path: %s; give a path from the volume's root, such as /docs/letter.txt",
+            why.text);
+    uint64_t entries = 0;
+    if (!err)
+        err = dfs_lookup_measure(&entries, &job->total, job->store, &inode);
+    job->total += entries * ENTRY_WEIGHT;
     return err;
 }
 
@@ -313,8 +335,7 @@ static int copy_tree(struct extraction *job, int top)
         err = open_stage(job);
     }
     while (!err && job->levels.count) {
-        const struct level *level = (struct level *)job->levels.items + job->levels.count - 1;
-        int found = dfs_entry_list(job->store, level->ino, level->cookie, take_entry, job);
+        int found = next_entry(job);
         err = found < 0 ? found : found ? copy_entry(job) : leave(job);
     }
     if (!err && syncfs(top))
@@ -336,22 +357,17 @@ static void report_refusals(const struct extraction *job)
     }
 }
 
-int dfs_check_extract(struct dfs_check_result *result, int dir, struct dfs_storage *storage,
-                      const struct dfs_identity *identity, const struct dfs_check_options *options,
-                      struct dfs_error *error)
+int dfs_pass_extract(struct dfs_run *run, struct dfs_fs *fs, int dir)
 {
-    struct dfs_run run = dfs_run_begin(result, storage, identity, options, error);
-    int err = dfs_run_open(&run);
-    if (err)
-        return dfs_run_end(&run, err);
-    struct extraction job = {.run = &run, .store = run.fs->store, .dir = -1, .stage = -1};
-    job.reader = (struct dfs_reader){.fs = run.fs, .good = write_good, .lost = note_loss, .context = &job};
-    err = copy_tree(&job, dir);
+    const char *path = run->options->path;
+    struct extraction job = {.run = run, .store = fs->store, .way = path ? path : "", .dir = -1, .stage = -1};
+    job.reader = (struct dfs_reader){.fs = fs, .good = write_good, .lost = note_loss, .context = &job};
+    int err = copy_tree(&job, dir);
     report_refusals(&job);
     remove_stage(&job, dir);
     if (job.dir >= 0)
         close(job.dir);
     dfs_table_clear(&job.staged, NULL);
     free(job.levels.items);
-    return dfs_run_end(&run, err);
+    return err;
 }

@@ -103,6 +103,11 @@ static int judge_name(void *context, const char *name)
         return check_access(run, path);
     if (matches(path, other_files, DFS_COUNT(other_files)))
         return 0;
+    if (fnmatch("meta/" SEGMENT_NAME ".[ab].healed", path, FNM_PATHNAME) == 0) {
+        dfs_run_report(run, (struct dfs_problem){.kind = DFS_NOTE_LEFTOVER, .file = path},
+                       "the healing of a twin was cut short");
+        return dfs_array_append(&run->drafts, path, 1, sizeof path);
+    }
     dfs_run_report(run, (struct dfs_problem){.kind = DFS_NOTE_UNKNOWN_FILE, .file = path},
                    "dynafs does not use it");
     return note_namesake(run, path);

@@ -1,7 +1,5 @@
 #include "fs/check/problem.h"
 
-#include <stddef.h>
-
 const struct dfs_problem_type dfs_problem_types[DFS_PROBLEM_KINDS] = {
     [DFS_NOTE_LAGGING] = {"lagging-copy", false, "bring it up to date"},
     [DFS_NOTE_UNFINISHED] = {"unfinished-segment", false, "move what it holds to a finished one"},
@@ -11,6 +9,7 @@ const struct dfs_problem_type dfs_problem_types[DFS_PROBLEM_KINDS] = {
     [DFS_NOTE_UNLINKED] = {"unlinked-inodes", false, "delete them"},
     [DFS_NOTE_NOT_KEPT] = {"attribute-not-kept", false, NULL},
     [DFS_NOTE_NO_MANIFEST] = {"no-manifest", false, NULL},
+    [DFS_NOTE_SOUND_VERSION] = {"sound-version", false, NULL},
 
     [DFS_BAD_HEADER] = {"bad-header", true, "rewrite it from the other copy"},
     [DFS_BAD_HEAD] = {"bad-head", true, "write it anew"},
@@ -29,6 +28,7 @@ const struct dfs_problem_type dfs_problem_types[DFS_PROBLEM_KINDS] = {
     [DFS_LOST_FILE] = {"lost-file", true, "remove the name"},
     [DFS_LOST_ATTRIBUTES] = {"lost-attributes", true, "keep it without them"},
     [DFS_LOST_BYTES] = {"lost-bytes", true, "make them a hole, which reads as zeros"},
+    [DFS_DAMAGED_SNAPSHOT] = {"damaged-snapshot", true, NULL},
     [DFS_UNREADABLE] = {"unreadable", true, NULL},
     [DFS_NOT_EXTRACTED] = {"not-extracted", true, NULL},
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 enum dfs_problem_kind {
@@ -14,6 +15,7 @@ enum dfs_problem_kind {
     DFS_NOTE_UNLINKED,
     DFS_NOTE_NOT_KEPT,
     DFS_NOTE_NO_MANIFEST,
+    DFS_NOTE_SOUND_VERSION,
 
     DFS_BAD_HEADER,
     DFS_BAD_HEAD,
@@ -32,6 +34,7 @@ enum dfs_problem_kind {
     DFS_LOST_FILE,
     DFS_LOST_ATTRIBUTES,
     DFS_LOST_BYTES,
+    DFS_DAMAGED_SNAPSHOT,
     DFS_UNREADABLE,
     DFS_NOT_EXTRACTED,
     DFS_PROBLEM_KINDS,
@@ -45,6 +48,10 @@ struct dfs_problem {
     const char *path;  /* The user's file, from the volume's root, or NULL. */
     uint64_t off, len; /* The bytes of `path` that are hit, if `len` is not 0. */
     uint64_t line;     /* The id of a line of commits, or 0. */
+
+    /* The names of the snapshots that it is about, the oldest first. With none it is about the live files. */
+    const char *const *snapshots;
+    size_t snapshot_count;
 };
 
 struct dfs_problem_type {

@@ -61,7 +61,8 @@ static int fetch_alone(struct dfs_fs *fs, const struct dfs_fetched *item, const 
 static int open_chunk(struct dfs_reader *reader, const struct dfs_fetched *item, uint64_t chunk_no)
 {
     struct dfs_extent chunk = dfs_extent_slice(&item->extent, chunk_no, chunk_no, item->chunk_size);
-    struct dfs_loss loss = {chunk.ino, chunk_no * item->chunk_size, chunk.len, chunk.place.segment, 0};
+    struct dfs_loss loss = {chunk.ino,      chunk_no * item->chunk_size, chunk.len, chunk.place.segment, 0,
+                            chunk.place.off};
     for (unsigned tries = 0; tries < TRIES_PER_CHUNK; tries++) {
         int err = fetch_alone(reader->fs, item, &chunk);
         if (!err || err == -ENOMEM)

@@ -9,6 +9,7 @@
 #include "fs/store/extents.h"
 #include "fs/store/segments.h"
 #include "fs/upkeep/upkeep.h"
+#include "fs/volume/commit.h"
 
 /* In its own folder, where a rename is atomic on every backing store. */
 static int set_file_aside(struct dfs_storage *storage, const struct dfs_segment_file *file)
@@ -94,6 +95,30 @@ static int mend_store(void *context, struct dfs_pages *pages)
     return mend_rows(run, pages);
 }
 
+/* The cleaner leaves live chunks in a segment that snapshots hold, as moving them stores them twice. That is
+ * worth it where the segment has no valid checksum, provided that there is room. */
+static int leave_unfinished(struct dfs_volume *volume)
+{
+    struct dfs_fs *fs = dfs_volume_fs(volume);
+    struct dfs_catalog *catalog = dfs_pages_catalog(fs->pages);
+    struct dfs_array usages = {0};
+    int err = catalog ? dfs_volume_segments(&usages, volume) : 0;
+    for (size_t i = 0; !err && i < usages.count; i++) {
+        const struct dfs_usage *usage = (struct dfs_usage *)usages.items + i;
+        struct dfs_room room = dfs_ledger_room(fs->ledger);
+        if (!usage->live || usage->state == DFS_SEGMENT_FINISHED ||
+            !dfs_catalog_pinned(catalog, usage->id, true) ||
+            usage->live > dfs_min(room.growth, room.now[DFS_FOR_USERS]) / 2)
+            continue;
+        /* Chunks that the disk will not read stay where they are, and the next check reports them. */
+        err = dfs_volume_evacuate(volume, (struct dfs_place){usage->id, 0});
+        err = err && err != -EIO ? err : dfs_volume_sync(volume);
+    }
+    dfs_catalog_release(catalog);
+    free(usages.items);
+    return err;
+}
+
 static int tidy(struct dfs_run *run, struct dfs_upkeep *upkeep)
 {
     struct dfs_pages *pages = dfs_volume_fs(upkeep->cleaner.volume)->pages;
@@ -111,7 +136,7 @@ static int tidy(struct dfs_run *run, struct dfs_upkeep *upkeep)
 
 static int rewrite(struct dfs_run *run)
 {
-    bool rescue = run->rescued || run->salvaged || run->inventory.lines.count;
+    bool rescue = run->rescued || run->salvaged || run->recount || run->inventory.lines.count;
     struct dfs_volume_options options = {.engine = run->options->engine,
                                          .degraded = true,
                                          .rescue = rescue,
@@ -119,7 +144,8 @@ static int rewrite(struct dfs_run *run)
                                          .below = run->below,
                                          .sizes = run->options->sizes,
                                          .mend = mend_store,
-                                         .mend_context = run};
+                                         .mend_context = run,
+                                         .recount = run->recount};
     /* Commits beyond a break would pass for a fork once the line has gone on without them. Another line's
      * files wait until the heads have left it, or a cut-off repair would leave them naming half of it. */
     int err = options.rescue ? set_aside(run, true) : 0;
@@ -136,6 +162,8 @@ static int rewrite(struct dfs_run *run)
     if (!err)
         err = set_aside(run, true);
     if (!err)
+        err = leave_unfinished(volume);
+    if (!err)
         err = tidy(run, &upkeep);
     int close_err = dfs_upkeep_close(&upkeep);
     return err ? err : close_err;
@@ -146,6 +174,8 @@ static int repair(struct dfs_run *run)
     struct dfs_headers *headers = run->options->headers;
     int err =
         headers && !dfs_headers_unreadable(headers) ? dfs_headers_heal(headers, run->storage, run->error) : 0;
+    for (size_t i = 0; !err && i < run->drafts.count; i++)
+        err = dfs_storage_remove(run->storage, (char *)run->drafts.items + i * DFS_STORED_PATH_MAX);
     if (!err)
         err = rewrite(run);
     if (err && run->error && !run->error->text[0])
@@ -190,9 +220,7 @@ int dfs_check_repair(struct dfs_check_result *result, struct dfs_storage *storag
                      struct dfs_error *error)
 {
     struct dfs_run run = dfs_run_begin(result, storage, identity, options, error);
-    int err = dfs_run_open(&run);
-    if (!err)
-        err = dfs_pass_data(&run);
+    int err = dfs_run_check(&run);
     bool wanted = !err && has_work(&run);
     if (!err && !wanted && !result->damage) {
         int unsettled = dfs_settle_needs_writer(&run);
@@ -217,6 +245,7 @@ int dfs_check_repair(struct dfs_check_result *result, struct dfs_storage *storag
     if (err)
         return err;
     result->remaining = after.damage;
+    result->remaining_in_snapshots = after.remaining_in_snapshots;
     result->generation = after.generation;
     result->line = after.line;
     result->hash = after.hash;

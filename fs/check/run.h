@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/check/check.h"
+#include "fs/check/coverage.h"
 #include "fs/pages/verify.h"
 #include "fs/volume/inventory.h"
 
@@ -10,7 +11,11 @@ struct dfs_loss {
     uint64_t ino, off, len;
     struct dfs_segment_id segment;
     int err;
+    uint64_t segment_off;
 };
+
+/* In words, what happened to them. */
+struct dfs_error dfs_loss_explain(const struct dfs_loss *loss);
 
 /* In words, why a file did not pass its checksum. */
 const char *dfs_checksum_fault(int err);
@@ -40,9 +45,18 @@ struct dfs_run {
     struct dfs_inventory inventory;
 
     struct dfs_array namesakes;  /* struct dfs_namesake */
+    struct dfs_array drafts;     /* char[DFS_STORED_PATH_MAX]: new twins that were never put in place. */
     struct dfs_array distrusted; /* struct dfs_segment_id: meta segments with a bad twin. */
     struct dfs_array unsummed;   /* struct dfs_segment_id: data segments with a bad checksum. */
     struct dfs_array losses;     /* struct dfs_loss */
+
+    const char *snapshot; /* If not NULL, every problem from now on is about this one. */
+
+    /* The arrays and the coverage stay empty in a volume without snapshots. */
+    bool has_snapshots;
+    bool recount; /* Snapshots need segments that the catalog does not give them. */
+    struct dfs_coverage coverage;
+    struct dfs_array hurt_paths; /* char *: damaged files. One is NULL once a sound version has been found. */
 };
 
 /* run.c */
@@ -56,6 +70,10 @@ int dfs_run_end(struct dfs_run *run, int err);
 void dfs_run_report(struct dfs_run *run, struct dfs_problem problem, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 void dfs_run_report_loss(struct dfs_run *run, const struct dfs_loss *loss, const char *path);
+/* Notes in the coverage that one chunk has failed. */
+int dfs_run_cover_loss(struct dfs_run *run, const struct dfs_loss *loss);
+/* A snapshot needs this segment, though the catalog does not say so. Keeps it from passing for a stray. */
+void dfs_run_spare(struct dfs_run *run, struct dfs_segment_id id, bool data);
 void dfs_run_progress(struct dfs_run *run, const char *pass, uint64_t done, uint64_t total);
 
 /* Extends `loss` by `next` if that follows it for the same cause. */
@@ -80,5 +98,13 @@ int dfs_pass_inventory(struct dfs_run *run);
 /* data.c: verifies the data segments' checksums and every tag. */
 int dfs_pass_data(struct dfs_run *run);
 
-/* check.c: all of them but the last. */
+/* snapshots.c: audits the snapshots' stores, and verifies the chunks that only they have. */
+int dfs_pass_snapshots(struct dfs_run *run);
+
+/* extract.c: instead of those two, copies the files of `fs`, which is the run's own or a snapshot's. */
+int dfs_pass_extract(struct dfs_run *run, struct dfs_fs *fs, int dir);
+
+/* check.c: the passes up to the commit's, up to the inventory's, and all of a check's. */
+int dfs_run_find(struct dfs_run *run);
 int dfs_run_open(struct dfs_run *run);
+int dfs_run_check(struct dfs_run *run);

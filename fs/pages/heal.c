@@ -166,11 +166,17 @@ static int replace_twin(struct healing *healing, enum dfs_segment_kind own)
 int dfs_heal_segment(struct dfs_page_view *view, const struct dfs_meta_segment *segment)
 {
     struct healing healing = {.view = view, .segment = segment};
+    bool gone = true;
     for (enum dfs_segment_kind twin = DFS_TWIN_A; twin <= DFS_TWIN_B; twin++) {
         struct dfs_segment_file file = {segment->id, twin};
         dfs_handles_drop(view->twins.handles, file); /* Its name may lead to another file by now. */
-        healing.sound[twin] = dfs_segment_verify(dfs_handles_storage(view->twins.handles), &file) == 0;
+        int verdict = dfs_segment_verify(dfs_handles_storage(view->twins.handles), &file);
+        healing.sound[twin] = verdict == 0;
+        gone &= verdict == -ENOENT;
     }
+    /* Twins of zeros would pass for the segment, which a copy or a backup may yet bring. */
+    if (gone)
+        return -EBADMSG;
     int err = healing.sound[DFS_TWIN_A] || healing.sound[DFS_TWIN_B] ? 0 : survey(&healing);
     for (enum dfs_segment_kind twin = DFS_TWIN_A; !err && twin <= DFS_TWIN_B; twin++)
         err = replace_twin(&healing, twin);

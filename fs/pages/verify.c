@@ -9,7 +9,36 @@ struct verifier {
     struct dfs_page_view *view;
     void (*progress)(void *context, uint64_t done, uint64_t total);
     void *context;
+    struct dfs_table verdicts; /* On the blocks of snapshots, in two bits each. */
 };
+
+enum verdict {
+    UNSEEN,
+    WHOLE, /* It is sound, and so is all that lies beneath it. */
+    LOST,
+    HOLLOW, /* A sound node, beneath which something is not. */
+};
+
+enum { VERDICTS_PER_CELL = 32 };
+
+static uint64_t cell_key(struct dfs_block_addr addr)
+{
+    return addr.segment.seq * (UINT32_MAX / VERDICTS_PER_CELL + UINT64_C(1)) + addr.block / VERDICTS_PER_CELL;
+}
+
+static enum verdict verdict_on(const struct verifier *verifier, struct dfs_block_addr addr)
+{
+    const struct dfs_cell *cell = dfs_table_find(&verifier->verdicts, cell_key(addr));
+    return cell ? cell->count >> (2 * (addr.block % VERDICTS_PER_CELL)) & 3 : UNSEEN;
+}
+
+static int keep_verdict(struct verifier *verifier, struct dfs_block_addr addr, enum verdict verdict)
+{
+    struct dfs_cell *cell = dfs_table_put(&verifier->verdicts, cell_key(addr));
+    if (cell)
+        cell->count |= (uint64_t)verdict << (2 * (addr.block % VERDICTS_PER_CELL));
+    return cell ? 0 : -ENOMEM;
+}
 
 static int by_sequence(const void *a, const void *b)
 {
@@ -43,11 +72,10 @@ static int read_copy(struct dfs_page_view *view, const struct dfs_ref *ref, cons
 
 /* Returns -EBADMSG if the block is lost. A copy that gives -EIO twice has a bad sector, and counts as bad so
  * that a repair writes it elsewhere. No other error says anything about the file. */
-static int verify_block(const struct verifier *verifier, const struct dfs_ref *ref,
-                        const struct dfs_head *head)
+static int verify_copies(const struct verifier *verifier, const struct dfs_ref *ref,
+                         const struct dfs_head *head, bool recent)
 {
     struct dfs_twin_findings *found = findings_of(verifier, ref->addr.segment);
-    bool recent = dfs_addr_after(ref->addr, verifier->view->head.addr);
     int errs[2];
     for (enum dfs_segment_kind twin = DFS_TWIN_A; twin <= DFS_TWIN_B; twin++) {
         errs[twin] = read_copy(verifier->view, ref, head, twin);
@@ -56,8 +84,77 @@ static int verify_block(const struct verifier *verifier, const struct dfs_ref *r
         if (errs[twin] && found)
             (recent ? found->lagging : found->bad)[twin]++;
     }
-    verifier->findings->miscounted |= !found;
     return !errs[0] || !errs[1] ? 0 : errs[0] == -EBADMSG ? errs[1] : errs[0];
+}
+
+static int verify_block(const struct verifier *verifier, const struct dfs_ref *ref,
+                        const struct dfs_head *head)
+{
+    verifier->findings->miscounted |= !findings_of(verifier, ref->addr.segment);
+    return verify_copies(verifier, ref, head, dfs_addr_after(ref->addr, verifier->view->head.addr));
+}
+
+static int check_held(const struct verifier *verifier, struct dfs_segment_id id)
+{
+    const struct dfs_twin_findings *found = findings_of(verifier, id);
+    struct dfs_array *unheld = &verifier->findings->unheld;
+    bool known = found && found->segment.pinned;
+    for (size_t i = 0; !known && i < unheld->count; i++)
+        known = dfs_segment_same(((struct dfs_segment_id *)unheld->items)[i], id);
+    return known ? 0 : dfs_array_push(unheld, &id);
+}
+
+/* Verifies an item of a snapshot's map with all beneath it, but for what an earlier walk has been through.
+ * Returns its verdict or an error. Every block of a snapshot was durable in both twins. */
+static int verify_pinned(struct verifier *verifier, struct dfs_snapshot_findings *snapshot,
+                         uint32_t page_count, const struct dfs_map_item *item)
+{
+    struct dfs_block_addr addr = item->ref.addr;
+    enum verdict known = dfs_ref_is_set(&item->ref) ? verdict_on(verifier, addr) : WHOLE;
+    if (known == WHOLE)
+        return WHOLE;
+    int err = known ? 0 : check_held(verifier, addr.segment);
+    if (!known && !err)
+        err = verify_copies(verifier, &item->ref, NULL, false);
+    snapshot->unreadable |= err == -EIO;
+    if (err && err != -EBADMSG)
+        return err == -EIO ? UNSEEN : err;
+    struct dfs_twin_findings *found = findings_of(verifier, addr.segment);
+    if (err && found)
+        found->lost++;
+    enum verdict verdict = err || known == LOST ? LOST : WHOLE;
+    if (verdict == LOST) {
+        snapshot->lost_pages +=
+            dfs_min(dfs_map_span(item->level), page_count - dfs_min(page_count, item->page_no));
+    } else if (item->level) {
+        uint8_t node[DFS_PAGE_SIZE];
+        if ((err = dfs_map_nodes_read(node, &verifier->view->nodes, item)))
+            return err;
+        for (unsigned i = 0; i < DFS_MAP_FANOUT; i++) {
+            struct dfs_map_item child = dfs_map_child(item, node, i);
+            int beneath = verify_pinned(verifier, snapshot, page_count, &child);
+            if (beneath < 0)
+                return beneath;
+            verdict = beneath == WHOLE ? verdict : HOLLOW;
+        }
+    }
+    return keep_verdict(verifier, addr, verdict) ? -ENOMEM : (int)verdict;
+}
+
+static int verify_snapshots(struct verifier *verifier)
+{
+    const struct dfs_catalog *catalog = verifier->view->shelf.catalog;
+    int err = 0;
+    for (size_t i = 0; err >= 0 && i < dfs_catalog_count(catalog); i++) {
+        const struct dfs_catalog_entry *entry = (struct dfs_catalog_entry *)catalog->entries.items + i;
+        struct dfs_snapshot_findings snapshot = {.id = entry->id};
+        verifier->progress(verifier->context, i, dfs_catalog_count(catalog));
+        err = verify_pinned(verifier, &snapshot, entry->page_count,
+                            &(struct dfs_map_item){entry->top, DFS_MAP_DEPTH, 0});
+        if (err >= 0 && (snapshot.lost_pages || snapshot.unreadable))
+            err = dfs_array_push(&verifier->findings->snapshots, &snapshot);
+    }
+    return err < 0 ? err : 0;
 }
 
 static int verify_item(void *context, const struct dfs_map_item *item, bool replaced)
@@ -70,7 +167,11 @@ static int verify_item(void *context, const struct dfs_map_item *item, bool repl
         return 0;
     if (item->level == 1)
         verifier->progress(verifier->context, item->page_no, verifier->view->page_count);
-    int err = verify_block(verifier, &item->ref, NULL);
+    /* A rescue marks a page as lost by a reference that no block satisfies, whatever lies at its address. */
+    static const uint8_t given_up[DFS_TAG_LEN];
+    enum verdict known =
+        memcmp(item->ref.tag, given_up, DFS_TAG_LEN) ? verdict_on(verifier, item->ref.addr) : UNSEEN;
+    int err = !known ? verify_block(verifier, &item->ref, NULL) : known == LOST ? -EBADMSG : 0;
     if (err != -EBADMSG)
         return err;
     verifier->findings->lost_nodes += item->level != 0;
@@ -101,6 +202,14 @@ static int verify_shelved(void *verifier, const struct dfs_ref *ref, const struc
     return err == -EBADMSG ? 0 : err;
 }
 
+void dfs_page_findings_free(struct dfs_page_findings *findings)
+{
+    free(findings->segments.items);
+    free(findings->snapshots.items);
+    free(findings->unheld.items);
+    *findings = (struct dfs_page_findings){0};
+}
+
 int dfs_pages_verify(struct dfs_page_findings *findings, struct dfs_pages *pages,
                      void (*progress)(void *context, uint64_t done, uint64_t total), void *context)
 {
@@ -115,8 +224,13 @@ int dfs_pages_verify(struct dfs_page_findings *findings, struct dfs_pages *pages
                                                     segment->id.seq >= start->addr.segment.seq};
         err = dfs_array_push(&findings->segments, &found);
     }
-    struct verifier verifier = {findings, view, progress, context};
-    if (err || (err = dfs_map_walk(&view->map, &view->nodes, verify_item, &verifier)))
+    struct verifier verifier = {findings, view, progress, context, .verdicts = {0}};
+    if (!err)
+        err = verify_snapshots(&verifier);
+    if (!err)
+        err = dfs_map_walk(&view->map, &view->nodes, verify_item, &verifier);
+    dfs_table_clear(&verifier.verdicts, NULL);
+    if (err)
         return err;
     err = verify_head(&verifier);
     if (!err)

@@ -67,6 +67,11 @@ static int add_stand_ins(struct dfs_store *store)
     return err;
 }
 
+int dfs_audit_index(struct dfs_store *store)
+{
+    return run_script(store, dfs_rules_index);
+}
+
 static int begin(struct dfs_store *store)
 {
     sqlite3 *db = store->db;
@@ -75,7 +80,7 @@ static int begin(struct dfs_store *store)
         sqlite3_create_function(db, "group_id", 0, SQLITE_UTF8, NULL, sql_group_id, NULL, NULL))
         return -ENOMEM;
     int err = add_stand_ins(store);
-    return err ? err : run_script(store, dfs_rules_index);
+    return err ? err : dfs_audit_index(store);
 }
 
 static int refuse(void *context, sqlite3_stmt *row)
@@ -127,7 +132,7 @@ int dfs_audit_mend(struct dfs_store *store, const struct dfs_auditor *auditor)
         if (auditor->after_loss || dfs_rules[i].when == DFS_RULE_ALWAYS)
             err = dfs_sql_each(store, dfs_rules[i].find, DFS_NO_ARGS, report_flaw, &application);
         if (!err && application.found && dfs_rules[i].mend && !(err = run_script(store, dfs_rules[i].mend)))
-            err = run_script(store, dfs_rules_index);
+            err = dfs_audit_index(store);
     }
     /* The rules have changed the table of segments behind the back of its copy in memory. */
     dfs_usage_unload(store);

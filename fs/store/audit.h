@@ -37,10 +37,13 @@ int dfs_audit_check(struct dfs_store *store, const struct dfs_auditor *auditor);
 /* For a salvaged store: reports each flaw, and mends it before looking for the next kind. */
 int dfs_audit_mend(struct dfs_store *store, const struct dfs_auditor *auditor);
 
-/* After or during either of those: a path of the inode for the caller to free, or NULL without memory. */
+/* Prepares for dfs_audit_path() a store that has been through neither of those. It reads every entry. */
+int dfs_audit_index(struct dfs_store *store);
+
+/* After or during any of those: a path of the inode for the caller to free, or NULL without memory. */
 char *dfs_audit_path(struct dfs_store *store, uint64_t ino);
 
-/* After either: visits a segment's extents from the row after `*cursor`, which starts at 0 and follows each
+/* After an audit: visits a segment's extents from the row after `*cursor`, which starts at 0 and follows each
  * visit that answers 0. Of `inode`, only the number, chunk size and nonce are set. */
 int dfs_audit_extents(uint64_t *cursor, struct dfs_store *store, uint64_t seq,
                       int (*visit)(void *context, const struct dfs_inode *inode,

@@ -9,6 +9,7 @@ enum {
     FIRST_POINTER_MAP = 2,
     POINTER_LEN = 5,
     POINTERS_PER_MAP = DFS_PAGE_SIZE / POINTER_LEN,
+    POINTER_TO_ROOT = 1,
     POINTER_TO_CHILD = 5,
 
     INDEX_INNER = 2,
@@ -28,7 +29,8 @@ enum {
 struct scan {
     struct dfs_pages *pages;
     uint32_t page_count;
-    bool *seen;
+    bool *seen;             /* NULL if no page is to lead to another. */
+    bool whole;             /* No page may be lost. */
     struct dfs_array queue; /* uint32_t: the pages in use. */
     uint8_t *payload;
     int (*visit)(void *context, const struct dfs_record *record);
@@ -144,10 +146,15 @@ static int fetch_payload(const struct scan *scan, struct cursor *cell, uint64_t 
 
 static int mark_in_use(struct scan *scan, uint32_t number)
 {
-    if (number <= FIRST_POINTER_MAP || number > scan->page_count || scan->seen[number])
+    if (!scan->seen || number <= FIRST_POINTER_MAP || number > scan->page_count || scan->seen[number])
         return 0;
     scan->seen[number] = true;
     return dfs_array_push(&scan->queue, &number);
+}
+
+static int pass_over(const struct scan *scan, int err)
+{
+    return !dfs_is_loss(err) ? err : scan->whole ? -EUCLEAN : 0;
 }
 
 static int scan_cell(struct scan *scan, struct cursor cell, uint8_t type)
@@ -160,7 +167,7 @@ static int scan_cell(struct scan *scan, struct cursor cell, uint8_t type)
     uint64_t len = take_varint(&cell), rowid = record.in_index ? 0 : take_varint(&cell);
     err = fetch_payload(scan, &cell, len, record.in_index ? MAX_INDEX_LOCAL : MAX_TABLE_LOCAL);
     if (err && err != -EUCLEAN)
-        return dfs_is_loss(err) ? 0 : err;
+        return pass_over(scan, err);
     if (err || !parse_record(&record, scan->payload, len))
         record.count = 0;
     if (!record.in_index && record.columns[0].type == 'n')
@@ -173,7 +180,7 @@ static int scan_page(struct scan *scan, uint32_t number)
     uint8_t page[DFS_PAGE_SIZE];
     int err = read_page(page, scan, number);
     if (err)
-        return dfs_is_loss(err) ? 0 : err;
+        return pass_over(scan, err);
     uint8_t type = page[0];
     bool inner = type == INDEX_INNER || type == TABLE_INNER;
     if (!inner && type != INDEX_LEAF && type != TABLE_LEAF)
@@ -221,5 +228,98 @@ int dfs_btree_scan(struct dfs_pages *pages, uint32_t last_root,
     free(scan.seen);
     free(scan.payload);
     free(scan.queue.items);
+    return err;
+}
+
+/* One of two stores that are compared. */
+struct side {
+    struct scan scan;
+    bool gained;
+    uint32_t map_number; /* Of the pointer map in `map`, or 0. */
+    uint8_t map[DFS_PAGE_SIZE];
+    int (*visit)(void *context, const struct dfs_record *record, bool gained);
+    void *context;
+};
+
+static uint32_t pointer_map_of(uint32_t number)
+{
+    return number - (number - FIRST_POINTER_MAP) % (POINTERS_PER_MAP + 1);
+}
+
+/* Returns 1 if that is a page of a table or an index, or else 0 or an error. */
+static int is_in_tree(struct side *side, uint32_t number)
+{
+    if (number <= FIRST_POINTER_MAP || number > side->scan.page_count || number == pointer_map_of(number))
+        return 0;
+    uint32_t map = pointer_map_of(number);
+    int err = side->map_number == map ? 0 : read_page(side->map, &side->scan, map);
+    side->map_number = err ? 0 : map;
+    if (err)
+        return err;
+    uint8_t type = side->map[(number - map - 1) * POINTER_LEN];
+    return type == POINTER_TO_ROOT || type == POINTER_TO_CHILD;
+}
+
+/* A page that is freed may keep its bytes, and then only its pointer map differs. */
+static int add_freed(struct dfs_array *page_nos, struct side sides[2], uint32_t map)
+{
+    for (uint32_t number = map + 1; number <= map + POINTERS_PER_MAP; number++) {
+        int one = is_in_tree(&sides[0], number), other = is_in_tree(&sides[1], number);
+        if (one < 0 || other < 0)
+            return one < 0 ? one : other;
+        if (one != other && dfs_array_push(page_nos, &(uint32_t){number - 1}))
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static int visit_side(void *context, const struct dfs_record *record)
+{
+    const struct side *side = context;
+    return side->visit(side->context, record, side->gained);
+}
+
+static int by_number(const void *a, const void *b)
+{
+    return DFS_ORDER(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+static int scan_side(struct side *side, const struct dfs_array *page_nos)
+{
+    const uint32_t *all = page_nos->items;
+    int err = 0;
+    for (size_t i = 0; !err && i < page_nos->count; i++) {
+        err = i && all[i] == all[i - 1] ? 0 : is_in_tree(side, all[i] + 1);
+        err = err > 0 ? scan_page(&side->scan, all[i] + 1) : err;
+    }
+    return err;
+}
+
+int dfs_btree_compare(struct dfs_pages *pages, struct dfs_pages *base, struct dfs_array *page_nos,
+                      int (*visit)(void *context, const struct dfs_record *record, bool gained),
+                      void *context)
+{
+    uint8_t *payload = malloc(MAX_PAYLOAD);
+    struct side sides[2];
+    for (unsigned i = 0; i < 2; i++) {
+        struct dfs_pages *own = i ? base : pages;
+        sides[i] = (struct side){.gained = !i, .visit = visit, .context = context};
+        sides[i].scan = (struct scan){.pages = own,
+                                      .page_count = dfs_pages_count(own),
+                                      .whole = true,
+                                      .payload = payload,
+                                      .visit = visit_side,
+                                      .context = &sides[i]};
+    }
+    int err = payload ? 0 : -ENOMEM;
+    for (size_t i = 0, count = page_nos->count; !err && i < count; i++) {
+        uint32_t number = ((uint32_t *)page_nos->items)[i] + 1;
+        if (number >= FIRST_POINTER_MAP && number == pointer_map_of(number))
+            err = add_freed(page_nos, sides, number);
+    }
+    dfs_array_sort(page_nos, sizeof(uint32_t), by_number);
+    for (unsigned i = 0; !err && i < 2; i++)
+        err = scan_side(&sides[i], page_nos);
+    free(payload);
     return err;
 }

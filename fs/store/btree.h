@@ -21,3 +21,9 @@ struct dfs_record {
  * its result. */
 int dfs_btree_scan(struct dfs_pages *pages, uint32_t last_root,
                    int (*visit)(void *context, const struct dfs_record *record), void *context);
+
+/* Visits the records of the b-tree pages in which two stores differ: those of `pages` as gained, and those of
+ * `base` as not. `page_nos` comes from dfs_pages_compare(), and is changed. Neither may have lost a page. */
+int dfs_btree_compare(struct dfs_pages *pages, struct dfs_pages *base, struct dfs_array *page_nos,
+                      int (*visit)(void *context, const struct dfs_record *record, bool gained),
+                      void *context);

@@ -175,11 +175,15 @@ static struct selection select_entry(const struct dfs_table_spec *table, const s
 
 /* `verb` is NULL for records that a salvage passes over. */
 static int add_shape(struct dfs_array *shapes, bool in_index, const char *verb,
-                     const struct dfs_table_spec *table, struct selection selection)
+                     const struct dfs_table_spec *table, const struct dfs_index_spec *index,
+                     struct selection selection)
 {
-    struct dfs_shape shape = {in_index, .insert = verb ? insert(verb, table, &selection) : NULL};
-    for (unsigned i = 0; i < selection.count; i++)
+    struct dfs_shape shape = {in_index, .insert = verb ? insert(verb, table, &selection) : NULL,
+                              .table = table, .index = index};
+    for (unsigned i = 0; i < selection.count; i++) {
         shape.types[i] = selection.columns[i]->type;
+        shape.columns[i] = selection.columns[i] - table->columns;
+    }
     if ((!verb || shape.insert) && dfs_array_push(shapes, &shape) == 0)
         return 0;
     sqlite3_free(shape.insert);
@@ -193,14 +197,14 @@ static int add_shapes(struct dfs_array *shapes, const struct dfs_table_spec *tab
     for (unsigned at = table->stage, last_width = 0; !err && at <= stage; at++) {
         unsigned width = dfs_ddl_width(table, at);
         if (width != last_width)
-            err = add_shape(shapes, table->key == DFS_KEY_PAIR, "REPLACE", table,
+            err = add_shape(shapes, table->key == DFS_KEY_PAIR, "REPLACE", table, NULL,
                             select_range(table, 0, width));
         last_width = width;
     }
     for (size_t i = 0; !err && i < DFS_COUNT(table->indexes); i++) {
         const struct dfs_index_spec *index = &table->indexes[i];
         if (index->name && dfs_max(index->stage, table->stage) <= stage)
-            err = add_shape(shapes, true, index->salvaged ? "INSERT OR IGNORE" : NULL, table,
+            err = add_shape(shapes, true, index->salvaged ? "INSERT OR IGNORE" : NULL, table, index,
                             select_entry(table, index));
     }
     return err;

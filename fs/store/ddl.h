@@ -27,6 +27,10 @@ struct dfs_shape {
     char types[DFS_MAX_COLUMNS + 1];
     char
         *insert; /* Takes the record's columns in order. NULL if such records hold nothing worth a salvage. */
+
+    const struct dfs_table_spec *table;
+    const struct dfs_index_spec *index; /* NULL for the table's own rows. */
+    uint8_t columns[DFS_MAX_COLUMNS];   /* For each of the record's, its position in the table. */
 };
 
 /* Fills an empty array with every struct dfs_shape that a store at this stage may hold. */

@@ -46,11 +46,11 @@ static int add_snapshot(struct dfs_catalog **catalog, struct dfs_volume *volume,
     return err;
 }
 
-int dfs_recount_snapshots(struct dfs_volume *volume)
+int dfs_recount_snapshots(struct dfs_volume *volume, bool forced)
 {
     struct dfs_pages_status status;
     dfs_pages_status(&status, volume->fs.pages);
-    if (!status.catalog_lost[DFS_CATALOG_RUNS])
+    if (!forced && !status.catalog_lost[DFS_CATALOG_RUNS])
         return 0;
     struct dfs_catalog *old = dfs_pages_catalog(volume->fs.pages), *new = NULL;
     int err = 0;

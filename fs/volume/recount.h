@@ -3,6 +3,6 @@
 
 #include "fs/volume/volume.h"
 
-/* For a writer, before its opening commit, which then stores the result. It does nothing if no run is lost.
- */
-int dfs_recount_snapshots(struct dfs_volume *volume);
+/* For a writer, before its opening commit, which then stores the result. Unless it is `forced`, it does
+ * nothing if no run is lost. */
+int dfs_recount_snapshots(struct dfs_volume *volume, bool forced);

@@ -34,7 +34,7 @@ static int open_layers(struct dfs_volume **out, struct dfs_storage *storage,
         err = options->mend(options->mend_context, volume->fs.pages);
     if (err || (err = dfs_view_load(volume)) || (err = dfs_retention_pin(volume)))
         return err;
-    err = volume->writing ? dfs_recount_snapshots(volume) : 0;
+    err = volume->writing ? dfs_recount_snapshots(volume, options->recount) : 0;
     return err ? err : dfs_ledger_look(volume->fs.ledger);
 }
 

@@ -20,6 +20,7 @@ struct dfs_volume_options {
     /* For repairs: may change the store before anything reads it. The opening commit includes the result. */
     int (*mend)(void *context, struct dfs_pages *pages);
     void *mend_context;
+    bool recount; /* For repairs: counts again which segments each snapshot holds. */
 
     struct dfs_sizes sizes;
 };

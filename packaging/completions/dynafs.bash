@@ -56,6 +56,7 @@ _dynafs_offer_value() {
     case $1 in
     --passfile | --keyfile | --new-passfile | --new-keyfile) _filedir ;;
     --extract) _filedir -d ;;
+    --snapshot | --path) COMPREPLY=() ;;
     --extpass) mapfile -t COMPREPLY < <(compgen -c -- "$cur") ;;
     --engine) _dynafs_offer "auto gpu cpu" ;;
     --vector) _dynafs_offer "plain avx2 avx512" ;;
@@ -80,7 +81,7 @@ _dynafs_offer_options() {
     case $program:$subcommand in
     dynafs:) options="$key --foreground --engine --idle -o --unmount --status --json" ;;
     dynafs-mkfs:) options="$key $kdf --cipher --allow-weak-cipher --chunk-size" ;;
-    dynafs-fsck:) options="$key --repair --keep --no-key --extract --engine --json" ;;
+    dynafs-fsck:) options="$key --repair --keep --no-key --extract --snapshot --path --engine --json" ;;
     dynafs-copy:) options="--verify --json" ;;
     dynafs-snapshot:create) options="$key --prefix --json" ;;
     dynafs-snapshot:prune)

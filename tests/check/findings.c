@@ -13,12 +13,16 @@ static void keep_problem(void *context, const struct dfs_problem *problem)
     if (findings->count == DFS_COUNT(findings->items))
         abort();
     struct finding *item = &findings->items[findings->count++];
-    *item = (struct finding){problem->kind, "", "", problem->off, problem->len, problem->line};
+    *item = (struct finding){problem->kind, "", "", problem->off, problem->len, problem->line, ""};
     snprintf(item->file, sizeof item->file, "%s", problem->file ? problem->file : "");
     snprintf(item->path, sizeof item->path, "%s", problem->path ? problem->path : "");
+    for (size_t i = 0; i < problem->snapshot_count; i++) {
+        size_t len = strlen(item->snapshots);
+        snprintf(item->snapshots + len, sizeof item->snapshots - len, "%s ", problem->snapshots[i]);
+    }
     if (getenv("RIG_LOG"))
-        fprintf(stderr, "%s: %s %s: %s\n", dfs_problem_types[item->kind].name, item->path, item->file,
-                problem->text);
+        fprintf(stderr, "%s: %s%s %s: %s\n", dfs_problem_types[item->kind].name, item->snapshots, item->path,
+                item->file, problem->text);
 }
 
 static int unlock(struct dfs_identity *identity, struct dfs_headers *headers, struct dfs_error *error)

@@ -8,6 +8,7 @@ struct finding {
     enum dfs_problem_kind kind;
     char file[SIM_PATH_LEN], path[512]; /* Empty where the problem has none. */
     uint64_t off, len, line;
+    char snapshots[64]; /* Their names, each with a space after it. */
 };
 
 /* One serves a whole test program, and each run replaces what the last one found. */

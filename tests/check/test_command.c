@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "tests/check/folder.h"
+#include "tests/check/history.h"
 
 #define FSCK "dynafs-fsck --passfile pass "
 
@@ -133,6 +134,77 @@ static void json_is_whole_in_every_mode_and_after_a_failure(void **state)
            JSON("--passfile pass 'no\"\nwhere'", "o[\"error\"] and o[\"volume\"] == \"no\\\"\\nwhere\""));
 }
 
+static void damage_to_snapshots_is_reported_with_their_names_and_the_remedy(void **state)
+{
+    struct rig *rig = *state;
+    make_history(rig);
+    spoil_snapshot_chunk(rig, "mon", "gone", 0);
+    spoil_chunk(rig, "twin", 0);
+    spoil_chunk(rig, "diary", 0);
+    export_volume(rig);
+    expect(4, "damaged-snapshot: snapshots 'mon' and 'tue': /gone: bytes 0 to 4095: ", FSCK "vol");
+    expect(4, "damaged-snapshot: the 3 snapshots from 'mon' to 'wed': /", FSCK "vol");
+    expect(4, "note: sound-version: snapshot 'wed': /diary: ", FSCK "vol");
+    expect(4, "",
+           JSON("--passfile pass vol",
+                "p[\"lost-bytes\"][\"snapshots\"] == [] and p[\"damaged-snapshot\"][\"snapshots\"][:2] == "
+                "[\"mon\", \"tue\"] and p[\"damaged-snapshot\"][\"remedy\"]"));
+    expect(5, "only snapshots are still damaged", FSCK "--repair vol");
+    expect(4, "with dynafs-snapshot delete", UNCHANGED(FSCK "--repair vol"));
+}
+
+static void one_path_or_one_snapshot_can_be_extracted(void **state)
+{
+    struct rig *rig = *state;
+    make_history(rig);
+    export_volume(rig);
+#define LISTING(options)                                                                                     \
+    "rm -rf out; " FSCK "--extract out " options " vol >text && echo = $(cd out && find . | LC_ALL=C sort) " \
+                                                 "="
+    expect(0, "= . ./dir ./dir/sub ./dir/sub/small =", LISTING("--path /dir/sub"));
+    expect(0, "750", "stat -c %a out/dir/sub");
+    expect(0, "= . ./dir ./dir/big =", LISTING("--path ./dir//big"));
+    expect(0, "= . ./link =", LISTING("--path link") " && test -L out/link");
+    expect(0, "= . ./twin =", LISTING("--path twin --snapshot wed"));
+    expect(0, "./dir/sub/small ./gone ./link ./twin =", LISTING("--snapshot mon --path /"));
+    expect(0, "= . ./diary =", LISTING("--snapshot tue --path diary"));
+    uint8_t *expected = rig_bytes(DAY_LEN, DAY_SEED + 1), copy[DAY_LEN + 1];
+    FILE *file = fopen("out/diary", "r");
+    assert_non_null(file);
+    assert_int_equal(fread(copy, 1, sizeof copy, file), DAY_LEN);
+    assert_memory_equal(copy, expected, DAY_LEN);
+    fclose(file);
+    free(expected);
+
+#define REFUSED(options) FSCK "--extract none " options " vol; status=$?; test -e none || exit $status"
+    expect_line(8, "no snapshot is named 'sun'", REFUSED("--snapshot sun"));
+    expect_line(8, "'/' holds no 'gone'", REFUSED("--snapshot wed --path gone"));
+    expect_line(8, "'link' is a symbolic link", REFUSED("--path link/big"));
+    expect_line(8, "'twin' is no folder", REFUSED("--path twin/x"));
+    expect_line(8, "'..' is not followed", REFUSED("--path ../pass"));
+    expect_line(8, "at most 255", REFUSED("--path $(printf %0256d 0)"));
+    expect_line(16, "go with --extract", FSCK "--snapshot mon vol");
+    expect_line(16, "--path once", REFUSED("--path dir --path twin"));
+}
+
+static void a_snapshot_is_extracted_whatever_else_is_damaged(void **state)
+{
+    struct rig *rig = *state;
+    make_history(rig);
+    spoil_snapshot_chunk(rig, "mon", "gone", 1);
+    run_sql(rig, "DELETE FROM entry");
+    export_volume(rig);
+    expect(0, "vol: clean", UNCHANGED(FSCK "--extract wed --snapshot wed vol && test -s wed/diary"));
+    expect(4, "lost-bytes: snapshot 'mon': /gone: bytes 4096 to 8191: ",
+           FSCK "--extract mon --snapshot mon vol");
+    struct dfs_array items = snapshot_pages_of(rig, "tue");
+    lose_page(rig->sim, (struct dfs_map_item *)items.items + DFS_MAP_DEPTH); /* SQLite's first page. */
+    free(items.items);
+    export_volume(rig);
+    expect(4, "lost-pages: snapshot 'tue': ", FSCK "--extract tue --snapshot tue vol");
+    expect(0, "", "cmp tue/dir/big wed/dir/big");
+}
+
 static void the_bar_shows_on_a_terminal_only(void **state)
 {
     export_volume(*state);
@@ -175,6 +247,9 @@ int main(void)
         folder_test(a_fork_names_the_lines_to_choose_from),
         folder_test(names_stay_text_in_json_and_on_a_terminal),
         folder_test(json_is_whole_in_every_mode_and_after_a_failure),
+        folder_test(damage_to_snapshots_is_reported_with_their_names_and_the_remedy),
+        folder_test(one_path_or_one_snapshot_can_be_extracted),
+        folder_test(a_snapshot_is_extracted_whatever_else_is_damaged),
         folder_test(the_bar_shows_on_a_terminal_only),
         folder_test(a_volume_that_is_mounted_for_writing_is_refused),
     };

@@ -238,5 +238,5 @@ void assert_sound(struct rig *rig)
         const struct dfs_twin_findings *found = (struct dfs_twin_findings *)findings.segments.items + i;
         assert_false(found->bad[DFS_TWIN_A] || found->bad[DFS_TWIN_B]);
     }
-    free(findings.segments.items);
+    dfs_page_findings_free(&findings);
 }

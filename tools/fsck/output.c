@@ -44,6 +44,18 @@ void dfs_output_progress(void *context, const char *pass, uint64_t done, uint64_
         dfs_progress_show(&output->bar, pass, done, total);
 }
 
+static const char snapshot_remedy[] = "restore the damaged stored files from a backup, or save what you need "
+                                      "with --extract DIR --snapshot NAME, "
+                                      "and delete each damaged snapshot with dynafs-snapshot delete";
+
+static json_t *snapshots_json(struct dfs_output *output, const struct dfs_problem *problem)
+{
+    json_t *names = json_array();
+    for (size_t i = 0; i < problem->snapshot_count; i++)
+        output->incomplete |= json_array_append_new(names, dfs_json_text(problem->snapshots[i])) != 0;
+    return names;
+}
+
 static void print_json_problem(struct dfs_output *output, const struct dfs_problem *problem)
 {
     const struct dfs_problem_type *type = &dfs_problem_types[problem->kind];
@@ -52,14 +64,33 @@ static void print_json_problem(struct dfs_output *output, const struct dfs_probl
         {"file", dfs_json_text(problem->file)}, {"path", dfs_json_text(problem->path)},
         {"offset", number_json(problem->off, problem->len)},
         {"length", number_json(problem->len, problem->len)}, {"line", line_json(problem->line)},
-        {"message", dfs_json_text(problem->text)}, {"repair", dfs_json_text(type->repair)});
+        {"message", dfs_json_text(problem->text)}, {"repair", dfs_json_text(type->repair)},
+        {"snapshots", snapshots_json(output, problem)},
+        {"remedy", dfs_json_text(problem->kind == DFS_DAMAGED_SNAPSHOT ? snapshot_remedy : NULL)});
     write_part(output, output->problems ? ",\n  " : "\n  ", object, 0, "");
+}
+
+static void print_snapshots(const struct dfs_problem *problem)
+{
+    size_t count = problem->snapshot_count;
+    if (count > 2)
+        printf("the %zu snapshots from '", count);
+    else
+        printf("snapshot%s '", count > 1 ? "s" : "");
+    dfs_text_print(stdout, problem->snapshots[0]);
+    if (count > 1) {
+        printf("' %s '", count > 2 ? "to" : "and");
+        dfs_text_print(stdout, problem->snapshots[count - 1]);
+    }
+    printf("': ");
 }
 
 static void print_problem(const struct dfs_output *output, const struct dfs_problem *problem)
 {
     const struct dfs_problem_type *type = &dfs_problem_types[problem->kind];
     printf("%s%s: ", type->damage ? "" : "note: ", type->name);
+    if (problem->snapshot_count)
+        print_snapshots(problem);
     if (problem->path || problem->file) {
         dfs_text_print(stdout, problem->path ? problem->path : problem->file);
         printf(": ");
@@ -121,6 +152,15 @@ static void print_soundness(const struct dfs_output *output, const struct dfs_ch
                unfinished, unfinished == 1 ? "" : "s");
 }
 
+static void print_verdict_on_snapshots(const struct dfs_check_result *result)
+{
+    if (result->repaired)
+        printf(", and %" PRIu64 " left after the repair%s", result->remaining,
+               lost_anything(result) ? "; keep this list of what was lost" : "");
+    printf("; only snapshots are %sdamaged, and no repair changes those: %s\n",
+           result->repaired ? "still " : "", snapshot_remedy);
+}
+
 static void print_verdict(const struct dfs_output *output, const struct dfs_check_result *result)
 {
     const char *plural = result->damage == 1 ? "" : "s";
@@ -135,6 +175,8 @@ static void print_verdict(const struct dfs_output *output, const struct dfs_chec
         printf("; all else was copied, and lost bytes are zeros in the copy\n");
     else if (output->mode == DFS_FSCK_NO_KEY)
         printf("; check with the key to learn what is affected\n");
+    else if (result->remaining && result->remaining == result->remaining_in_snapshots)
+        print_verdict_on_snapshots(result);
     else if (result->repaired && !result->remaining)
         printf(" and repaired%s\n", lost_anything(result) ? "; keep this list of what was lost" : "");
     else if (result->repaired)
@@ -148,6 +190,10 @@ static void print_verdict(const struct dfs_output *output, const struct dfs_chec
     else if (lost_anything(result))
         printf("; nothing was changed: restore the damaged stored files from a backup, or give up what is "
                "lost with --repair\n");
+    else if (result->remaining_in_snapshots)
+        printf("; no live file is affected and nothing was changed: run dynafs-fsck --repair; for the "
+               "snapshots, which it cannot mend, %s\n",
+               snapshot_remedy);
     else
         printf("; no file is affected and nothing was changed: run dynafs-fsck --repair\n");
 }
