@@ -277,7 +277,8 @@ static bool would_linger(struct dfs_page_writer *writer)
 static int write_commit(struct dfs_page_writer *writer, const struct dfs_commit *commit, bool to_head)
 {
     struct dfs_meta_appender *appender = &writer->appender;
-    bool checkpoint = to_head || (!commit->note && !can_list(writer, dfs_hot_patched(&writer->view->hot)));
+    bool checkpoint = to_head || commit->kind == DFS_COMMIT_CHECKPOINT ||
+                      (!commit->note && !can_list(writer, dfs_hot_patched(&writer->view->hot)));
     int err = to_head && appender->open && needs_new_segment(writer) ? dfs_meta_appender_finish(appender) : 0;
     if (!err)
         err = read_unsafe_segment(writer);
@@ -295,12 +296,15 @@ static int write_commit(struct dfs_page_writer *writer, const struct dfs_commit 
 
 static int commit_once(struct dfs_page_writer *writer, const struct dfs_commit *commit)
 {
-    bool to_head = !commit->note && (commit->kind != DFS_COMMIT_QUICK || must_move_head(writer));
+    bool to_head = commit->kind == DFS_COMMIT_HEAD || commit->kind == DFS_COMMIT_LAST ||
+                   (!commit->note && must_move_head(writer));
     int err = to_head && lacks_only_head(writer, commit) ? 0 : write_commit(writer, commit, to_head);
     bool written = !err;
     if (written && to_head)
         err = move_head(writer, commit);
-    writer->head_failed = written && err;
+    else if (written && commit->kind == DFS_COMMIT_CHECKPOINT)
+        err = dfs_meta_appender_sync(&writer->appender, DFS_TWIN_B);
+    writer->head_failed = written && to_head && err;
     return err;
 }
 

@@ -132,8 +132,8 @@ void dfs_pages_repair(struct dfs_pages *pages, const struct dfs_scratch *scratch
 /* Sets or clears a feature bit from the next commit on. */
 void dfs_pages_set_feature(struct dfs_pages *pages, const struct dfs_feature *feature, bool on);
 
-/* Right after a DFS_COMMIT_HEAD: fills in what the page store knows of that checkpoint as a snapshot, and
- * adds a struct dfs_segment_use for each meta segment that it needs. */
+/* Right after a DFS_COMMIT_CHECKPOINT: fills in what the page store knows of that checkpoint as a snapshot,
+ * and adds a struct dfs_segment_use for each meta segment that it needs. */
 int dfs_pages_draft_entry(struct dfs_catalog_entry *entry, struct dfs_array *uses, struct dfs_pages *pages);
 
 /* Sets the catalog from the next checkpoint on. It takes a reference of its own. */

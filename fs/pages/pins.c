@@ -30,7 +30,7 @@ static int list_uses(struct dfs_array *uses, struct dfs_page_view *view)
 int dfs_pages_draft_entry(struct dfs_catalog_entry *entry, struct dfs_array *uses, struct dfs_pages *pages)
 {
     struct dfs_page_view *view = &pages->view;
-    assert(view->head.generation == view->tip.generation && !view->map.changes.count);
+    assert(view->checkpoint_generation == view->tip.generation);
     *entry = (struct dfs_catalog_entry){.id = view->tip.generation,
                                         .generation = view->tip.generation - view->discount,
                                         .writer_id = view->tip.addr.segment.mount,

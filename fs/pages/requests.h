@@ -16,6 +16,7 @@ enum dfs_commit_kind {
     /* The same, as the last of its segment, which is finished. The heads get a manifest. A writer may go on.
      */
     DFS_COMMIT_LAST,
+    DFS_COMMIT_CHECKPOINT, /* As DFS_COMMIT_HEAD, but the heads need not move. */
 };
 
 struct dfs_commit {

@@ -260,7 +260,7 @@ int dfs_volume_fix_commit(struct dfs_array *head, struct dfs_head *commit, struc
 int dfs_volume_checkpoint(struct dfs_array *usages, struct dfs_volume *volume)
 {
     volume->writing->frozen_usages = usages;
-    int err = commit_locked(volume, DFS_COMMIT_HEAD, false);
+    int err = commit_locked(volume, DFS_COMMIT_CHECKPOINT, false);
     volume->writing->frozen_usages = NULL;
     return err;
 }

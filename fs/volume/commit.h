@@ -11,10 +11,10 @@ int dfs_volume_commit(struct dfs_volume *volume, enum dfs_commit_kind kind);
  * dfs_pages_describe() does. This one call also takes a volume without a writer. */
 int dfs_volume_fix_commit(struct dfs_array *head, struct dfs_head *commit, struct dfs_volume *volume);
 
-/* These two are for a caller that holds the commit lock. The first makes a DFS_COMMIT_HEAD, and lists a
- * struct dfs_usage for each data segment as of that commit. The second makes one with another catalog of
- * snapshots, and if it fails, the old one stays. With `alone` it follows the first, and leaves later changes
- * out. */
+/* These two are for a caller that holds the commit lock. The first makes a DFS_COMMIT_CHECKPOINT, and lists a
+ * struct dfs_usage for each data segment as of that commit. The second makes a DFS_COMMIT_HEAD with another
+ * catalog of snapshots, and if it fails, the old one stays. With `alone` it follows the first, and leaves
+ * later changes out. */
 int dfs_volume_checkpoint(struct dfs_array *usages, struct dfs_volume *volume);
 int dfs_volume_commit_catalog(struct dfs_volume *volume, struct dfs_catalog *catalog, bool alone);
 

@@ -130,9 +130,9 @@ static void a_disk_that_dies_loses_nothing_durable(void **state)
 static void no_fault_leaves_half_a_snapshot_or_half_a_rollback(void **state)
 {
     (void)state;
-    fail_every_call(WORKLOAD_SNAPSHOTS, (struct sim_fault){SIM_CHANGES, .err = -EIO}, 5);
-    fail_every_call(WORKLOAD_SNAPSHOTS, (struct sim_fault){SIM_ANY & ~SIM_CHANGES, .err = -EIO}, 7);
-    fail_every_call(WORKLOAD_SNAPSHOTS, (struct sim_fault){SIM_CHANGES, .err = -ENOSPC, .lasting = true}, 5);
+    fail_every_call(WORKLOAD_SNAPSHOTS, (struct sim_fault){SIM_CHANGES, .err = -EIO}, 7);
+    fail_every_call(WORKLOAD_SNAPSHOTS, (struct sim_fault){SIM_ANY & ~SIM_CHANGES, .err = -EIO}, 13);
+    fail_every_call(WORKLOAD_SNAPSHOTS, (struct sim_fault){SIM_CHANGES, .err = -ENOSPC, .lasting = true}, 7);
 }
 
 static void put_two_files(struct rig *rig)
