@@ -1,7 +1,6 @@
 /* Sends each request to the handler for the live files, or to the one for the snapshot directory. */
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/fuse.h>
 
 #include "fs/fuse/snapdir.h"
 
@@ -117,20 +116,13 @@ static void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
         live.open(req, ino, file);
 }
 
-/* What a program has stored through a mapping lies in the kernel's cache, where readers would find it.
- * Dropping those pages waits for this WRITE, so it must follow the answer. */
 static void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off_t off,
                      struct fuse_file_info *file)
 {
-    if (!dfs_in_snapdir(ino)) {
+    if (dfs_in_snapdir(ino))
+        dfs_snapdir_write(req, ino, size, off);
+    else
         live.write(req, ino, data, size, off, file);
-        return;
-    }
-    struct fuse_session *session = dfs_daemon_of(req)->session;
-    const struct fuse_write_in *raw = dfs_loop_raw_argument();
-    fuse_reply_err(req, EROFS);
-    if (raw->write_flags & FUSE_WRITE_CACHE)
-        fuse_lowlevel_notify_inval_inode(session, ino, off, (off_t)size);
 }
 
 static void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t off, off_t len,
