@@ -24,6 +24,10 @@ static const struct flag {
     FLAG("nosuid", suid, false, true),
     FLAG("dev", dev, true, true),
     FLAG("nodev", dev, false, true),
+    /* mount(8) takes suid and dev for every filesystem's default and does not pass them on, so each has a
+     * second name. */
+    FLAG("allow_suid", suid, true, false),
+    FLAG("allow_dev", dev, true, false),
     FLAG("noexec", noexec, true, true),
     FLAG("exec", noexec, false, true),
     FLAG("sync", sync, true, true),

@@ -47,6 +47,7 @@ _dynafs_offer_mount_options() {
     else
         cur=$item
         _dynafs_offer "ro follow allow_other allow_root suid dev noexec sync dirsync degraded nonempty
+            allow_suid allow_dev
             nosymfollow uid= gid= min_generation= line= passfile= keyfile= extpass= engine= idle=" "${replaced%"$item"}"
     fi
 }

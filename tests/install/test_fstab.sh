@@ -73,6 +73,17 @@ has_option nodev
 expect_status 1 has_option noexec
 unmount_and_wait
 
+if [[ $(</proc/self/uid_map) == *4294967295 ]]; then # Only the real root can allow these.
+    mount_from_fstab "defaults,$key,allow_suid"
+    expect_status 1 has_option nosuid
+    has_option nodev
+    unmount_and_wait
+    mount_from_fstab "defaults,$key,allow_dev"
+    has_option nosuid
+    expect_status 1 has_option nodev
+    unmount_and_wait
+fi
+
 mount --fake -T fstab "$scratch/mnt"
 expect_status 1 findmnt -M mnt
 

@@ -17,7 +17,7 @@ static const char help[] =
     "  --idle TIME          unmount when nothing was open or in use for TIME (90s, 10m, 1h)\n"
     "  -o OPTIONS           ro, allow_other, allow_root, suid, dev, noexec, sync, dirsync, degraded,\n"
     "                       follow, nonempty, nosymfollow, uid=N, gid=N, min_generation=N, line=ID,\n"
-    "                       passfile=, keyfile=, extpass=, engine=, idle=\n"
+    "                       allow_suid, allow_dev, passfile=, keyfile=, extpass=, engine=, idle=\n"
     "  -u, --unmount        commit, unmount, and wait until the daemon has finished\n"
     "  --status             show the cipher, engine, GPU, generation, space and bytes handled\n"
     "  --json               show that as JSON\n"
