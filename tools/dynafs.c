@@ -1,4 +1,4 @@
-/* dynafs: mounts a volume, unmounts it, or shows how it is doing. */
+/* dynafs: mounts a volume, unmounts it, compacts it, or shows how it is doing. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -165,9 +165,13 @@ static int control_mount(const struct dfs_arguments *arguments)
     if (status)
         return status;
     struct dfs_error error;
-    int err = arguments->action == DFS_ACTION_UNMOUNT
-                  ? dfs_command_unmount(mountpoint, &error)
-                  : dfs_command_status(stdout, mountpoint, arguments->json, &error);
+    int err;
+    if (arguments->action == DFS_ACTION_UNMOUNT)
+        err = dfs_command_unmount(mountpoint, &error);
+    else if (arguments->action == DFS_ACTION_COMPACT)
+        err = dfs_command_compact(stdout, mountpoint, arguments->form, &error);
+    else
+        err = dfs_command_status(stdout, mountpoint, arguments->form, &error);
     return err ? dfs_cli_fail(arguments->mountpoint, err, &error) : DFS_EXIT_OK;
 }
 

@@ -1,4 +1,4 @@
-/* dynafs-fsck: checks, repairs or extracts a volume that is not mounted. */
+/* dynafs-fsck: checks, repairs or extracts a volume, or has the daemon of a mount check it. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -9,14 +9,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "fs/base/mounts.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/unlock.h"
-#include "tools/fsck/output.h"
+#include "tools/fsck/mounted.h"
 
 static const char help[] =
     "Usage: dynafs-fsck [KEY] [--repair | --no-key | --extract DIR] [OPTION]... VOLUME\n"
-    "Verify every byte of a volume that is not mounted. Only --repair changes it.\n\n" DFS_KEY_HELP "\n"
+    "       dynafs-fsck [--repair] [--limit RATE] [--json] MOUNTPOINT\n"
+    "Verify every stored byte of a volume. A mount needs no key, and stays in use.\n\n" DFS_KEY_HELP "\n"
     "  --repair             mend what is found; lost chunks become holes, which are listed\n"
+    "                       on a mount: only heal what is stored twice\n"
+    "  --limit RATE         on a mount: read at most RATE bytes a second, such as 20M\n"
     "  --no-key             verify only checksums, without asking for a key\n"
     "  --extract DIR        copy all that is readable into DIR, which must be empty or absent\n"
     "  --snapshot NAME      with --extract: copy from this snapshot, not the live files\n"
@@ -34,7 +38,7 @@ struct request {
     struct dfs_key_source key;
     enum dfs_engine_mode engine;
     const char *target, *snapshot, *path;
-    uint64_t keep;
+    uint64_t keep, rate;
 };
 
 static bool lies_within(const char *path, const char *folder)
@@ -135,7 +139,7 @@ static const char *scratch_folder(const struct request *request)
     return chosen && *chosen ? chosen : "/var/tmp";
 }
 
-static int run(struct dfs_check_result *result, struct request *request, struct dfs_error *error)
+static int run_unmounted(struct dfs_check_result *result, struct request *request, struct dfs_error *error)
 {
     struct dfs_output *output = &request->output;
     struct dfs_unlocked volume;
@@ -160,11 +164,54 @@ static int run(struct dfs_check_result *result, struct request *request, struct 
     return err;
 }
 
-enum { OPT_REPAIR = 256, OPT_NO_KEY, OPT_EXTRACT, OPT_SNAPSHOT, OPT_PATH, OPT_KEEP, OPT_ENGINE, OPT_JSON };
+static bool is_mount_point(const char *path)
+{
+    char resolved[PATH_MAX], source[PATH_MAX];
+    return dfs_control_resolve(resolved, path) == 0 && dfs_control_find(source, resolved, NULL) == 0;
+}
+
+/* A mount's root can be another volume's folder. These options only make sense for that. */
+static bool asks_for_folder(const struct request *request)
+{
+    enum dfs_fsck_mode mode = request->output.mode;
+    return request->key.argument || request->keep || (mode != DFS_FSCK_CHECK && mode != DFS_FSCK_REPAIR);
+}
+
+static int run(struct dfs_check_result *result, struct request *request, bool mount_point,
+               struct dfs_error *error)
+{
+    if (!mount_point || asks_for_folder(request)) {
+        int err = run_unmounted(result, request, error);
+        if (err == -ENOENT && mount_point)
+            dfs_error_set(error,
+                          "it is a mount point, which takes only --repair, --limit and --json, and no key");
+        return err;
+    }
+    struct dfs_target target;
+    int err = dfs_target_open(&target, request->output.volume, error);
+    if (err)
+        return err;
+    err = dfs_fsck_mounted(result, &target, &request->output, request->rate, error);
+    dfs_target_close(&target);
+    return err;
+}
+
+enum {
+    OPT_REPAIR = 256,
+    OPT_LIMIT,
+    OPT_NO_KEY,
+    OPT_EXTRACT,
+    OPT_SNAPSHOT,
+    OPT_PATH,
+    OPT_KEEP,
+    OPT_ENGINE,
+    OPT_JSON
+};
 
 static const struct option options[] = {
     DFS_KEY_OPTIONS,
     {"repair", no_argument, NULL, OPT_REPAIR},
+    {"limit", required_argument, NULL, OPT_LIMIT},
     {"no-key", no_argument, NULL, OPT_NO_KEY},
     {"extract", required_argument, NULL, OPT_EXTRACT},
     {"snapshot", required_argument, NULL, OPT_SNAPSHOT},
@@ -197,6 +244,11 @@ static int take_option(void *context, int option, const char *argument, struct d
     switch (option) {
     case OPT_REPAIR:
         return set_mode(request, DFS_FSCK_REPAIR, error);
+    case OPT_LIMIT:
+        if (dfs_parse_size(&request->rate, argument) || !request->rate)
+            return dfs_fail(error, -EINVAL, "--limit takes bytes a second, such as 500K or 20M, not '%s'",
+                            argument);
+        return 0;
     case OPT_NO_KEY:
         return set_mode(request, DFS_FSCK_NO_KEY, error);
     case OPT_EXTRACT:
@@ -252,10 +304,13 @@ int main(int argc, char **argv)
     if ((request.snapshot || request.path) && request.output.mode != DFS_FSCK_EXTRACT)
         return usage("--snapshot and --path go with --extract; a check always covers every snapshot");
     request.output.volume = argv[optind];
+    bool mount_point = is_mount_point(request.output.volume);
+    if (request.rate && (!mount_point || asks_for_folder(&request)))
+        return usage("--limit is for checking a mount point, without a key");
 
     struct dfs_check_result result = {0};
     dfs_output_begin(&request.output);
-    int err = run(&result, &request, &error);
+    int err = run(&result, &request, mount_point, &error);
     status = (err ? DFS_FSCK_FAILED : 0) | (result.remaining ? DFS_FSCK_DAMAGED : 0) |
              (result.repaired && result.remaining < result.damage ? DFS_FSCK_REPAIRED : 0);
     dfs_output_end(&request.output, &result, status, err ? &error : NULL);

@@ -7,15 +7,19 @@
 static const struct {
     const char *name;
     int priority;
+    enum dfs_grade grade;
+    enum dfs_trouble trouble; /* DFS_TROUBLES for none. */
     const char *advice;
 } conditions[DFS_CONDITIONS] = {
-    [DFS_HEALTHY] = {"ok", LOG_INFO, ""},
-    [DFS_DAMAGED] = {"damaged", LOG_ERR, "run dynafs-fsck"},
-    [DFS_DROPPED] = {"dropped", LOG_CRIT,
+    [DFS_HEALTHY] = {"ok", LOG_INFO, DFS_GRADE_OK, DFS_TROUBLES, ""},
+    [DFS_DAMAGED] = {"damaged", LOG_ERR, DFS_GRADE_DAMAGED, DFS_TROUBLE_DAMAGE, "run dynafs-fsck"},
+    [DFS_DROPPED] = {"dropped", LOG_CRIT, DFS_GRADE_DAMAGED, DFS_TROUBLE_DROPPED,
                      "those bytes are lost; free space on the disk, and have the program write them again"},
-    [DFS_FULL] = {"full", LOG_ERR, "recent changes are only in memory until you free space on it"},
-    [DFS_STALLED] = {"stalled", LOG_ERR, "recent changes are only in memory until the disk works again"},
-    [DFS_FAILED] = {"failed", LOG_CRIT,
+    [DFS_FULL] = {"full", LOG_ERR, DFS_GRADE_FULL, DFS_TROUBLE_COMMIT,
+                  "recent changes are only in memory until you free space on it"},
+    [DFS_STALLED] = {"stalled", LOG_ERR, DFS_GRADE_FAILED, DFS_TROUBLE_COMMIT,
+                     "recent changes are only in memory until the disk works again"},
+    [DFS_FAILED] = {"failed", LOG_CRIT, DFS_GRADE_FAILED, DFS_TROUBLES,
                     "changes since the last commit are lost and no more are accepted; unmount, check the "
                     "disk and run dynafs-fsck"},
 };
@@ -40,6 +44,8 @@ void dfs_health_report(struct dfs_health *health, enum dfs_condition condition, 
     va_end(args);
 
     pthread_mutex_lock(&health->lock);
+    if (conditions[condition].trouble != DFS_TROUBLES)
+        dfs_health_count(health, conditions[condition].trouble);
     bool is_new = !dfs_health_has(health, condition);
     if (is_new) {
         health->causes[condition] = diagnosis;
@@ -48,6 +54,36 @@ void dfs_health_report(struct dfs_health *health, enum dfs_condition condition, 
     pthread_mutex_unlock(&health->lock);
     if (is_new)
         dfs_log(conditions[condition].priority, "%s; %s", diagnosis.cause, conditions[condition].advice);
+}
+
+void dfs_health_blame(struct dfs_health *health, uint64_t ino)
+{
+    struct dfs_affected *affected = &health->affected;
+    pthread_mutex_lock(&health->lock);
+    size_t at = 0;
+    while (at < affected->count && affected->inos[at] != ino)
+        at++;
+    if (at == DFS_MAX_AFFECTED)
+        affected->more = true;
+    else if (at == affected->count)
+        affected->inos[affected->count++] = ino;
+    pthread_mutex_unlock(&health->lock);
+}
+
+void dfs_health_checked(struct dfs_health *health, const struct dfs_last_check *check, uint64_t damage_known)
+{
+    pthread_mutex_lock(&health->lock);
+    health->last_check = *check;
+    bool cured = dfs_health_has(health, DFS_DAMAGED) && check->outcome != DFS_CHECKED_DAMAGED &&
+                 health->troubles[DFS_TROUBLE_DAMAGE] == damage_known;
+    if (cured)
+        health->present &= ~(1u << DFS_DAMAGED);
+    /* No check can see bytes that were dropped, so those files stay listed. */
+    if (cured && !dfs_health_has(health, DFS_DROPPED))
+        health->affected = (struct dfs_affected){0};
+    pthread_mutex_unlock(&health->lock);
+    if (cured)
+        dfs_log(LOG_NOTICE, "a check finds no damage any more");
 }
 
 void dfs_health_recover(struct dfs_health *health)
@@ -71,4 +107,31 @@ struct dfs_diagnosis dfs_health_get(struct dfs_health *health)
 const char *dfs_condition_name(enum dfs_condition condition)
 {
     return conditions[condition].name;
+}
+
+const char *dfs_grade_name(enum dfs_grade grade)
+{
+    static const char *const names[DFS_GRADES] = {"ok", "full", "damaged", "failed"};
+    return names[grade];
+}
+
+void dfs_health_summarize(struct dfs_health_summary *summary, struct dfs_health *health, bool no_room)
+{
+    *summary = (struct dfs_health_summary){0};
+    if (no_room) {
+        summary->grade = DFS_GRADE_FULL;
+        summary->diagnosis = (struct dfs_diagnosis){DFS_FULL, "the disk has no room for more writes"};
+    }
+    pthread_mutex_lock(&health->lock);
+    for (enum dfs_condition condition = 0; condition < DFS_CONDITIONS; condition++) {
+        if (dfs_health_has(health, condition) && conditions[condition].grade >= summary->grade) {
+            summary->grade = conditions[condition].grade;
+            summary->diagnosis = health->causes[condition];
+        }
+    }
+    for (size_t i = 0; i < DFS_TROUBLES; i++)
+        summary->troubles[i] = health->troubles[i];
+    summary->affected = health->affected;
+    summary->last_check = health->last_check;
+    pthread_mutex_unlock(&health->lock);
 }

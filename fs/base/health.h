@@ -5,6 +5,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 /* From best to worst. Several may hold at once, and the worst of them is the volume's health. */
 enum dfs_condition {
@@ -22,20 +24,66 @@ struct dfs_diagnosis {
     char cause[256]; /* Empty if it is healthy. It holds no name from inside the volume. */
 };
 
+/* What is counted. One fault may be met, and counted, many times. */
+enum dfs_trouble {
+    DFS_TROUBLE_DAMAGE,  /* Stored bytes were missing or failed verification. */
+    DFS_TROUBLE_TWIN,    /* A meta segment had to be read from its other twin. */
+    DFS_TROUBLE_READ,    /* The disk would not read. */
+    DFS_TROUBLE_COMMIT,  /* A commit failed. */
+    DFS_TROUBLE_NO_ROOM, /* A change was refused for lack of room. */
+    DFS_TROUBLE_DROPPED, /* Accepted bytes could not be stored. */
+    DFS_TROUBLES
+};
+
+enum { DFS_MAX_AFFECTED = 64 };
+
+/* The first inodes that were found to have lost bytes. */
+struct dfs_affected {
+    uint64_t inos[DFS_MAX_AFFECTED];
+    size_t count;
+    bool more; /* There were others. */
+};
+
+enum dfs_check_outcome { DFS_NEVER_CHECKED, DFS_CHECKED_CLEAN, DFS_CHECKED_REPAIRED, DFS_CHECKED_DAMAGED };
+
+/* The last check of the mount that ran to its end. It is not stored. */
+struct dfs_last_check {
+    enum dfs_check_outcome outcome;
+    int64_t time;      /* When it ended, in seconds since 1970. */
+    uint64_t problems; /* The damage that it found. */
+};
+
 struct dfs_health {
-    atomic_uint present;  /* A bit for each condition. */
-    pthread_mutex_t lock; /* Guards the causes. No other lock is taken under it. */
+    atomic_uint present; /* A bit for each condition. */
+    _Atomic uint64_t troubles[DFS_TROUBLES];
+    pthread_mutex_t lock; /* Guards the rest. No other lock is taken under it. */
     struct dfs_diagnosis causes[DFS_CONDITIONS];
+    struct dfs_affected affected;
+    struct dfs_last_check last_check;
 };
 
 void dfs_health_init(struct dfs_health *health);
 void dfs_health_destroy(struct dfs_health *health);
 
-/* If the condition is new, keeps its cause and logs it, with what it means for the user. */
+/* Counts the trouble behind the condition. If the condition is new, keeps its cause and logs it, with what it
+ * means for the user. */
 void dfs_health_report(struct dfs_health *health, enum dfs_condition condition, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* A commit has succeeded, which ends DFS_FULL and DFS_STALLED. The others last as long as the mount. */
+/* Counts a trouble that is not reported. */
+static inline void dfs_health_count(struct dfs_health *health, enum dfs_trouble trouble)
+{
+    health->troubles[trouble]++;
+}
+
+/* Says which inode has lost bytes, after the report or the count. */
+void dfs_health_blame(struct dfs_health *health, uint64_t ino);
+
+/* A check has ended. If it left no damage, and the count of DFS_TROUBLE_DAMAGE is still `damage_known`, so
+ * that nobody has met any since the check began, that ends DFS_DAMAGED. */
+void dfs_health_checked(struct dfs_health *health, const struct dfs_last_check *check, uint64_t damage_known);
+
+/* A commit has succeeded, which ends DFS_FULL and DFS_STALLED. */
 void dfs_health_recover(struct dfs_health *health);
 
 static inline bool dfs_health_has(const struct dfs_health *health, enum dfs_condition condition)
@@ -47,3 +95,20 @@ struct dfs_diagnosis dfs_health_get(struct dfs_health *health);
 
 /* "ok", "damaged", "dropped", "full", "stalled" or "failed". */
 const char *dfs_condition_name(enum dfs_condition condition);
+
+/* The health as users are told it, from best to worst. */
+enum dfs_grade { DFS_GRADE_OK, DFS_GRADE_FULL, DFS_GRADE_DAMAGED, DFS_GRADE_FAILED, DFS_GRADES };
+
+/* "ok", "full", "damaged" or "failed". */
+const char *dfs_grade_name(enum dfs_grade grade);
+
+struct dfs_health_summary {
+    enum dfs_grade grade;
+    struct dfs_diagnosis diagnosis; /* The condition that decides the grade. */
+    uint64_t troubles[DFS_TROUBLES];
+    struct dfs_affected affected;
+    struct dfs_last_check last_check;
+};
+
+/* `no_room` says that the volume refuses writes, which makes it full although nothing waits in memory. */
+void dfs_health_summarize(struct dfs_health_summary *summary, struct dfs_health *health, bool no_room);

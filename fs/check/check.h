@@ -1,4 +1,5 @@
-/* The checker: verifying, repairing and extracting a volume that is not mounted.
+/* The checker: verifying, repairing and extracting a volume that is not mounted. online.h is for one
+ * that is.
  *
  * Each call returns 0 if it ran to the end, whatever it found. Otherwise `error` says what stopped it. */
 #pragma once

@@ -80,8 +80,8 @@ static int verify_checksum(struct pass *pass, const struct dfs_usage *usage)
 {
     struct dfs_run *run = pass->run;
     int err = dfs_segment_verify(run->storage, &(struct dfs_segment_file){usage->id, DFS_DATA});
-    if (!err || err == -ENOENT || err == -ENOMEM)
-        return err == -ENOMEM ? err : 0;
+    if (!err || err == -ENOENT || err == -ENOMEM || err == -ECANCELED)
+        return err == -ENOENT ? 0 : err;
     struct dfs_path path = dfs_segment_path(usage->id, DFS_DATA);
     pthread_mutex_lock(&pass->lock);
     dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_CHECKSUM, .file = path.text}, "%s",

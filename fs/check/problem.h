@@ -47,6 +47,7 @@ struct dfs_problem {
     const char *file;  /* The stored file, relative to the volume's folder, or NULL. */
     const char *path;  /* The user's file, from the volume's root, or NULL. */
     uint64_t off, len; /* The bytes of `path` that are hit, if `len` is not 0. */
+    uint64_t ino;      /* The live file that has lost those bytes, or 0. */
     uint64_t line;     /* The id of a line of commits, or 0. */
 
     /* The names of the snapshots that it is about, the oldest first. With none it is about the live files. */

@@ -65,7 +65,7 @@ static int open_chunk(struct dfs_reader *reader, const struct dfs_fetched *item,
                             chunk.place.off};
     for (unsigned tries = 0; tries < TRIES_PER_CHUNK; tries++) {
         int err = fetch_alone(reader->fs, item, &chunk);
-        if (!err || err == -ENOMEM)
+        if (!err || err == -ENOMEM || err == -ECANCELED)
             return err ? err : reader->good(reader->context, item->plain, loss.len, loss.off);
         if (!loss.err || !dfs_is_loss(err))
             loss.err = err;

@@ -122,7 +122,8 @@ void dfs_run_report_loss(struct dfs_run *run, const struct dfs_loss *loss, const
                                   .file = file.text,
                                   .path = path,
                                   .off = loss->off,
-                                  .len = loss->len};
+                                  .len = loss->len,
+                                  .ino = dfs_is_loss(loss->err) ? loss->ino : 0};
     dfs_run_report(run, problem, "%s", dfs_loss_explain(loss).text);
 }
 

@@ -155,6 +155,7 @@ static void give_up(struct dfs_fs *fs, struct dfs_lot *lot)
         dfs_health_report(&fs->health, DFS_DROPPED,
                           "a write to inode %" PRIu64 " cannot be stored, since the store is damaged",
                           lot->node->inode.ino);
+        dfs_health_blame(&fs->health, lot->node->inode.ino);
         end_lot(lot);
     }
     dfs_fs_leave(fs, 0);

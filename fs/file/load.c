@@ -164,10 +164,14 @@ static void complain(struct dfs_fs *fs, const struct dfs_fetched *item)
              extent->ino, off, off + extent->len - 1, dfs_segment_path(extent->place.segment, DFS_DATA).text,
              dfs_fetch_fault(item->err));
     bool lost = dfs_is_loss(item->err), said = complained_lately(fs->files, extent->ino);
-    if (lost && !dfs_health_has(&fs->health, DFS_DAMAGED))
-        dfs_health_report(&fs->health, DFS_DAMAGED, "%s", what);
-    else if (!said)
+    if (!said && (!lost || dfs_health_has(&fs->health, DFS_DAMAGED)))
         dfs_log(LOG_ERR, "%s; %s", what, lost ? "run dynafs-fsck" : "check the disk, and try again");
+    if (lost) {
+        dfs_health_report(&fs->health, DFS_DAMAGED, "%s", what);
+        dfs_health_blame(&fs->health, extent->ino);
+    } else {
+        dfs_health_count(&fs->health, DFS_TROUBLE_READ);
+    }
 }
 
 int dfs_load(struct dfs_fs *fs, struct dfs_load *load)

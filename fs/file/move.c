@@ -131,6 +131,10 @@ static int keep_sound(size_t *len, struct dfs_move *move, const struct dfs_fetch
     for (const struct dfs_fetched *item = items; !err && item < items + fetch->items.count; item++) {
         if (item->err) {
             report_damage(move, item);
+            if (dfs_is_loss(item->err))
+                dfs_health_blame(&move->fs->health, item->extent.ino);
+            else
+                dfs_health_count(&move->fs->health, DFS_TROUBLE_READ);
             err = leave_behind(move, item->extent.place.segment, item->err);
             continue;
         }

@@ -13,6 +13,8 @@ extern const struct dfs_command dfs_snapshot_list_command;
 extern const struct dfs_command dfs_snapshot_delete_command;
 extern const struct dfs_command dfs_snapshot_diff_command;
 extern const struct dfs_command dfs_hold_command;
+extern const struct dfs_command dfs_check_command;
+extern const struct dfs_command dfs_compact_command;
 
 /* What the first two do, for the main thread's own use. */
 

@@ -5,6 +5,10 @@
 
 #define DFS_STATUS_XATTR DFS_XATTR_PREFIX "status"
 #define DFS_STATUS_JSON_XATTR DFS_XATTR_PREFIX "status.json"
+#define DFS_STATUS_PROMETHEUS_XATTR DFS_XATTR_PREFIX "status.prometheus"
+
+/* Its argument is "text" or "json", and its output is the report in that form. */
+#define DFS_COMMAND_COMPACT "compact"
 
 /* Has the kernel unmount it. A lazy unmount succeeds while files are open, and ends when they are closed. */
 int dfs_control_detach(const char *mountpoint, bool lazy, struct dfs_error *error);

@@ -176,9 +176,8 @@ static int index_of(const struct dfs_header *header, const struct dfs_slot *slot
     return -1;
 }
 
-/* Judges the copies again, now that `slot` has given up the master key. */
-static int authenticate(struct dfs_headers *headers, const struct dfs_master_key *master,
-                        const struct dfs_slot *slot, struct dfs_error *error)
+int dfs_headers_authenticate(struct dfs_headers *headers, const struct dfs_master_key *master,
+                             struct dfs_error *error)
 {
     struct dfs_header_copy *copies = headers->copies;
     bool authentic[DFS_HEADER_COPIES];
@@ -199,7 +198,17 @@ static int authenticate(struct dfs_headers *headers, const struct dfs_master_key
     if (other->state == DFS_COPY_UNSUPPORTED && authentic[!headers->best] &&
         other->header.serial > dfs_headers_best(headers)->serial)
         return refuse_unsupported(other, error);
+    headers->authenticated = true;
+    return 0;
+}
 
+/* Judges the copies again, now that `slot` has given up the master key. */
+static int authenticate(struct dfs_headers *headers, const struct dfs_master_key *master,
+                        const struct dfs_slot *slot, struct dfs_error *error)
+{
+    int err = dfs_headers_authenticate(headers, master, error);
+    if (err)
+        return err;
     /* A slot that only the losing copy has was removed, and must not come back. */
     headers->slot = index_of(dfs_headers_best(headers), slot);
     return headers->slot < 0 ? -EKEYREJECTED : 0;
@@ -314,7 +323,7 @@ static int rewrite(struct dfs_header_copy *copy, const struct dfs_header_copy *m
 
 int dfs_headers_heal(struct dfs_headers *headers, struct dfs_storage *storage, struct dfs_error *error)
 {
-    assert(headers->slot >= 0);
+    assert(headers->authenticated);
     if (dfs_headers_are_good(headers))
         return 0;
     if (dfs_headers_unreadable(headers))

@@ -32,8 +32,9 @@ struct dfs_header_copy {
 /* Holds no secret, and needs no freeing. */
 struct dfs_headers {
     struct dfs_header_copy copies[DFS_HEADER_COPIES];
-    unsigned best; /* The copy that counts. */
-    int slot;      /* The slot of it that the key opened; -1 until then. */
+    unsigned best;      /* The copy that counts. */
+    int slot;           /* The slot of it that the key opened; -1 until then. */
+    bool authenticated; /* The copies have been judged with the master key. */
 };
 
 /* One lower-case word, such as "stale". */
@@ -61,6 +62,10 @@ DFS_MUST_CHECK int dfs_headers_read(struct dfs_headers *headers, struct dfs_stor
  * slot of the authentic copy with the higher serial, and -EBADMSG if it is right but no copy is authentic. */
 DFS_MUST_CHECK int dfs_headers_unlock(struct dfs_identity *identity, struct dfs_headers *headers,
                                       const struct dfs_secret *secret, struct dfs_error *error);
+
+/* The same for whoever has the master key already. It leaves `slot` at -1, and allows only healing. */
+DFS_MUST_CHECK int dfs_headers_authenticate(struct dfs_headers *headers, const struct dfs_master_key *master,
+                                            struct dfs_error *error);
 
 /* After unlocking, rewrites the copy that is not good, if there is one. A foreign or unsupported copy may be
  * the key to something else, so it is kept as NAME.aside-CHECKSUM. For an unreadable one, it returns the

@@ -179,7 +179,7 @@ static int try_file(struct dfs_storage *storage, struct dfs_handle *file, struct
                         strerror(-err));
     if (err)
         return 0;
-    dfs_folder_uncache(file);
+    storage->ops->uncache(storage, file);
     ssize_t got = storage->ops->read(storage, file, copy, sizeof copy, 0);
     if (got == sizeof text && memcmp(copy, text, sizeof text) == 0)
         return 0;

@@ -131,8 +131,9 @@ static void folder_start_sync(struct dfs_storage *storage, struct dfs_handle *fi
     sync_file_range(file->fd, off, len, SYNC_FILE_RANGE_WRITE);
 }
 
-void dfs_folder_uncache(struct dfs_handle *file)
+static void folder_uncache(struct dfs_storage *storage, struct dfs_handle *file)
 {
+    (void)storage;
     posix_fadvise(file->fd, 0, 0, POSIX_FADV_DONTNEED);
 }
 
@@ -288,6 +289,7 @@ const struct dfs_storage_ops dfs_folder_calls = {
     .size = folder_size,
     .sync = folder_sync,
     .start_sync = folder_start_sync,
+    .uncache = folder_uncache,
     .mkdir = folder_mkdir,
     .sync_dir = folder_sync_dir,
     .list = folder_list,

@@ -14,6 +14,3 @@ struct dfs_folder {
 };
 
 extern const struct dfs_storage_ops dfs_folder_calls;
-
-/* Empties the kernel's cache of a synced file, so that the next read asks the store. */
-void dfs_folder_uncache(struct dfs_handle *file);

@@ -48,21 +48,26 @@ struct listing {
     struct dfs_path folder;
 };
 
-/* A name counts only if it is exactly what dfs_segment_path() would give. */
+bool dfs_segment_parse(struct dfs_segment_file *file, const char *folder, const char *name)
+{
+    char *end, path[sizeof(struct dfs_path) + 64];
+    *file = (struct dfs_segment_file){.id.seq = strtoull(name, &end, 16)};
+    if (*end != '-' || !file->id.seq || file->id.seq > INT64_MAX)
+        return false;
+    file->id.mount = strtoull(end + 1, NULL, 16);
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    for (file->kind = DFS_TWIN_A; file->kind <= DFS_DATA; file->kind++) {
+        if (strcmp(path, dfs_segment_path(file->id, file->kind).text) == 0)
+            return true;
+    }
+    return false;
+}
+
 static int list_file(void *context, const char *name)
 {
     struct listing *listing = context;
-    char *end, path[sizeof listing->folder + 64];
-    struct dfs_segment_file file = {.id.seq = strtoull(name, &end, 16)};
-    if (*end != '-' || !file.id.seq || file.id.seq > INT64_MAX)
-        return 0;
-    file.id.mount = strtoull(end + 1, NULL, 16);
-    snprintf(path, sizeof path, "%s/%s", listing->folder.text, name);
-    for (file.kind = DFS_TWIN_A; file.kind <= DFS_DATA; file.kind++) {
-        if (strcmp(path, dfs_segment_path(file.id, file.kind).text) == 0)
-            return dfs_array_push(listing->files, &file);
-    }
-    return 0;
+    struct dfs_segment_file file;
+    return dfs_segment_parse(&file, listing->folder.text, name) ? dfs_array_push(listing->files, &file) : 0;
 }
 
 /* A folder that is gone holds no segments; whoever needs them says so. */

@@ -37,6 +37,9 @@ static inline bool dfs_segment_same(struct dfs_segment_id a, struct dfs_segment_
 struct dfs_path dfs_segment_path(struct dfs_segment_id id, enum dfs_segment_kind kind);
 struct dfs_path dfs_segment_folder(struct dfs_segment_id id, enum dfs_segment_kind kind);
 
+/* Is that name in that folder exactly what dfs_segment_path() gives for some file? */
+bool dfs_segment_parse(struct dfs_segment_file *file, const char *folder, const char *name);
+
 /* Is this the name of one of the folders in "data"? */
 bool dfs_segment_is_subfolder(const char *name);
 

@@ -48,6 +48,8 @@ struct dfs_storage_ops {
     int (*sync)(struct dfs_storage *storage, struct dfs_handle *file);
     /* A hint that a sync will follow. It promises nothing. */
     void (*start_sync)(struct dfs_storage *storage, struct dfs_handle *file, uint64_t off, uint64_t len);
+    /* Forgets any cached copy of a file's synced bytes, so that the next reads come from the disk. */
+    void (*uncache)(struct dfs_storage *storage, struct dfs_handle *file);
 
     int (*mkdir)(struct dfs_storage *storage, const char *path);
     /* Makes durable what was created, renamed and unlinked directly in that folder. */

@@ -128,6 +128,10 @@ static int claim_room(struct dfs_fs *fs, const struct dfs_claim *claim)
         more = dfs_rounds_await(&fs->pace.cleaning, &fs->lock, 0);
         err = try_claim(fs, claim, true);
     }
+    if (claim->who == DFS_FOR_USERS)
+        fs->pace.refusing = err == -ENOSPC;
+    if (err == -ENOSPC)
+        dfs_health_count(&fs->health, DFS_TROUBLE_NO_ROOM);
     return err;
 }
 

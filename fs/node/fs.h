@@ -23,6 +23,7 @@ struct dfs_pace {
     bool committer_asleep;   /* Everything is committed, so the next change must wake it. */
     bool commit_wanted;      /* Otherwise a round of the committer's may only sync the data log. */
     bool cleaning_owed;      /* A commit has used room that only cleaning can give back. */
+    bool refusing;           /* The last time that a user asked for room, there was none. */
     uint64_t release_limit;  /* Writers wait while more bytes than this have died. */
     uint64_t unsynced_limit; /* And while more than this are not synced. */
     size_t dirty_limit;      /* Any change waits while more pages than this are dirty. */

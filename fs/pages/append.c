@@ -80,11 +80,12 @@ void dfs_meta_appender_made_safe(struct dfs_meta_appender *appender)
     appender->unsafe = NULL;
 }
 
-bool dfs_meta_appender_is_damaged(struct dfs_meta_appender *appender)
+bool dfs_meta_appender_is_unwanted(struct dfs_meta_appender *appender)
 {
     struct dfs_page_view *view = appender->view;
     pthread_mutex_lock(&view->lock);
-    bool damaged = appender->open && dfs_roster_find(&view->roster, appender->next.segment)->damaged;
+    bool unwanted = appender->open &&
+                    dfs_meta_segment_is_unwanted(dfs_roster_find(&view->roster, appender->next.segment));
     pthread_mutex_unlock(&view->lock);
-    return damaged;
+    return unwanted;
 }

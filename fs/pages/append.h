@@ -30,4 +30,4 @@ void dfs_meta_appender_abandon(struct dfs_meta_appender *appender);
 /* Call it once a commit has written the unsafe segment's live blocks again. */
 void dfs_meta_appender_made_safe(struct dfs_meta_appender *appender);
 
-bool dfs_meta_appender_is_damaged(struct dfs_meta_appender *appender);
+bool dfs_meta_appender_is_unwanted(struct dfs_meta_appender *appender);

@@ -54,8 +54,8 @@ static int survey(struct round *round)
     for (size_t i = 0; i < segments->count; i++) {
         const struct dfs_meta_segment *segment = dfs_roster_at(segments, i);
         small += segment->live && !segment->pinned && segment->blocks < SMALL_BLOCKS;
-        /* The next commit closes an open segment that is damaged. */
-        round->releasing |= segment->open ? segment->damaged
+        /* The next commit closes an open segment that is unwanted. */
+        round->releasing |= segment->open ? dfs_meta_segment_is_unwanted(segment)
                                           : (segment->needed && !dfs_meta_segment_in_use(segment)) ||
                                                 dfs_meta_segment_sheds_catalog(segment);
         if (segment->live && !segment->open)
@@ -74,7 +74,8 @@ static bool is_wanted(const struct round *round, const struct dfs_meta_segment *
     if (segment->pinned)
         return round->how->leave_pinned &&
                dfs_pinned_is_sparse(segment->blocks, segment->pinned, segment->live, false);
-    return segment->damaged || !segment->finished || (round->merge_small && segment->blocks < SMALL_BLOCKS) ||
+    return dfs_meta_segment_is_unwanted(segment) || !segment->finished ||
+           (round->merge_small && segment->blocks < SMALL_BLOCKS) ||
            segment->live < (uint64_t)segment->blocks * round->how->live_percent / 100;
 }
 

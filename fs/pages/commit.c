@@ -108,7 +108,7 @@ static bool needs_new_segment(struct dfs_page_writer *writer)
 {
     uint64_t limit = dfs_max(writer->segment_size / DFS_PAGE_SIZE, writer->dirty.frozen_count / 1024);
     struct dfs_meta_appender *appender = &writer->appender;
-    return !appender->open || appender->next.block >= limit || dfs_meta_appender_is_damaged(appender);
+    return !appender->open || appender->next.block >= limit || dfs_meta_appender_is_unwanted(appender);
 }
 
 /* The head follows into each new segment, which bounds what a mount has to scan and write again. */

@@ -208,6 +208,15 @@ void dfs_pages_distrust(struct dfs_pages *pages, struct dfs_segment_id id)
     dfs_page_view_distrust(&pages->view, id);
 }
 
+void dfs_pages_doom(struct dfs_pages *pages, struct dfs_segment_id id)
+{
+    pthread_mutex_lock(&pages->view.lock);
+    struct dfs_meta_segment *segment = dfs_roster_find(&pages->view.roster, id);
+    if (segment)
+        segment->doomed = true;
+    pthread_mutex_unlock(&pages->view.lock);
+}
+
 int dfs_pages_clean(struct dfs_pages *pages, const struct dfs_meta_cleaning *how)
 {
     return pages->writer ? dfs_meta_cleaner_run(&pages->cleaner, how) : -EROFS;

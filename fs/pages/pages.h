@@ -100,6 +100,9 @@ void dfs_pages_forget(struct dfs_pages *pages, struct dfs_segment_id id);
 /* Has the cleaner empty a segment, since one of its twins cannot be trusted. */
 void dfs_pages_distrust(struct dfs_pages *pages, struct dfs_segment_id id);
 
+/* The same for a sound one, unless a snapshot holds it. */
+void dfs_pages_doom(struct dfs_pages *pages, struct dfs_segment_id id);
+
 /* Reads live pages out of segments that are damaged, unfinished, small or mostly dead. The next
  * DFS_COMMIT_HEAD after a freeze writes them again. Returns 1 if such a commit would now make a segment
  * unneeded or bring that nearer, or else 0 or an error that may pass. A block that is lost from both twins is

@@ -15,6 +15,7 @@ struct dfs_meta_segment {
     /* These are not stored. */
     bool open;          /* The writer is appending to it. */
     bool damaged;       /* A twin was found wanting since the volume was opened. */
+    bool doomed;        /* It is to be closed and emptied, however much of it is live. */
     bool needed;        /* Set only in a listing. If false, its files may be unlinked. */
     uint64_t last_used; /* The generation of the last root that led into it, or 0 if none did. */
     uint32_t pinned;    /* About how many of its blocks snapshots use. It is 0 only if none holds it. */
@@ -33,12 +34,18 @@ static inline uint32_t dfs_meta_segment_dead(const struct dfs_meta_segment *segm
     return segment->blocks - dfs_min(segment->blocks, segment->live);
 }
 
+/* Should the next commit close it, if it is open? */
+static inline bool dfs_meta_segment_is_unwanted(const struct dfs_meta_segment *segment)
+{
+    return segment->damaged || segment->doomed;
+}
+
 /* Should the next checkpoint write the catalog's pages in it again? So it should if a twin may lack them, or
  * if they alone keep a segment that is mostly dead. */
 static inline bool dfs_meta_segment_sheds_catalog(const struct dfs_meta_segment *segment)
 {
     return segment->shelved && !segment->open &&
-           (segment->damaged || !segment->finished ||
+           (dfs_meta_segment_is_unwanted(segment) || !segment->finished ||
             (!segment->live && !segment->pinned && segment->shelved < segment->blocks / 2));
 }
 

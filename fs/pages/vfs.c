@@ -7,6 +7,7 @@ struct backing {
     struct dfs_pages *pages; /* Either this or the scratch is set. */
     struct dfs_scratch *scratch;
     struct dfs_vfs_errors *errors;
+    struct dfs_vfs_watch *watch; /* Or NULL. */
 };
 
 struct file {
@@ -68,6 +69,8 @@ static int file_write(sqlite3_file *file, const void *data, int len, sqlite3_int
         len != DFS_PAGE_SIZE || off % DFS_PAGE_SIZE ? -EINVAL : write_page(in, off / DFS_PAGE_SIZE, data);
     if (err)
         in.errors->write = err;
+    else if (in.watch && dfs_array_push(&in.watch->pages, &(uint32_t){off / DFS_PAGE_SIZE}))
+        in.watch->incomplete = true;
     return err ? SQLITE_IOERR_WRITE : SQLITE_OK;
 }
 
@@ -207,4 +210,11 @@ int dfs_vfs_open(sqlite3 **db, struct dfs_vfs_errors *errors, struct dfs_pages *
 int dfs_vfs_open_scratch(sqlite3 **db, struct dfs_vfs_errors *errors, struct dfs_scratch *scratch)
 {
     return connect_to(db, (struct backing){.scratch = scratch, .errors = errors}, true);
+}
+
+void dfs_vfs_watch(sqlite3 *db, struct dfs_vfs_watch *watch)
+{
+    sqlite3_file *file = NULL;
+    if (sqlite3_file_control(db, "main", SQLITE_FCNTL_FILE_POINTER, &file) == SQLITE_OK)
+        ((struct file *)file)->backing.watch = watch;
 }

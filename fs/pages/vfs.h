@@ -16,3 +16,12 @@ struct dfs_vfs_errors {
  * SQLite's code. */
 int dfs_vfs_open(sqlite3 **db, struct dfs_vfs_errors *errors, struct dfs_pages *pages, bool writable);
 int dfs_vfs_open_scratch(sqlite3 **db, struct dfs_vfs_errors *errors, struct dfs_scratch *scratch);
+
+/* The pages that a connection has written. */
+struct dfs_vfs_watch {
+    struct dfs_array pages; /* uint32_t, perhaps with repeats. */
+    bool incomplete;        /* Memory ran out. */
+};
+
+/* Adds to `watch` from now on. NULL ends that. */
+void dfs_vfs_watch(sqlite3 *db, struct dfs_vfs_watch *watch);

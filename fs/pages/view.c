@@ -13,8 +13,11 @@ bool dfs_page_view_distrust(struct dfs_page_view *view, struct dfs_segment_id id
     return news;
 }
 
-static void notice_damage(void *view, struct dfs_segment_id id)
+static void notice_damage(void *context, struct dfs_segment_id id)
 {
+    struct dfs_page_view *view = context;
+    if (view->health)
+        dfs_health_count(view->health, DFS_TROUBLE_TWIN);
     if (dfs_page_view_distrust(view, id))
         dfs_log(LOG_WARNING, "%s is damaged or missing; reading its twin",
                 dfs_segment_path(id, DFS_TWIN_A).text);

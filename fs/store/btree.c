@@ -1,30 +1,11 @@
 /* A page is in use if it is a root, if a page in use points to it, or if a pointer map says so. The pointer
- * maps, which auto_vacuum keeps, are what finds the leaves beneath a lost inner page. Pages count from 1. */
+ * maps, which auto_vacuum keeps, are what finds the leaves beneath a lost inner page. */
 #include "fs/store/btree.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-enum {
-    FIRST_POINTER_MAP = 2,
-    POINTER_LEN = 5,
-    POINTERS_PER_MAP = DFS_PAGE_SIZE / POINTER_LEN,
-    POINTER_TO_ROOT = 1,
-    POINTER_TO_CHILD = 5,
-
-    INDEX_INNER = 2,
-    TABLE_INNER = 5,
-    INDEX_LEAF = 10,
-    TABLE_LEAF = 13,
-    CELL_COUNT_OFF = 3,
-    RIGHT_CHILD_OFF = 8,
-    LINK_LEN = 4,
-
-    MIN_LOCAL = (DFS_PAGE_SIZE - 12) * 32 / 255 - 23,
-    MAX_INDEX_LOCAL = (DFS_PAGE_SIZE - 12) * 64 / 255 - 23,
-    MAX_TABLE_LOCAL = DFS_PAGE_SIZE - 35,
-    MAX_PAYLOAD = 1 << 17, /* The longest row is an extended attribute of 64 KiB. */
-};
+#include "fs/store/layout.h"
 
 struct scan {
     struct dfs_pages *pages;
@@ -36,54 +17,6 @@ struct scan {
     int (*visit)(void *context, const struct dfs_record *record);
     void *context;
 };
-
-/* Reading past the end gives zeros and sets `overrun`. */
-struct cursor {
-    const uint8_t *bytes;
-    size_t at, len;
-    bool overrun;
-};
-
-static const uint8_t *take_bytes(struct cursor *cursor, uint64_t len)
-{
-    cursor->overrun |= cursor->at > cursor->len || len > cursor->len - cursor->at;
-    if (cursor->overrun)
-        return NULL;
-    cursor->at += len;
-    return cursor->bytes + cursor->at - len;
-}
-
-static uint64_t take_number(struct cursor *cursor, unsigned len)
-{
-    const uint8_t *bytes = take_bytes(cursor, len);
-    uint64_t number = 0;
-    for (unsigned i = 0; bytes && i < len; i++)
-        number = number << 8 | bytes[i];
-    return number;
-}
-
-static uint64_t take_varint(struct cursor *cursor)
-{
-    uint64_t number = 0;
-    for (unsigned i = 0; i < 8; i++) {
-        uint64_t byte = take_number(cursor, 1);
-        number = number << 7 | (byte & 0x7f);
-        if (byte < 0x80)
-            return number;
-    }
-    return number << 8 | take_number(cursor, 1);
-}
-
-static struct cursor page_cursor(const uint8_t page[DFS_PAGE_SIZE], size_t at)
-{
-    return (struct cursor){page, at, DFS_PAGE_SIZE, false};
-}
-
-static uint32_t number_at(const uint8_t page[DFS_PAGE_SIZE], size_t at, unsigned len)
-{
-    struct cursor cursor = page_cursor(page, at);
-    return take_number(&cursor, len);
-}
 
 static struct dfs_column take_column(struct cursor *body, uint64_t serial_type)
 {
@@ -123,11 +56,7 @@ static int read_page(uint8_t page[DFS_PAGE_SIZE], const struct scan *scan, uint3
 /* Joins a cell's bytes with those on its overflow pages. Returns -EUCLEAN if the cell cannot be. */
 static int fetch_payload(const struct scan *scan, struct cursor *cell, uint64_t len, size_t max_local)
 {
-    size_t local = len;
-    if (len > max_local) {
-        local = MIN_LOCAL + (len - MIN_LOCAL) % (DFS_PAGE_SIZE - LINK_LEN);
-        local = local > max_local ? MIN_LOCAL : local;
-    }
+    size_t local = local_len(len, max_local);
     const uint8_t *bytes = take_bytes(cell, local);
     if (!bytes || len > MAX_PAYLOAD)
         return -EUCLEAN;

@@ -50,3 +50,12 @@ int dfs_entry_list(struct dfs_store *store, uint64_t parent, uint64_t cookie, df
         "SELECT * FROM entry INDEXED BY entry_by_cookie WHERE parent = ? AND cookie < ? ORDER BY cookie DESC",
         DFS_ARGS(DFS_INT(parent), DFS_INT(cookie)), visit_row, &(struct listing){visit, context});
 }
+
+int dfs_entry_scan(struct dfs_store *store, const struct dfs_entry *after, dfs_entry_fn *visit, void *context)
+{
+    return dfs_rows_each(store, DFS_TABLE_ENTRY,
+                         "SELECT * FROM entry INDEXED BY entry_by_cookie WHERE (parent, cookie) > (?, ?) "
+                         "ORDER BY parent, cookie",
+                         DFS_ARGS(DFS_INT(after->parent), DFS_INT(after->cookie)), visit_row,
+                         &(struct listing){visit, context});
+}

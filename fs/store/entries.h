@@ -24,3 +24,7 @@ typedef int dfs_entry_fn(void *context, const struct dfs_entry *entry);
 /* Visits a directory's entries whose cookies are below `cookie`, highest first. */
 int dfs_entry_list(struct dfs_store *store, uint64_t parent, uint64_t cookie, dfs_entry_fn *visit,
                    void *context);
+
+/* Visits the entries of all directories that come after `after` in the order of parents and cookies. */
+int dfs_entry_scan(struct dfs_store *store, const struct dfs_entry *after, dfs_entry_fn *visit,
+                   void *context);

@@ -98,6 +98,8 @@ static bool diagnose(struct dfs_store *store, int code)
         report_damage(store, io.read ? "a page of the store cannot be read from either twin"
                                      : "SQLite finds the store malformed");
     } else {
+        if (io.read)
+            dfs_health_count(store->health, DFS_TROUBLE_READ);
         report_passing(store, io.read ? strerror(-io.read) : sqlite3_errstr(code));
     }
     return damage;

@@ -165,11 +165,11 @@ size_t dfs_store_dirty_pages(const struct dfs_store *store)
     return store->spilled_pages + store->guessed_pages;
 }
 
-int dfs_store_shrink(struct dfs_store *store)
+int dfs_store_shrink(struct dfs_store *store, bool all)
 {
     uint64_t free_pages;
     int err = dfs_sql_numbers(&free_pages, store, "PRAGMA freelist_count", DFS_NO_ARGS);
-    if (err || free_pages < MIN_FREE_PAGES + dfs_pages_count(store->pages) / 8)
+    if (err || free_pages < (all ? 1 : MIN_FREE_PAGES + dfs_pages_count(store->pages) / 8))
         return err;
     err = dfs_sql_run(store, "PRAGMA incremental_vacuum(64)", DFS_NO_ARGS);
     if (err)

@@ -47,8 +47,9 @@ bool dfs_store_met_damage(const struct dfs_store *store);
  * the count is made exact after every 64 of them, or after as many as there are dirty pages, up to 512. */
 size_t dfs_store_dirty_pages(const struct dfs_store *store);
 
-/* Gives some of SQLite's free pages back, if there are many. Returns 1 if it did, or else 0 or an error. */
-int dfs_store_shrink(struct dfs_store *store);
+/* Gives some of SQLite's free pages back, if there are many, or with `all` any. Returns 1 if it did, or else
+ * 0 or an error. */
+int dfs_store_shrink(struct dfs_store *store, bool all);
 
 struct dfs_counters {
     uint64_t next_ino, next_cookie;

@@ -80,6 +80,30 @@ static uint64_t meta_to_gain(const struct dfs_cleaner *cleaner)
     return cleaner->store_freeing ? status.log_bytes - dfs_min(status.log_bytes, least) : 0;
 }
 
+int dfs_cleaner_doom(struct dfs_cleaner *cleaner, uint64_t seq)
+{
+    pthread_mutex_lock(&cleaner->volume->fs.lock);
+    int err = dfs_table_put(&cleaner->doomed, seq) ? 0 : -ENOMEM;
+    pthread_mutex_unlock(&cleaner->volume->fs.lock);
+    return err;
+}
+
+void dfs_cleaner_reprieve(struct dfs_cleaner *cleaner)
+{
+    pthread_mutex_lock(&cleaner->volume->fs.lock);
+    dfs_table_clear(&cleaner->doomed, NULL);
+    pthread_mutex_unlock(&cleaner->volume->fs.lock);
+}
+
+static void mark_doomed(struct dfs_array *candidates, struct dfs_cleaner *cleaner)
+{
+    struct dfs_candidate *all = candidates->items;
+    pthread_mutex_lock(&cleaner->volume->fs.lock);
+    for (size_t i = 0; cleaner->doomed.count && i < candidates->count; i++)
+        all[i].doomed = dfs_table_find(&cleaner->doomed, all[i].usage.id.seq) != NULL;
+    pthread_mutex_unlock(&cleaner->volume->fs.lock);
+}
+
 static int make_plan(struct dfs_cleaning_plan *plan, struct dfs_cleaner *cleaner, enum dfs_effort effort,
                      uint64_t credit)
 {
@@ -93,9 +117,10 @@ static int make_plan(struct dfs_cleaning_plan *plan, struct dfs_cleaner *cleaner
         struct dfs_candidate candidate = {
             *usage, usage->state == DFS_SEGMENT_OPEN && usage->id.mount == volume->writing->id,
             is_resting(cleaner, dfs_table_item(&cleaner->excluded, usage->id.seq)),
-            pinned ? dfs_max(1, pinned->use.live) : 0};
+            .pinned = pinned ? dfs_max(1, pinned->use.live) : 0};
         err = dfs_array_push(&candidates, &candidate);
     }
+    mark_doomed(&candidates, cleaner);
     dfs_array_sort(&candidates, sizeof(struct dfs_candidate), dfs_plan_emptiest_first);
     *plan = dfs_plan_cleaning(&(struct dfs_cleaning_facts){
         effort, candidates.items, err ? 0 : candidates.count, volume->sizes.data_segment, credit,
@@ -172,7 +197,7 @@ static bool clean_store(struct dfs_cleaner *cleaner, const struct dfs_store_plan
     bool shrunk = false;
     for (int more = plan->shrink; more > 0 && !dfs_fs_commit_due(fs); shrunk |= more > 0) {
         more = dfs_fs_enter(fs, DFS_TO_TIDY);
-        more = dfs_fs_leave(fs, more ? more : dfs_store_shrink(fs->store));
+        more = dfs_fs_leave(fs, more ? more : dfs_store_shrink(fs->store, false));
     }
     int cleaned = dfs_pages_clean(
         fs->pages, &(struct dfs_meta_cleaning){plan->max_pages, live_percent, plan->leave_pinned});

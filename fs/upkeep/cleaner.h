@@ -29,11 +29,18 @@ struct dfs_cleaner {
     bool store_freeing;         /* The last round was cleaning it, and not in vain. */
     uint64_t changes;
     struct dfs_defrag defrag;
+
+    struct dfs_table doomed; /* Sequence numbers. This alone is shared, under the filesystem's lock. */
 };
 
 /* One round. With `at_rest` it needs no credit. Returns 1 if another has more to do, or else 0 or an error.
  */
 int dfs_cleaner_round(struct dfs_cleaner *cleaner, enum dfs_effort effort, bool at_rest);
+
+/* For any thread. Has the rounds empty a closed data segment however little of it is dead, until the reprieve
+ * of all. */
+int dfs_cleaner_doom(struct dfs_cleaner *cleaner, uint64_t seq);
+void dfs_cleaner_reprieve(struct dfs_cleaner *cleaner);
 
 /* The thread first deletes the orphans that the last writer left. It then makes rounds as they fall due. */
 int dfs_cleaner_start(struct dfs_cleaner *cleaner);

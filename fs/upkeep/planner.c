@@ -122,11 +122,12 @@ static bool has_room(const struct dfs_cleaning_plan *plan, const struct dfs_room
 }
 
 static void consider_closed(struct dfs_cleaning_plan *plan, struct tally *tally,
-                            const struct dfs_usage *usage)
+                            const struct dfs_candidate *segment)
 {
+    const struct dfs_usage *usage = &segment->usage;
     if (plan->victim_count == DFS_MAX_VICTIMS ||
         plan->moving >= SEGMENTS_PER_ROUND * tally->facts->segment_len ||
-        !(has_too_many_dead(plan, tally, usage) || is_untidy(tally, usage)) ||
+        !(segment->doomed || has_too_many_dead(plan, tally, usage) || is_untidy(tally, usage)) ||
         !has_room(plan, &tally->facts->room, usage->live))
         return;
     plan->victims[plan->victim_count++] = (struct dfs_place){usage->id, 0};
@@ -205,7 +206,7 @@ struct dfs_cleaning_plan dfs_plan_cleaning(const struct dfs_cleaning_facts *fact
     end = plan.put_off ? segments : end;
     for (const struct dfs_candidate *segment = segments; segment < end; segment++) {
         if (!segment->open && !segment->excluded && !segment->pinned && segment->usage.live)
-            consider_closed(&plan, &tally, &segment->usage);
+            consider_closed(&plan, &tally, segment);
     }
     for (const struct dfs_candidate *segment = segments; segment < end; segment++) {
         if (segment->open && !segment->pinned)

@@ -281,6 +281,11 @@ int dfs_volume_commit_catalog(struct dfs_volume *volume, struct dfs_catalog *cat
     return err;
 }
 
+int dfs_volume_wake(struct dfs_volume *volume)
+{
+    return dfs_fs_leave(&volume->fs, dfs_fs_enter(&volume->fs, DFS_TO_FREE));
+}
+
 int dfs_volume_sync(struct dfs_volume *volume)
 {
     struct dfs_fs *fs = &volume->fs;

@@ -33,6 +33,7 @@ struct dfs_volume {
     struct dfs_sizes sizes;
     struct dfs_place tail;       /* From here on, only notes are sure to hold a data segment's bytes. */
     struct dfs_writing *writing; /* NULL in a view. */
+    atomic_bool being_checked, being_compacted;
 
     /* A view of a snapshot uses its origin's handles and ledger, and tethers segments in it. */
     struct dfs_volume *origin; /* NULL in any other volume. */

@@ -12,6 +12,17 @@ int dfs_volume_segments(struct dfs_array *segments, struct dfs_volume *volume)
     return dfs_fs_leave(fs, err ? err : dfs_usage_list(segments, fs->store));
 }
 
+/* While room is only tight, the cleaner usually makes more, and the writer just waits. */
+bool dfs_volume_is_full(struct dfs_volume *volume)
+{
+    struct dfs_fs *fs = &volume->fs;
+    pthread_mutex_lock(&fs->lock);
+    bool refusing = fs->pace.refusing;
+    pthread_mutex_unlock(&fs->lock);
+    struct dfs_room room = dfs_ledger_room(fs->ledger);
+    return !fs->read_only && (!room.offer || (refusing && (room.tight || room.growth < DFS_MIB)));
+}
+
 int dfs_volume_space(struct dfs_space *space, uint64_t *inodes, struct dfs_volume *volume)
 {
     struct dfs_fs *fs = &volume->fs;

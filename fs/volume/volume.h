@@ -46,6 +46,9 @@ void dfs_volume_abandon(struct dfs_volume *volume);
 /* For the calls of fs/tree and fs/file. */
 struct dfs_fs *dfs_volume_fs(struct dfs_volume *volume);
 
+/* Has a lazy writer make its opening commit, as a user's first change would. */
+int dfs_volume_wake(struct dfs_volume *volume);
+
 /* Makes every change that has been answered durable. Concurrent callers share a commit. After -ENOSPC or -EIO
  * the changes wait in memory and a later call may succeed, unless the health is DFS_FAILED. */
 int dfs_volume_sync(struct dfs_volume *volume);
@@ -71,6 +74,9 @@ struct dfs_volume_status {
 
 /* If the disk will not say how full it is, the last figures stand. */
 int dfs_volume_status(struct dfs_volume_status *status, struct dfs_volume *volume);
+
+/* Is there no room for a user's write, so that it would be refused? It goes by the ledger's last figures. */
+bool dfs_volume_is_full(struct dfs_volume *volume);
 
 /* The part of that which statfs needs. */
 int dfs_volume_space(struct dfs_space *space, uint64_t *inodes, struct dfs_volume *volume);

@@ -71,7 +71,7 @@ _dynafs_offer_value() {
         ;;
     -o) _dynafs_offer_mount_options ;;
     --idle | --kdf-memory | --kdf-time | --slot | --keep | --sizes | --threads | --rounds | --keys | --seed | \
-        --keep-* | --prefix | --key | --nonce | --bytes) ;;
+        --keep-* | --limit | --prefix | --key | --nonce | --bytes) ;;
     *) return 1 ;;
     esac
     return 0
@@ -80,9 +80,9 @@ _dynafs_offer_value() {
 _dynafs_offer_options() {
     local key="--passfile --keyfile --extpass" kdf="--kdf-memory --kdf-time" options=
     case $program:$subcommand in
-    dynafs:) options="$key --foreground --engine --idle -o --unmount --status --json" ;;
+    dynafs:) options="$key --foreground --engine --idle -o --unmount --status --compact --json --prometheus" ;;
     dynafs-mkfs:) options="$key $kdf --cipher --allow-weak-cipher --chunk-size" ;;
-    dynafs-fsck:) options="$key --repair --keep --no-key --extract --snapshot --path --engine --json" ;;
+    dynafs-fsck:) options="$key --repair --limit --keep --no-key --extract --snapshot --path --engine --json" ;;
     dynafs-copy:) options="--verify --json" ;;
     dynafs-snapshot:create) options="$key --prefix --json" ;;
     dynafs-snapshot:prune)
@@ -126,7 +126,7 @@ _dynafs() {
         _dynafs_offer_snapshot_operand
     elif [[ $program == dynafs-bench ]]; then
         _dynafs_offer_options
-    elif [[ " ${words[*]} " =~ \ (-u|--unmount|--status)\  ]]; then
+    elif [[ " ${words[*]} " =~ \ (-u|--unmount|--status|--compact)\  ]]; then
         _dynafs_offer_mounts
     else
         _filedir -d

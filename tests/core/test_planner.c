@@ -63,7 +63,7 @@ struct row {
     uint64_t meta_to_gain;
     unsigned pinned_percent; /* So much of each is used by snapshots. */
     size_t victims, finished;
-    bool open, excluded, unfinished, small;
+    bool open, excluded, unfinished, small, doomed;
 };
 
 static struct dfs_cleaning_plan plan_for(const struct row *row)
@@ -75,7 +75,8 @@ static struct dfs_cleaning_plan plan_for(const struct row *row)
         segments[i] = (struct dfs_candidate){{{i + 1, 1}, size, size * row->live_percent / 100, state},
                                              row->open,
                                              row->excluded,
-                                             size * row->pinned_percent / 100};
+                                             size * row->pinned_percent / 100,
+                                             row->doomed};
     }
     struct dfs_room room = {.growth = PLENTY};
     room.now[DFS_FOR_USERS] = room.now[DFS_FOR_CLEANER] = row->room;
@@ -99,6 +100,9 @@ static void cleaning_moves_what_the_effort_the_credit_and_the_room_allow(void **
         {"no room, no move", DFS_TIDY_BUSY, 100, 25, 0, .urgent_room = PLENTY},
         {"urgency borrows for one", DFS_TIDY_URGENT, 100, 25, 0, 0, PLENTY, .victims = 1},
         {"damage stays", DFS_TIDY_URGENT, 100, 25, 0, PLENTY, .excluded = true},
+        {"the doomed go, however live", DFS_TIDY_BUSY, 100, 99, 0, PLENTY, .doomed = true, .victims = 3},
+        {"as far as there is room", DFS_TIDY_BUSY, 100, 99, 0, SEGMENT, .doomed = true, .victims = 1},
+        {"unless they are damaged", DFS_TIDY_BUSY, 100, 99, 0, PLENTY, .doomed = true, .excluded = true},
         {"closing keeps the bound", DFS_TIDY_CLOSING, 100, 25, 0, PLENTY, .victims = 8},
         {"and no more", DFS_TIDY_CLOSING, 100, 48, DFS_ANY_CREDIT, .room = PLENTY},
         {"closing merges small ones", DFS_TIDY_CLOSING, 9, 100, 0, PLENTY, .small = true, .victims = 9},

@@ -202,6 +202,11 @@ static void call_start_sync(struct dfs_storage *storage, struct dfs_handle *file
     (void)storage, (void)file, (void)off, (void)len;
 }
 
+static void call_uncache(struct dfs_storage *storage, struct dfs_handle *file)
+{
+    (void)storage, (void)file;
+}
+
 static int call_mkdir(struct dfs_storage *storage, const char *path)
 {
     struct sim *sim = sim_of(storage);
@@ -295,6 +300,7 @@ const struct dfs_storage_ops sim_ops = {
     .size = call_size,
     .sync = call_sync,
     .start_sync = call_start_sync,
+    .uncache = call_uncache,
     .mkdir = call_mkdir,
     .sync_dir = call_sync_dir,
     .list = call_list,

@@ -6,6 +6,7 @@
 
 #include "fs/base/json.h"
 #include "fs/base/text.h"
+#include "fs/check/online.h"
 
 static json_t *number_json(uint64_t number, bool known)
 {
@@ -100,7 +101,10 @@ static void print_problem(const struct dfs_output *output, const struct dfs_prob
     dfs_text_print(stdout, problem->text);
     if (problem->path && problem->file)
         printf(" (%s)", problem->file);
-    if (output->mode == DFS_FSCK_REPAIR)
+    if (output->mode == DFS_FSCK_REPAIR && output->mounted && type->repair &&
+        !dfs_online_heals(problem->kind))
+        printf("; that needs a repair of the unmounted volume");
+    else if (output->mode == DFS_FSCK_REPAIR)
         printf("; repair: %s", type->repair ? type->repair : "leave it as it is");
     putchar('\n');
 }
@@ -161,6 +165,24 @@ static void print_verdict_on_snapshots(const struct dfs_check_result *result)
            result->repaired ? "still " : "", snapshot_remedy);
 }
 
+static void print_verdict_on_mount(const struct dfs_output *output, const struct dfs_check_result *result)
+{
+    bool all_heal = true;
+    for (enum dfs_problem_kind kind = 0; kind < DFS_PROBLEM_KINDS; kind++)
+        all_heal &= !result->counts[kind] || !dfs_problem_types[kind].damage || dfs_online_heals(kind);
+    if (!result->remaining)
+        printf(" and repaired\n");
+    else if (result->remaining == result->remaining_in_snapshots)
+        print_verdict_on_snapshots(result);
+    else if (all_heal && output->mode == DFS_FSCK_CHECK)
+        printf("; no file is affected: run dynafs-fsck --repair on the mount\n");
+    else
+        printf(", and %" PRIu64
+               " left; that needs the volume unmounted: then restore the damaged stored files from a "
+               "backup, or run dynafs-fsck --repair on its folder\n",
+               result->remaining);
+}
+
 static void print_verdict(const struct dfs_output *output, const struct dfs_check_result *result)
 {
     const char *plural = result->damage == 1 ? "" : "s";
@@ -169,7 +191,9 @@ static void print_verdict(const struct dfs_output *output, const struct dfs_chec
         return;
     }
     printf("%" PRIu64 " problem%s found", result->damage, plural);
-    if (output->mode == DFS_FSCK_EXTRACT && !lost_anything(result))
+    if (output->mounted)
+        print_verdict_on_mount(output, result);
+    else if (output->mode == DFS_FSCK_EXTRACT && !lost_anything(result))
         printf("; every file%s was copied\n", result->counts[DFS_FORK] ? " of this line" : "");
     else if (output->mode == DFS_FSCK_EXTRACT)
         printf("; all else was copied, and lost bytes are zeros in the copy\n");

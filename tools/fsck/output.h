@@ -11,6 +11,7 @@ struct dfs_output {
     bool json;
     const char *volume;
 
+    bool mounted; /* The daemon of a mount is checking it. */
     struct dfs_progress bar;
     bool incomplete; /* Memory ran out while a part of the JSON was made. */
     uint64_t problems;

@@ -9,8 +9,9 @@
 static const char help[] =
     "Usage: dynafs [KEY] [-f] [--engine auto|gpu|cpu] [--idle TIME] VOLUME MOUNTPOINT [-o OPTIONS]\n"
     "       dynafs --unmount MOUNTPOINT\n"
-    "       dynafs --status [--json] MOUNTPOINT\n"
-    "Mount, unmount or ask after a dynafs volume.\n\n" DFS_KEY_HELP "\n"
+    "       dynafs --status [--json | --prometheus] MOUNTPOINT\n"
+    "       dynafs --compact [--json] MOUNTPOINT\n"
+    "Mount, unmount, compact or ask after a dynafs volume.\n\n" DFS_KEY_HELP "\n"
     "  -f, --foreground     stay in the foreground, and log to standard error\n"
     "  --engine ENGINE      auto (default): the GPU takes the batches that it is faster at\n"
     "                       gpu: it takes all that it can, and is required; cpu: it is not used\n"
@@ -19,13 +20,15 @@ static const char help[] =
     "                       follow, nonempty, nosymfollow, uid=N, gid=N, min_generation=N, line=ID,\n"
     "                       allow_suid, allow_dev, passfile=, keyfile=, extpass=, engine=, idle=\n"
     "  -u, --unmount        commit, unmount, and wait until the daemon has finished\n"
-    "  --status             show the cipher, engine, GPU, generation, space and bytes handled\n"
-    "  --json               show that as JSON\n"
+    "  --status             show the health, errors, space, last commit and check, cipher and engine\n"
+    "  --compact            free all that is reclaimable, so that nothing deleted can be recovered\n"
+    "  --json               print the result of either as JSON\n"
+    "  --prometheus         print the status's figures, and no names, for a textfile collector\n"
     "  -h, --help           show this help\n"
     "  -V, --version        show the version\n\n"
     "Exit status: 0 success, 1 failure, 2 wrong usage, 12 wrong key.\n";
 
-enum { OPT_ENGINE = 256, OPT_IDLE, OPT_STATUS, OPT_JSON };
+enum { OPT_ENGINE = 256, OPT_IDLE, OPT_STATUS, OPT_COMPACT, OPT_JSON, OPT_PROMETHEUS };
 
 static const struct option long_options[] = {
     DFS_KEY_OPTIONS,
@@ -34,7 +37,9 @@ static const struct option long_options[] = {
     {"idle", required_argument, NULL, OPT_IDLE},
     {"unmount", no_argument, NULL, 'u'},
     {"status", no_argument, NULL, OPT_STATUS},
+    {"compact", no_argument, NULL, OPT_COMPACT},
     {"json", no_argument, NULL, OPT_JSON},
+    {"prometheus", no_argument, NULL, OPT_PROMETHEUS},
     DFS_LAST_OPTIONS,
 };
 
@@ -151,10 +156,12 @@ static int take_operands(struct dfs_arguments *arguments, bool any_for_mounting,
     bool mounting = arguments->action == DFS_ACTION_MOUNT;
     if (*arguments->unknown_option && !arguments->sloppy)
         return dfs_cli_usage("unknown mount option '%s'", arguments->unknown_option);
-    if (arguments->json && arguments->action != DFS_ACTION_STATUS)
-        return dfs_cli_usage("--json goes with --status");
+    if (arguments->form == DFS_FORM_JSON && (mounting || arguments->action == DFS_ACTION_UNMOUNT))
+        return dfs_cli_usage("--json goes with --status or --compact");
+    if (arguments->form == DFS_FORM_PROMETHEUS && arguments->action != DFS_ACTION_STATUS)
+        return dfs_cli_usage("--prometheus goes with --status");
     if (!mounting && (any_for_mounting || count != 1))
-        return dfs_cli_usage("--unmount and --status take one mount point and nothing else");
+        return dfs_cli_usage("--unmount, --status and --compact take one mount point and nothing else");
     if (mounting && count != 2)
         return dfs_cli_usage("give a volume and a mount point");
     if (arguments->options.allow_other && arguments->options.allow_root)
@@ -188,12 +195,17 @@ int dfs_arguments_parse(struct dfs_arguments *arguments, int argc, char **argv)
             arguments->action = DFS_ACTION_NONE;
             return 0;
         }
-        if (option == 'u' || option == OPT_STATUS) {
-            status =
-                arguments->action == DFS_ACTION_MOUNT ? 0 : dfs_cli_usage("give --unmount or --status, once");
-            arguments->action = option == 'u' ? DFS_ACTION_UNMOUNT : DFS_ACTION_STATUS;
-        } else if (option == OPT_JSON) {
-            arguments->json = true;
+        if (option == 'u' || option == OPT_STATUS || option == OPT_COMPACT) {
+            if (arguments->action != DFS_ACTION_MOUNT)
+                status = dfs_cli_usage("give --unmount, --status or --compact, once");
+            arguments->action = option == 'u'          ? DFS_ACTION_UNMOUNT
+                                : option == OPT_STATUS ? DFS_ACTION_STATUS
+                                                       : DFS_ACTION_COMPACT;
+        } else if (option == OPT_JSON || option == OPT_PROMETHEUS) {
+            enum dfs_form form = option == OPT_JSON ? DFS_FORM_JSON : DFS_FORM_PROMETHEUS;
+            if (arguments->form != DFS_FORM_TEXT && arguments->form != form)
+                status = dfs_cli_usage("give --json or --prometheus, not both");
+            arguments->form = form;
         } else {
             any_for_mounting = true;
             status = take_mounting_option(arguments, option, argv);

@@ -4,8 +4,15 @@
 #include "crypto/engine.h"
 #include "fs/fuse/options.h"
 #include "tools/cli/source.h"
+#include "tools/mount/commands.h"
 
-enum dfs_action { DFS_ACTION_MOUNT, DFS_ACTION_UNMOUNT, DFS_ACTION_STATUS, DFS_ACTION_NONE };
+enum dfs_action {
+    DFS_ACTION_MOUNT,
+    DFS_ACTION_UNMOUNT,
+    DFS_ACTION_STATUS,
+    DFS_ACTION_COMPACT,
+    DFS_ACTION_NONE
+};
 
 struct dfs_arguments {
     enum dfs_action action;
@@ -16,7 +23,8 @@ struct dfs_arguments {
     struct dfs_mount_options options;
     const char *namespace;   /* The file of a mount namespace to mount in, or NULL. */
     char unknown_option[64]; /* The first, which is wrong usage unless `sloppy`. */
-    bool sloppy, foreground, json;
+    bool sloppy, foreground;
+    enum dfs_form form;
 };
 
 /* Returns an exit code, having printed any complaint. After --help or --version the action is none. */

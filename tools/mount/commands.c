@@ -10,6 +10,8 @@
 #include "fs/base/call.h"
 #include "fs/base/clock.h"
 #include "fs/fuse/control.h"
+#include "tools/cli/progress.h"
+#include "tools/cli/target.h"
 
 enum { WRITER_WAIT_S = 120, READER_WAIT_S = 5, ASK_AGAIN_MS = 100, EXIT_WAIT_MS = 5000 };
 
@@ -22,19 +24,58 @@ static int find_mount(char source[static PATH_MAX], const char *mountpoint, stru
     return err;
 }
 
-int dfs_command_status(FILE *out, const char *mountpoint, bool json, struct dfs_error *error)
+int dfs_command_status(FILE *out, const char *mountpoint, enum dfs_form form, struct dfs_error *error)
 {
+    static const char *const attributes[] = {[DFS_FORM_TEXT] = DFS_STATUS_XATTR,
+                                             [DFS_FORM_JSON] = DFS_STATUS_JSON_XATTR,
+                                             [DFS_FORM_PROMETHEUS] = DFS_STATUS_PROMETHEUS_XATTR};
     char source[PATH_MAX], text[65536];
     int err = find_mount(source, mountpoint, error);
     if (err || (err = dfs_control_check_alive(mountpoint, error)))
         return err;
-    ssize_t len = getxattr(mountpoint, json ? DFS_STATUS_JSON_XATTR : DFS_STATUS_XATTR, text, sizeof text);
+    ssize_t len = getxattr(mountpoint, attributes[form], text, sizeof text);
     if (len < 0)
         return dfs_fail(error, -EIO,
                         "the mount gives no status: %s; ask as the user who mounted it, or see the log",
                         strerror(errno));
     fwrite(text, 1, len, out);
     return 0;
+}
+
+struct screen {
+    FILE *out;
+    struct dfs_progress bar;
+};
+
+static int print_output(void *context, const void *data, size_t len)
+{
+    struct screen *screen = context;
+    dfs_progress_clear(&screen->bar);
+    fwrite(data, 1, len, screen->out);
+    fflush(screen->out);
+    return 0;
+}
+
+static void show_progress(void *screen, uint64_t done, uint64_t total)
+{
+    dfs_progress_show(&((struct screen *)screen)->bar, "compact", done, total);
+}
+
+int dfs_command_compact(FILE *out, const char *mountpoint, enum dfs_form form, struct dfs_error *error)
+{
+    char source[PATH_MAX];
+    struct dfs_target target;
+    int err = find_mount(source, mountpoint, error);
+    if (err || (err = dfs_target_open(&target, mountpoint, error)))
+        return err;
+    dfs_target_flush(&target);
+    struct screen screen = {.out = out};
+    struct dfs_argument argument = dfs_argument_text(form == DFS_FORM_JSON ? "json" : "text");
+    err = dfs_call_run(error, &target.call, DFS_COMMAND_COMPACT, &argument, 1,
+                       &(struct dfs_call_sink){print_output, show_progress, &screen});
+    dfs_progress_clear(&screen.bar);
+    dfs_target_close(&target);
+    return err;
 }
 
 static int fail_unheard(struct dfs_error *error)

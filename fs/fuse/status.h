@@ -1,0 +1,23 @@
+/* A mount's status, which status.c gathers, and the three forms in which it is printed. */
+#pragma once
+
+#include "fs/fuse/mount.h"
+
+struct dfs_status {
+    const struct dfs_mount_request *request;
+    const struct dfs_identity *identity;
+    struct dfs_volume_status volume;
+    struct dfs_engine_status engine;
+    struct dfs_health_summary health;
+    const char *state;
+
+    /* The files that have lost bytes. Only the mount's owner and root learn their paths. */
+    bool with_paths, more_paths;
+    char *paths[DFS_MAX_AFFECTED];
+    size_t path_count;
+};
+
+/* Each returns 0 or -ENOMEM. */
+int dfs_status_print(FILE *out, const struct dfs_status *status);
+int dfs_status_print_json(FILE *out, const struct dfs_status *status);
+int dfs_status_print_prometheus(FILE *out, const struct dfs_status *status);
