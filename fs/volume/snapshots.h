@@ -41,12 +41,12 @@ int dfs_snapshot_delete(struct dfs_volume *volume, const char *name, struct dfs_
  * a health of its own, and no thread unless the caller uses dfs_files_start(). Close it before `volume`,
  * which need not be past dfs_view_find(). Returns -ENOENT if no snapshot has that id, and -EUCLEAN if its
  * store is damaged. */
-int dfs_snapshot_open(struct dfs_volume **view, struct dfs_volume *volume, uint64_t id,
+int dfs_snapshot_open(struct dfs_volume **out, struct dfs_volume *volume, uint64_t id,
                       struct dfs_error *error);
 
 /* The first half of that, as dfs_view_find() is: it opens only the pages, and dfs_view_load() does the rest.
  */
-int dfs_snapshot_open_pages(struct dfs_volume **view, struct dfs_volume *volume, uint64_t id,
+int dfs_snapshot_open_pages(struct dfs_volume **out, struct dfs_volume *volume, uint64_t id,
                             struct dfs_error *error);
 
 /* The same as dfs_volume_abandon(). Accepts NULL. */

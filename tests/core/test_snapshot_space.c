@@ -110,7 +110,7 @@ static void a_snapshot_beyond_the_limit_is_refused(void **state)
     struct dfs_array entries = {0}, runs = {0};
     struct dfs_catalog_entry entry = *dfs_catalog_by_name(old, "0");
     for (unsigned i = 0; i < DFS_MAX_SNAPSHOTS; i++, entry.id++) {
-        strcpy(entry.name, name_of(i).text);
+        snprintf(entry.name, sizeof entry.name, "%u", i);
         assert_ok(dfs_array_push(&entries, &entry));
     }
     assert_ok(dfs_array_append(&runs, old->runs.items, old->runs.count, sizeof(struct dfs_catalog_run)));
