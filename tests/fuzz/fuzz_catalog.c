@@ -100,7 +100,7 @@ static void follow_record(struct dfs_pages *store, const uint8_t *data, size_t l
     struct dfs_catalog_record record = store->view.shelf.record;
     fuzz_patch((uint8_t *)&record, sizeof record, data, len);
     for (unsigned part = 0; part < DFS_CATALOG_PARTS; part++)
-        record.parts[part].rows %= DFS_MAX_SNAPSHOTS + 1;
+        record.parts[part].rows %= 512; /* Enough for two levels of the index. */
     struct dfs_shelf shelf = {0};
     int err = dfs_shelf_read(&shelf, &store->view.twins, &record);
     assert(!err || err == -EPROTO);
