@@ -24,7 +24,8 @@ struct frozen {
     pthread_mutex_t lock;    /* Guards the rest. */
     struct dfs_table unread; /* For each file that has been opened, by a hash of its path: its length, less
                                 what has been read. */
-    uint64_t due_ns;         /* The rate allows the next read from then on. */
+    bool counts_all;
+    uint64_t due_ns; /* The rate allows the next read from then on. */
 };
 
 struct file {
@@ -99,8 +100,8 @@ static int wait_turn(struct frozen *frozen, const struct file *file, size_t len)
     uint64_t now = dfs_now_ns(), due = now;
     pthread_mutex_lock(&frozen->lock);
     struct dfs_cell *unread = dfs_table_find(&frozen->unread, file->key);
-    uint64_t counted = dfs_min(len, unread->count);
-    unread->count -= counted;
+    uint64_t counted = frozen->counts_all ? len : dfs_min(len, unread->count);
+    unread->count -= dfs_min(counted, unread->count);
     if (options->rate && counted)
         due = frozen->due_ns =
             dfs_max(frozen->due_ns, now) + (uint64_t)((double)counted * DFS_SECOND / (double)options->rate);
@@ -226,4 +227,12 @@ int dfs_frozen_new(struct dfs_storage **out, struct dfs_volume *volume, const st
     else
         *out = &frozen->storage;
     return err;
+}
+
+void dfs_frozen_count_all(struct dfs_storage *storage)
+{
+    struct frozen *frozen = frozen_of(storage);
+    pthread_mutex_lock(&frozen->lock);
+    frozen->counts_all = true;
+    pthread_mutex_unlock(&frozen->lock);
 }

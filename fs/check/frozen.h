@@ -18,3 +18,6 @@ struct dfs_frozen_options {
 /* The hold must outlive the result, which is freed as any storage is. */
 int dfs_frozen_new(struct dfs_storage **out, struct dfs_volume *volume, const struct dfs_hold *hold,
                    const struct dfs_frozen_options *options);
+
+/* Until this is called, the rate counts each file's length only once. From then on it counts every read. */
+void dfs_frozen_count_all(struct dfs_storage *storage);

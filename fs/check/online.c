@@ -15,6 +15,7 @@ struct online {
     struct dfs_engine *engine;
     struct dfs_error *error;
 
+    struct dfs_storage *frozen; /* While the passes run. */
     struct dfs_headers headers;
     struct dfs_array bad_twins; /* struct dfs_segment_id */
     uint64_t damage_known;      /* The health's count of damage, if nobody else meets any. */
@@ -74,7 +75,11 @@ static void take_problem(void *context, const struct dfs_problem *problem)
 
 static void show_progress(void *context, const char *pass, uint64_t done, uint64_t total)
 {
-    const struct dfs_online_options *options = ((struct online *)context)->options;
+    const struct online *online = context;
+    const struct dfs_online_options *options = online->options;
+    /* What only snapshots have is read long after its segment's checksum, and so from the disk again. */
+    if (strcmp(pass, "snapshots") == 0)
+        dfs_frozen_count_all(online->frozen);
     if (options->progress)
         options->progress(options->pace.context, pass, done, total);
 }
@@ -106,6 +111,7 @@ static int run_passes(struct dfs_check_result *result, struct online *online, st
                                         .report = whole ? take_problem : NULL,
                                         .progress = show_progress,
                                         .context = online};
+    online->frozen = frozen;
     if (whole)
         return dfs_check(result, frozen, identity, &options, online->error);
     struct dfs_run run = dfs_run_begin(result, frozen, identity, &options, online->error);

@@ -2,7 +2,7 @@
 #include "fs/check/online.h"
 #include "fs/tree/paths.h"
 #include "fs/volume/snapshots.h"
-#include "tests/check/harm.h"
+#include "tests/check/history.h"
 
 struct scrub {
     struct rig *rig;
@@ -208,6 +208,20 @@ static void a_repair_heals_twins_that_a_snapshot_holds(void **state)
     assert_heals_either_twin_a_head_and_a_header(rig);
 }
 
+static void what_only_a_snapshot_has_lost_is_found(void **state)
+{
+    struct rig *rig = *state;
+    make_history(rig);
+    spoil_snapshot_chunk(rig, "mon", "gone", 2);
+    mount(rig);
+    struct scrub scrub = {.rig = rig};
+    assert_ok(try_scrub(&scrub, false, 0));
+    assert_string_equal(scrub.path, "/gone");
+    assert_int_equal(scrub.result.counts[DFS_DAMAGED_SNAPSHOT], 1);
+    assert_int_equal(scrub.result.counts[DFS_LOST_BYTES], 0);
+    assert_int_equal(health_of(rig).grade, DFS_GRADE_DAMAGED);
+}
+
 static void the_loss_of_both_headers_is_damage(void **state)
 {
     struct rig *rig = *state;
@@ -274,6 +288,7 @@ int main(void)
         sample_test(paths_are_found_for_as_many_inodes_as_are_kept),
         sample_test(a_repair_heals_what_is_stored_twice),
         sample_test(a_repair_heals_twins_that_a_snapshot_holds),
+        sample_test(what_only_a_snapshot_has_lost_is_found),
         sample_test(the_loss_of_both_headers_is_damage),
         sample_test(cancelling_it_at_any_read_finds_no_damage),
         sample_test(each_condition_has_its_grade_and_the_worst_decides),
