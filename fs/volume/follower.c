@@ -49,7 +49,6 @@ struct dfs_follower {
     bool heads_unread;        /* The log says why the heads cannot be read. */
     unsigned failures, pause; /* The tries at it so far, and the steps to skip before the next. */
     bool marks_work;
-    bool repaired; /* A repair has been followed. */
 };
 
 static uint64_t generation_of(struct dfs_volume *volume)
@@ -145,25 +144,9 @@ static int list_held(struct dfs_array *inos, struct dfs_fs *fs)
     return err ? err : dfs_array_push(inos, &(uint64_t){DFS_ROOT_INO});
 }
 
-/* A repair that has lost the counters may hand out an inode's number again. Whoever holds the old inode
- * would then read the new one's bytes. */
-static bool has_renumbered(struct dfs_follower *follower, struct dfs_volume *next,
-                           const struct dfs_array *held)
+static int by_number(const void *a, const void *b)
 {
-    struct dfs_newest_root old = dfs_line_of(follower->current).newest, new = dfs_line_of(next).newest;
-    follower->repaired |=
-        old.generation - old.contents_generation != new.generation - new.contents_generation;
-    for (size_t i = 0; follower->repaired && i < held->count; i++) {
-        uint64_t ino = ((const uint64_t *)held->items)[i];
-        struct dfs_inode before, after;
-        if (dfs_inode_get_named(&after, &next->fs, ino))
-            continue;
-        struct dfs_fs *fs = dfs_follower_find(follower, ino);
-        if (!fs || dfs_inode_get(&before, fs, ino) || (before.mode & S_IFMT) != (after.mode & S_IFMT) ||
-            (S_ISREG(after.mode) && memcmp(&before.nonce, &after.nonce, sizeof after.nonce) != 0))
-            return true;
-    }
-    return false;
+    return DFS_ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 static int swap(struct dfs_follower *follower, struct dfs_volume *next, struct dfs_error *error)
@@ -173,14 +156,10 @@ static int swap(struct dfs_follower *follower, struct dfs_volume *next, struct d
     if (enter_alone(follower))
         return dfs_fail(error, -EBUSY, "a request is taking very long; check the disk");
     int err = list_held(&held, &old->fs);
-    if (err)
-        dfs_error_set(error, "out of memory");
-    else if (has_renumbered(follower, next, &held))
-        err = dfs_fail(error, -EBUSY, "a repair has renumbered files that are in use; mount again");
     if (err) {
         dfs_follower_leave(follower);
         free(held.items);
-        return err;
+        return dfs_fail(error, err, "out of memory");
     }
     struct dfs_table none = next->fs.nodes.holds;
     next->fs.nodes.holds = old->fs.nodes.holds;
@@ -190,6 +169,8 @@ static int swap(struct dfs_follower *follower, struct dfs_volume *next, struct d
     follower->options.moved(follower->options.listener.context, next);
     dfs_follower_leave(follower);
 
+    /* In order, the rows lie side by side in both stores. The root stays at the end, and so is told first. */
+    qsort(held.items, held.count - 1, sizeof(uint64_t), by_number);
     /* Only a repair or a rollback changes an inode and leaves an old ctime, and each is a writer of its own.
      */
     struct dfs_line before = dfs_line_of(old);

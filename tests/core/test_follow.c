@@ -272,6 +272,28 @@ static void a_rollback_is_followed(void **state)
     assert_int_equal(count_marks(), 1);
 }
 
+static void a_repair_is_followed(void **state)
+{
+    struct rig *rig = *state;
+    uint64_t ino = rig_put(rig, "file", 9 * KIB, 1);
+    rig_remount(rig);
+    start();
+    hold("file");
+    rig_close(rig);
+    size_t count;
+    struct sim_file *files = sim_files(rig->sim, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (strncmp(files[i].path, "data/", strlen("data/")) == 0)
+            sim_flip(rig->sim, files[i].path, 100, 1);
+    }
+    free(files);
+    assert_ok(rig_try_repair(rig));
+    rig_open(rig);
+    update();
+    assert_int_equal(rig_digest(&world.reader), rig_digest(rig));
+    assert_non_null(dfs_table_find(&world.contents, ino));
+}
+
 static void assert_stays(const char *why)
 {
     uint64_t digest = rig_digest(&world.reader);
@@ -441,6 +463,7 @@ int main(void)
         follow_test(changes_within_one_tick_of_the_clock_are_told),
         follow_test(deleted_files_stay_readable_while_held_within_a_limit),
         follow_test(a_rollback_is_followed),
+        follow_test(a_repair_is_followed),
         follow_test(older_commits_other_lines_and_other_volumes_are_not_followed),
         follow_test(a_commit_that_has_not_arrived_whole_is_tried_again),
         follow_test(errors_that_pass_only_delay_a_move),
