@@ -1,6 +1,7 @@
 #include "fs/base/health.h"
 
 #include <stdarg.h>
+#include <string.h>
 
 #include "fs/base/report.h"
 
@@ -35,24 +36,35 @@ void dfs_health_destroy(struct dfs_health *health)
     pthread_mutex_destroy(&health->lock);
 }
 
-void dfs_health_report(struct dfs_health *health, enum dfs_condition condition, const char *format, ...)
+/* Returns whether the condition is new. */
+static bool record(struct dfs_health *health, const struct dfs_diagnosis *diagnosis)
 {
-    struct dfs_diagnosis diagnosis = {.condition = condition};
-    va_list args;
-    va_start(args, format);
-    vsnprintf(diagnosis.cause, sizeof diagnosis.cause, format, args);
-    va_end(args);
-
+    enum dfs_condition condition = diagnosis->condition;
     pthread_mutex_lock(&health->lock);
     if (conditions[condition].trouble != DFS_TROUBLES)
-        dfs_health_count(health, conditions[condition].trouble);
+        health->troubles[conditions[condition].trouble]++;
     bool is_new = !dfs_health_has(health, condition);
     if (is_new) {
-        health->causes[condition] = diagnosis;
+        health->causes[condition] = *diagnosis;
         health->present |= 1u << condition;
     }
     pthread_mutex_unlock(&health->lock);
-    if (is_new)
+    return is_new;
+}
+
+void dfs_health_report(struct dfs_health *health, enum dfs_condition condition, const char *format, ...)
+{
+    struct dfs_diagnosis diagnosis = {.condition = condition};
+    char *rest = stpcpy(diagnosis.cause, health->origin ? "in a snapshot: " : "");
+    va_list args;
+    va_start(args, format);
+    vsnprintf(rest, sizeof diagnosis.cause - (rest - diagnosis.cause), format, args);
+    va_end(args);
+
+    /* Whatever else befalls a view, such as a lack of memory, ends with it. */
+    if (health->origin && condition == DFS_DAMAGED)
+        record(health->origin, &diagnosis);
+    if (record(health, &diagnosis))
         dfs_log(conditions[condition].priority, "%s; %s", diagnosis.cause, conditions[condition].advice);
 }
 
@@ -67,6 +79,27 @@ void dfs_health_blame(struct dfs_health *health, uint64_t ino)
         affected->more = true;
     else if (at == affected->count)
         affected->inos[affected->count++] = ino;
+    pthread_mutex_unlock(&health->lock);
+}
+
+void dfs_health_inherit(struct dfs_health *health, struct dfs_health *earlier)
+{
+    pthread_mutex_lock(&earlier->lock);
+    bool damaged = dfs_health_has(earlier, DFS_DAMAGED);
+    struct dfs_diagnosis cause = earlier->causes[DFS_DAMAGED];
+    struct dfs_affected affected = earlier->affected;
+    struct dfs_last_check last_check = earlier->last_check;
+    pthread_mutex_unlock(&earlier->lock);
+
+    pthread_mutex_lock(&health->lock);
+    for (size_t i = 0; i < DFS_TROUBLES; i++)
+        health->troubles[i] += earlier->troubles[i];
+    if (damaged) {
+        health->causes[DFS_DAMAGED] = cause;
+        health->present |= 1u << DFS_DAMAGED;
+    }
+    health->affected = affected;
+    health->last_check = last_check;
     pthread_mutex_unlock(&health->lock);
 }
 

@@ -54,6 +54,9 @@ struct dfs_last_check {
 };
 
 struct dfs_health {
+    /* For the view of a snapshot: its volume's health, which hears of all that the view meets. Set it before
+     * any other call. */
+    struct dfs_health *origin;
     atomic_uint present; /* A bit for each condition. */
     _Atomic uint64_t troubles[DFS_TROUBLES];
     pthread_mutex_t lock; /* Guards the rest. No other lock is taken under it. */
@@ -73,11 +76,16 @@ void dfs_health_report(struct dfs_health *health, enum dfs_condition condition, 
 /* Counts a trouble that is not reported. */
 static inline void dfs_health_count(struct dfs_health *health, enum dfs_trouble trouble)
 {
-    health->troubles[trouble]++;
+    for (; health; health = health->origin)
+        health->troubles[trouble]++;
 }
 
 /* Says which inode has lost bytes, after the report or the count. */
 void dfs_health_blame(struct dfs_health *health, uint64_t ino);
+
+/* A mount that follows a copy has moved to a newer commit of the same files. `health` is that commit's, and
+ * takes over all that `earlier` knew. */
+void dfs_health_inherit(struct dfs_health *health, struct dfs_health *earlier);
 
 /* A check has ended. If it left no damage, and the count of DFS_TROUBLE_DAMAGE is still `damage_known`, so
  * that nobody has met any since the check began, that ends DFS_DAMAGED. */

@@ -164,6 +164,7 @@ static int swap(struct dfs_follower *follower, struct dfs_volume *next, struct d
     struct dfs_table none = next->fs.nodes.holds;
     next->fs.nodes.holds = old->fs.nodes.holds;
     old->fs.nodes.holds = none;
+    dfs_health_inherit(&next->fs.health, &old->fs.health);
     follower->kept[follower->kept_count++] = (struct kept){.volume = old};
     follower->current = next;
     follower->options.moved(follower->options.listener.context, next);

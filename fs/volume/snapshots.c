@@ -122,6 +122,7 @@ int dfs_snapshot_open_pages(struct dfs_volume **out, struct dfs_volume *volume, 
     if (!view)
         return dfs_fail(error, -ENOMEM, "out of memory");
     dfs_fs_init(&view->fs);
+    view->fs.health.origin = &volume->fs.health;
     view->fs.identity = volume->fs.identity;
     view->fs.engine = volume->fs.engine;
     view->fs.ledger = volume->fs.ledger;

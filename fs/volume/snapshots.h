@@ -38,9 +38,9 @@ int dfs_snapshot_create(struct dfs_snapshot *made, struct dfs_volume *volume, co
 int dfs_snapshot_delete(struct dfs_volume *volume, const char *name, struct dfs_error *error);
 
 /* Opens a read-only view of a snapshot, whose dfs_volume_fs() serves the calls of fs/tree and fs/file. It has
- * a health of its own, and no thread unless the caller uses dfs_files_start(). Close it before `volume`,
- * which need not be past dfs_view_find(). Returns -ENOENT if no snapshot has that id, and -EUCLEAN if its
- * store is damaged. */
+ * a health of its own, whose damage and errors count for `volume` too, and no thread unless the caller uses
+ * dfs_files_start(). Close it before `volume`, which need not be past dfs_view_find(). Returns -ENOENT if no
+ * snapshot has that id, and -EUCLEAN if its store is damaged. */
 int dfs_snapshot_open(struct dfs_volume **out, struct dfs_volume *volume, uint64_t id,
                       struct dfs_error *error);
 

@@ -75,6 +75,39 @@ static void damage_that_only_snapshots_have_is_told_by_their_names(void **state)
     shell("dynafs --unmount mnt");
 }
 
+static void damage_met_by_reading_a_snapshot_shows_in_the_status(void **state)
+{
+    (void)state;
+    mount_with_a_file("");
+    shell("dynafs-snapshot create mnt one && rm -r mnt/dir");
+    spoil("vol/data/*/*", 5000);
+    expect(1, "Input/output error", "cat mnt/.dynafs/snapshots/one/dir/* >/dev/null");
+    expect(0, "health:      damaged\ncause:       in a snapshot: ", "dynafs --status mnt");
+    shell(STATUS JSON("j[\"damage_errors\"] > 0 and j[\"affected\"] == []"));
+    shell("dynafs-snapshot delete mnt one && dynafs --compact mnt && dynafs-fsck mnt");
+    shell(STATUS JSON("j[\"health\"] == \"ok\""));
+    unmount_volume();
+}
+
+static void a_follower_keeps_its_health_and_last_check_when_it_moves(void **state)
+{
+    (void)state;
+    need_fuse();
+    shell("mv vol orig && mkdir src && " DYNAFS "orig src && seq 100000 >src/file && dynafs-copy src vol");
+    mount_volume("-o ro,follow");
+    spoil("vol/data/*/*", 5000);
+    expect(4, "lost-bytes", "dynafs-fsck mnt");
+    shell("touch src/later && dynafs-copy src vol");
+    eventually("test -e mnt/later");
+    shell(STATUS JSON("j[\"health\"] == \"damaged\" and j[\"affected\"] == [\"/file\"] and "
+                      "j[\"damage_errors\"] > 0 and j[\"last_check_result\"] == \"damaged\""));
+    expect(1, "Input/output error", "cat mnt/file >/dev/null");
+    shell("dynafs-copy --verify src vol && dynafs --unmount src && dynafs-fsck mnt");
+    shell(STATUS JSON("j[\"health\"] == \"ok\""));
+    shell("seq 100000 | cmp - mnt/file");
+    unmount_volume();
+}
+
 static void a_repair_heals_a_twin_and_a_header_in_place(void **state)
 {
     (void)state;
@@ -202,6 +235,8 @@ int main(void)
         mount_test(a_mount_is_checked_without_a_key_and_without_a_change),
         mount_test(damage_shows_in_the_status_and_its_paths_only_to_the_owner),
         mount_test(damage_that_only_snapshots_have_is_told_by_their_names),
+        mount_test(damage_met_by_reading_a_snapshot_shows_in_the_status),
+        mount_test(a_follower_keeps_its_health_and_last_check_when_it_moves),
         mount_test(a_repair_heals_a_twin_and_a_header_in_place),
         mount_test(it_reads_the_disk_and_not_the_kernels_cache),
         mount_test(ctrl_c_or_an_unmount_ends_a_slow_check),
