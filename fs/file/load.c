@@ -174,11 +174,26 @@ static void complain(struct dfs_fs *fs, const struct dfs_fetched *item)
     }
 }
 
+/* Beside a read-only mount, a copy may have put a sound file in the place of the rotten one that is open. */
+static int run_fetch(struct dfs_fetch *fetch)
+{
+    int err = dfs_fetch_run(fetch);
+    if (err != -EBADMSG || !fetch->fs->read_only)
+        return err;
+    struct dfs_fetched *items = fetch->items.items;
+    for (struct dfs_fetched *item = items; item < items + fetch->items.count; item++) {
+        if (item->err == -EBADMSG)
+            dfs_datalog_reopen(fetch->fs->log, item->extent.place.segment);
+        item->err = 0;
+    }
+    return dfs_fetch_run(fetch);
+}
+
 int dfs_load(struct dfs_fs *fs, struct dfs_load *load)
 {
     struct dfs_fetch fetch = {.fs = fs};
     int err = dfs_load_plan(&fetch, load);
-    if (!err && (err = dfs_fetch_run(&fetch))) {
+    if (!err && (err = run_fetch(&fetch))) {
         const struct dfs_fetched *item = fetch.items.items;
         while (!item->err)
             item++;

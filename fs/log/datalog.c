@@ -147,6 +147,12 @@ int dfs_datalog_read(struct dfs_datalog *log, void *out, size_t len, struct dfs_
     return got < 0 ? (int)got : got < left ? -ENODATA : 0;
 }
 
+void dfs_datalog_reopen(struct dfs_datalog *log, struct dfs_segment_id id)
+{
+    if (dfs_storage_check_len(dfs_handles_storage(log->handles), dfs_segment_path(id, DFS_DATA).text, 0) == 0)
+        dfs_handles_drop(log->handles, (struct dfs_segment_file){id, DFS_DATA});
+}
+
 /* Returns false if memory ran out. */
 static bool leave_to_confirm(struct dfs_datalog *log, const struct dfs_data_segment *segment)
 {

@@ -50,6 +50,9 @@ bool dfs_datalog_pinned(struct dfs_datalog *log, struct dfs_segment_id id);
 /* From a pinned segment. Returns -ENOENT if its file is gone, and -ENODATA if it is too short. */
 int dfs_datalog_read(struct dfs_datalog *log, void *out, size_t len, struct dfs_place place);
 
+/* Makes the next read of the segment open whatever file has its name by then. Does nothing if none has. */
+void dfs_datalog_reopen(struct dfs_datalog *log, struct dfs_segment_id id);
+
 /* Has reads take `bytes` as the segment's contents from `place` on. Call it once, before any read. Takes over
  * `bytes`, which came from malloc(). */
 void dfs_datalog_restore_tail(struct dfs_datalog *log, struct dfs_place place, uint8_t *bytes, size_t len);

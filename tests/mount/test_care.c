@@ -108,6 +108,27 @@ static void a_follower_keeps_its_health_and_last_check_when_it_moves(void **stat
     unmount_volume();
 }
 
+/* The user mounts, so in this program's own mount table /dev/fuse becomes what the fuse3 package makes it. */
+static void a_users_mount_obeys_that_user_and_root_and_nobody_else(void **state)
+{
+    (void)state;
+    need_root();
+    shell("mkdir bin nodes && for part in '' -snapshot -copy -fsck; do cp \"$(command -v dynafs$part)\" bin; "
+          "done && "
+          "chown -R 65534:65534 . && mount -t tmpfs none nodes && cp -a /dev/fuse nodes && chmod 666 "
+          "nodes/fuse");
+    shell("PATH=$PWD/bin:$PATH unshare -m sh -exc 'mount --bind nodes/fuse /dev/fuse; trap \"umount -lq mnt "
+          "|| true\" EXIT;"
+          "user() { setpriv --reuid 65534 --regid 65534 --clear-groups \"$@\"; };"
+          "user " DYNAFS "vol mnt -o uid=65534,gid=65534; user cp pw mnt/file;"
+          "for who in user env; do $who dynafs-snapshot create mnt $who; $who dynafs-copy mnt copy;"
+          "$who dynafs-fsck mnt; $who dynafs --compact mnt; done;"
+          "for command in \"dynafs-snapshot list mnt\" \"dynafs-copy mnt other\" \"dynafs-fsck mnt\" "
+          "\"dynafs --compact mnt\"; do " AS_GUEST
+          "$command 2>&1 | grep \"as the user who mounted it\"; done;"
+          "user cmp pw mnt/.dynafs/snapshots/env/file; user " FSCK "copy; user dynafs -u mnt'");
+}
+
 static void a_repair_heals_a_twin_and_a_header_in_place(void **state)
 {
     (void)state;
@@ -237,6 +258,7 @@ int main(void)
         mount_test(damage_that_only_snapshots_have_is_told_by_their_names),
         mount_test(damage_met_by_reading_a_snapshot_shows_in_the_status),
         mount_test(a_follower_keeps_its_health_and_last_check_when_it_moves),
+        mount_test(a_users_mount_obeys_that_user_and_root_and_nobody_else),
         mount_test(a_repair_heals_a_twin_and_a_header_in_place),
         mount_test(it_reads_the_disk_and_not_the_kernels_cache),
         mount_test(ctrl_c_or_an_unmount_ends_a_slow_check),
