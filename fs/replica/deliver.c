@@ -121,9 +121,13 @@ static int reconcile(const struct dfs_delivery *delivery, struct dfs_copy_job *j
         return 0;
     if (!delivery->listed || (!err && len > delivery->dest.len))
         return send(delivery, job, from);
-    /* A repair of the source has given up on a checksum that the destination's file still passes. */
+    /* A repair gives up on the checksum of a rotten file, but the other side's file may still pass it. */
     if (err && dfs_stored_verify(job, &dest) == 0)
         return 0;
+    if (err && dfs_stored_verify(job, &from) == 0)
+        return dfs_stored_send(job, &from,
+                               dfs_stored_at(job->dest->storage, delivery->file, DFS_DRAFT_SUFFIX).path,
+                               dest.path, true);
     blame_source(delivery, job, DFS_HARM_LOST, err ? err : -ENODATA);
     return 0;
 }

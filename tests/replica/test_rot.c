@@ -1,4 +1,5 @@
 /* Rot and loss on either side of a copy. */
+#include "fs/volume/snapshots.h"
 #include "tests/replica/copier.h"
 
 enum harm { FLIP, CUT, DELETE, HARMS };
@@ -165,6 +166,25 @@ static void a_segment_without_a_checksum_is_only_ever_continued(void **state)
     sim_free(model.dest);
 }
 
+/* A repair cannot take a rotten segment from a snapshot, so it stays, as one without a checksum. */
+static void a_backup_heals_a_snapshot_that_a_repair_has_given_up(void **state)
+{
+    struct rig *rig = *state;
+    rig_put(rig, "file", 100 * KIB, 1);
+    assert_ok(dfs_snapshot_create(NULL, rig->volume, "kept", NULL));
+    rig_close(rig);
+    struct rig backup = *rig;
+    backup.sim = first_copy(rig);
+    harm(rig->sim, stored_file(rig->sim, "data/", NULL, 0), FLIP);
+    rig_try_repair(rig);
+    copier.verify = true;
+    assert_outcome(rig, backup.sim, DFS_OUTCOME_COPIED);
+    assert_outcome(&backup, rig->sim, DFS_OUTCOME_COPIED);
+    assert_int_equal(copier.result.sent_files, 1);
+    assert_int_equal(sound_digest(rig, rig->sim), sound_digest(rig, backup.sim));
+    sim_free(backup.sim);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -173,6 +193,7 @@ int main(void)
         copier_test(damage_never_replaces_a_good_copy),
         copier_test(bad_files_of_the_destination_are_replaced),
         copier_test(a_segment_without_a_checksum_is_only_ever_continued),
+        copier_test(a_backup_heals_a_snapshot_that_a_repair_has_given_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
