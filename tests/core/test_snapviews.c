@@ -25,7 +25,7 @@ static void every_snapshot_can_be_read_through_a_few_views(void **state)
         assert_ok(dfs_dir_lookup(&inode, view.fs, DFS_ROOT_INO, name));
         assert_int_equal(view.fs->nodes.counters.inodes, i + 2);
         dfs_snapviews_give(views, &view);
-        assert_in_range(rig->volume->lent.count, 1, MAX_VIEWS);
+        assert_in_range(rig->volume->tethered.count, 1, MAX_VIEWS);
     }
 
     /* A view that is in use when its snapshot is deleted is closed as soon as it is given back. */
@@ -35,7 +35,7 @@ static void every_snapshot_can_be_read_through_a_few_views(void **state)
     assert_ok(dfs_snapviews_refresh(views, rig->volume));
     assert_ok(dfs_dir_lookup(&inode, view.fs, DFS_ROOT_INO, name));
     dfs_snapviews_give(views, &view);
-    assert_int_equal(rig->volume->lent.count, 0);
+    assert_int_equal(rig->volume->tethered.count, 0);
     assert_int_equal(dfs_snapviews_take(&view, views, view.label), -ESTALE);
     dfs_snapviews_free(views);
 }
