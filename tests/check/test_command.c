@@ -159,8 +159,8 @@ static void one_path_or_one_snapshot_can_be_extracted(void **state)
     make_history(rig);
     export_volume(rig);
 #define LISTING(options)                                                                                     \
-    "rm -rf out; " FSCK "--extract out " options " vol >text && echo = $(cd out && find . | LC_ALL=C sort) " \
-                                                 "="
+    "rm -rf out; " FSCK "--extract out " options " vol >text && "                                            \
+    "echo = $(cd out && find . | LC_ALL=C sort) ="
     expect(0, "= . ./dir ./dir/sub ./dir/sub/small =", LISTING("--path /dir/sub"));
     expect(0, "750", "stat -c %a out/dir/sub");
     expect(0, "= . ./dir ./dir/big =", LISTING("--path ./dir//big"));
