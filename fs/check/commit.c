@@ -16,8 +16,7 @@ static int read_head(struct dfs_head *head, int *box_err, struct dfs_run *run, u
     return err;
 }
 
-/* Sets `run->head`. An error that may pass gets a second try. A copy that gives -EIO twice has a bad sector,
- * and no other such error says anything about the file. */
+/* Sets `run->head`. An error that may pass gets a second try. */
 static int check_heads(struct dfs_run *run)
 {
     struct dfs_head heads[DFS_HEAD_COPIES] = {0};
@@ -25,7 +24,7 @@ static int check_heads(struct dfs_run *run)
         int box_err, err = read_head(&heads[copy], &box_err, run, copy);
         if (err && !dfs_is_loss(err))
             err = read_head(&heads[copy], &box_err, run, copy);
-        if (err && !dfs_is_loss(err) && err != -EIO)
+        if (err && !dfs_is_file_fault(err))
             return err;
         if (err)
             dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_HEAD, .file = dfs_head_paths[copy]},
@@ -187,10 +186,8 @@ static int judge_twin(struct dfs_run *run, const struct dfs_twin_findings *found
     struct dfs_segment_file file = {found->segment.id, twin};
     struct dfs_path path = dfs_segment_path(file.id, twin);
     struct dfs_problem problem = {.kind = DFS_BAD_TWIN, .file = path.text};
-    int err = dfs_segment_verify(run->storage, &file);
-    if (err && !dfs_is_loss(err))
-        err = dfs_segment_verify(run->storage, &file);
-    if (err && !dfs_is_loss(err) && err != -EIO)
+    int err = dfs_segment_verify_patiently(run->storage, &file);
+    if (err && !dfs_is_file_fault(err))
         return err;
     /* There is nothing to heal it from. The snapshots that lack those blocks are reported instead. */
     if (found->lost && found->bad[twin] == found->lost)

@@ -79,8 +79,8 @@ static bool next_job(struct worker *worker, int err)
 static int verify_checksum(struct pass *pass, const struct dfs_usage *usage)
 {
     struct dfs_run *run = pass->run;
-    int err = dfs_segment_verify(run->storage, &(struct dfs_segment_file){usage->id, DFS_DATA});
-    if (!err || err == -ENOENT || err == -ENOMEM || err == -ECANCELED)
+    int err = dfs_segment_verify_patiently(run->storage, &(struct dfs_segment_file){usage->id, DFS_DATA});
+    if (err == -ENOENT || !dfs_is_file_fault(err))
         return err == -ENOENT ? 0 : err;
     struct dfs_path path = dfs_segment_path(usage->id, DFS_DATA);
     pthread_mutex_lock(&pass->lock);

@@ -17,8 +17,10 @@ struct keyless {
 static bool heads_differ(struct dfs_storage *storage)
 {
     uint8_t boxes[DFS_HEAD_COPIES][DFS_HEAD_BOX_LEN] = {0};
-    for (unsigned copy = 0; copy < DFS_HEAD_COPIES; copy++)
-        dfs_storage_read_file(storage, boxes[copy], DFS_HEAD_BOX_LEN, dfs_head_paths[copy]);
+    for (unsigned copy = 0; copy < DFS_HEAD_COPIES; copy++) {
+        if (dfs_storage_read_file(storage, boxes[copy], DFS_HEAD_BOX_LEN, dfs_head_paths[copy]) < 0)
+            return false;
+    }
     return memcmp(boxes[0], boxes[1], DFS_HEAD_BOX_LEN) != 0;
 }
 
@@ -29,7 +31,9 @@ static int check_heads(struct keyless *check)
     for (unsigned copy = 0; copy < DFS_HEAD_COPIES; copy++) {
         struct dfs_array *rows = &check->manifests[check->manifest_count];
         int err = dfs_manifest_read(rows, run->storage, copy);
-        if (err == -ENOMEM)
+        if (err && !dfs_is_loss(err))
+            err = dfs_manifest_read(rows, run->storage, copy);
+        if (err && !dfs_is_file_fault(err))
             return err;
         if (err)
             dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_HEAD, .file = dfs_head_paths[copy]},
@@ -73,21 +77,41 @@ static void judge_checksum(const struct keyless *check, const struct dfs_segment
     }
 }
 
-static void check_checksums(const struct keyless *check)
+static int check_data(const struct keyless *check, const struct dfs_segment_file *file)
 {
-    struct dfs_storage *storage = check->run->storage;
-    const struct dfs_segment_file *files = check->files.items;
-    for (size_t i = 0; i < check->files.count; i++) {
-        dfs_run_progress(check->run, "checksums", i, check->files.count);
-        struct dfs_segment_file a = {files[i].id, DFS_TWIN_A}, b = {files[i].id, DFS_TWIN_B};
-        if (files[i].kind == DFS_DATA) {
-            judge_checksum(check, &files[i], dfs_segment_verify(storage, &files[i]), -ENOENT);
-        } else if (files[i].kind == DFS_TWIN_A || !dfs_segment_listed(&check->files, a.id, a.kind)) {
-            int a_err = dfs_segment_verify(storage, &a), b_err = dfs_segment_verify(storage, &b);
-            judge_checksum(check, &a, a_err, b_err);
-            judge_checksum(check, &b, b_err, a_err);
-        }
+    int err = dfs_segment_verify_patiently(check->run->storage, file);
+    if (!dfs_is_file_fault(err))
+        return err;
+    judge_checksum(check, file, err, -ENOENT);
+    return 0;
+}
+
+static int check_twins(const struct keyless *check, struct dfs_segment_id id)
+{
+    const struct dfs_segment_file twins[] = {{id, DFS_TWIN_A}, {id, DFS_TWIN_B}};
+    int errs[DFS_COUNT(twins)];
+    for (size_t i = 0; i < DFS_COUNT(twins); i++) {
+        errs[i] = dfs_segment_verify_patiently(check->run->storage, &twins[i]);
+        if (errs[i] && !dfs_is_file_fault(errs[i]))
+            return errs[i];
     }
+    judge_checksum(check, &twins[0], errs[0], errs[1]);
+    judge_checksum(check, &twins[1], errs[1], errs[0]);
+    return 0;
+}
+
+static int check_checksums(const struct keyless *check)
+{
+    const struct dfs_segment_file *files = check->files.items;
+    int err = 0;
+    for (size_t i = 0; !err && i < check->files.count; i++) {
+        dfs_run_progress(check->run, "checksums", i, check->files.count);
+        if (files[i].kind == DFS_DATA)
+            err = check_data(check, &files[i]);
+        else if (files[i].kind == DFS_TWIN_A || !dfs_segment_listed(&check->files, files[i].id, DFS_TWIN_A))
+            err = check_twins(check, files[i].id);
+    }
+    return err;
 }
 
 static void check_presence(const struct keyless *check)
@@ -116,8 +140,7 @@ static int check_segments(struct keyless *check)
     if (err || (err = dfs_segment_list_data(&check->files, run->storage)))
         return err;
     check_presence(check);
-    check_checksums(check);
-    return 0;
+    return check_checksums(check);
 }
 
 int dfs_check_without_key(struct dfs_check_result *result, struct dfs_storage *storage,

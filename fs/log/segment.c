@@ -198,3 +198,9 @@ int dfs_segment_verify(struct dfs_storage *storage, const struct dfs_segment_fil
     storage->ops->close(storage, handle);
     return err;
 }
+
+int dfs_segment_verify_patiently(struct dfs_storage *storage, const struct dfs_segment_file *file)
+{
+    int err = dfs_segment_verify(storage, file);
+    return err && !dfs_is_loss(err) ? dfs_segment_verify(storage, file) : err;
+}

@@ -55,6 +55,8 @@ bool dfs_segment_listed(const struct dfs_array *files, struct dfs_segment_id id,
 /* Reads a whole file. Returns 0 if its checksum holds, -EBADMSG if not, and -ENODATA if it ends in none:
  * it was cut short, or its writer did not end cleanly. */
 int dfs_segment_verify(struct dfs_storage *storage, const struct dfs_segment_file *file);
+/* The same, but an error that may pass gets a second try. dfs_is_file_fault() judges the result. */
+int dfs_segment_verify_patiently(struct dfs_storage *storage, const struct dfs_segment_file *file);
 
 /* The checksum of a segment that is being written. */
 struct dfs_checksum;

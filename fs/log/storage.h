@@ -20,6 +20,13 @@ static inline bool dfs_is_loss(int err)
     return err == -ENOENT || err == -ENODATA || err == -EBADMSG;
 }
 
+/* For an error that came twice in a row. -EIO then means a bad sector, which a check reports. No other error
+ * that may pass says anything about the file. */
+static inline bool dfs_is_file_fault(int err)
+{
+    return dfs_is_loss(err) || err == -EIO;
+}
+
 struct dfs_storage;
 struct dfs_handle; /* An open file; each kind of storage casts it to a type of its own. */
 

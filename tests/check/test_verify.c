@@ -183,18 +183,20 @@ static void no_crash_leaves_a_manifest_that_lists_a_deleted_segment(void **state
     assert_int_equal(found.count, 0);
 }
 
-static void an_error_that_passes_is_not_blamed_on_a_head_or_a_twin(void **state)
+static void an_error_that_passes_is_not_blamed_on_a_stored_file(void **state)
 {
     struct rig *rig = *state;
-    for (unsigned lasting = 0; lasting < 2; lasting++) {
-        bool struck = true;
+    for (unsigned i = 0; i < 4; i++) {
+        bool struck = true, lasting = i % 2, with_key = i / 2;
         for (uint64_t after = 0; struck; after++) {
             sim_set_fault(rig->sim, (struct sim_fault){SIM_OPEN | SIM_READ, after,
                                                        lasting ? -ETIMEDOUT : -EIO, lasting});
-            run_check(rig, 0);
+            int err = with_key ? run_check(rig, 0) : run_without_key(rig);
             struck = sim_fault_hits(rig->sim);
             assert_false(find(DFS_BAD_HEAD, NULL) || find(DFS_BAD_TWIN, NULL) || find(DFS_BAD_CHAIN, NULL) ||
-                         find(DFS_LOST_PAGES, NULL) || find(DFS_LOST_COMMITS, NULL));
+                         find(DFS_LOST_PAGES, NULL) || find(DFS_LOST_COMMITS, NULL) ||
+                         find(DFS_BAD_CHECKSUM, NULL));
+            assert_true(!struck || !lasting || err || find(DFS_UNREADABLE, NULL));
         }
     }
 }
@@ -267,7 +269,7 @@ int main(void)
         sample_test(harm_to_both_twins_is_found_without_the_key),
         sample_test(rot_in_a_manifest_is_found_and_repaired),
         sample_test(no_crash_leaves_a_manifest_that_lists_a_deleted_segment),
-        sample_test(an_error_that_passes_is_not_blamed_on_a_head_or_a_twin),
+        sample_test(an_error_that_passes_is_not_blamed_on_a_stored_file),
         sample_test(a_head_that_only_lags_is_no_damage),
         sample_test(what_a_crash_leaves_is_no_damage),
         sample_test(a_strangers_files_are_noted_and_left_alone),
