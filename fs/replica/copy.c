@@ -39,7 +39,10 @@ static void note_known_damage(struct dfs_copy_job *job)
 {
     const struct dfs_edition *edition = job->source->edition;
     const struct dfs_header_copy *other = &edition->headers.copies[!edition->headers.best];
-    if (other->state != DFS_COPY_GOOD && other->state != DFS_COPY_STALE)
+    if (other->state == DFS_COPY_UNREADABLE)
+        dfs_job_warn(job, "%s/%s: %s; its other copy serves", job->source->name, other->name,
+                     strerror(-other->err));
+    else if (other->state != DFS_COPY_GOOD && other->state != DFS_COPY_STALE)
         dfs_job_damage(job, DFS_HARM_SPARE, other->err ? other->err : -EBADMSG, other->name);
     if (edition->sound_heads < DFS_HEAD_COPIES)
         dfs_job_damage(job, DFS_HARM_SPARE, -EBADMSG, "head or head.bak");

@@ -60,14 +60,17 @@ static int send(const struct dfs_delivery *delivery, struct dfs_copy_job *job, s
                            in_dest(delivery, job).path, delivery->finished);
 }
 
-/* An error that may pass is no damage. It ends the copy, unless a twin has made up for it. */
+/* An error that may pass is no damage, and ends the copy. Where a twin has made up for it, the file gets
+ * another try, so that a bad sector in one twin does not stand in the way of a backup. */
 static void blame_source(const struct dfs_delivery *delivery, struct dfs_copy_job *job, enum dfs_harm harm,
                          int err)
 {
     struct dfs_path path = dfs_segment_path(delivery->file.id, delivery->file.kind);
     if (!err || dfs_job_advance(job, 0))
         return;
-    if (harm == DFS_HARM_SPARE || dfs_is_loss(err) || err == -EILSEQ)
+    if (harm == DFS_HARM_SPARE && !dfs_is_loss(err))
+        err = dfs_segment_verify(job->source->storage, &delivery->file);
+    if (harm == DFS_HARM_SPARE ? dfs_is_file_fault(err) : dfs_is_loss(err) || err == -EILSEQ)
         dfs_job_damage(job, harm, err, path.text);
     else
         dfs_job_source_failed(job, err, path.text);
@@ -121,14 +124,23 @@ static int reconcile(const struct dfs_delivery *delivery, struct dfs_copy_job *j
         return 0;
     if (!delivery->listed || (!err && len > delivery->dest.len))
         return send(delivery, job, from);
-    /* A repair gives up on the checksum of a rotten file, but the other side's file may still pass it. */
-    if (err && dfs_stored_verify(job, &dest) == 0)
+    if (!err) {
+        blame_source(delivery, job, DFS_HARM_LOST, -ENODATA);
         return 0;
-    if (err && dfs_stored_verify(job, &from) == 0)
+    }
+    /* A repair gives up on the checksum of a rotten file, but the other side's file may still pass it. */
+    int dest_err = dfs_stored_verify(job, &dest);
+    if (!dest_err)
+        return 0;
+    int source_err = dfs_stored_verify(job, &from);
+    if (!source_err)
         return dfs_stored_send(job, &from,
                                dfs_stored_at(job->dest->storage, delivery->file, DFS_DRAFT_SUFFIX).path,
                                dest.path, true);
-    blame_source(delivery, job, DFS_HARM_LOST, err ? err : -ENODATA);
+    if (!dfs_is_loss(dest_err))
+        dfs_job_dest_failed(job, dest_err, dest.path);
+    else
+        blame_source(delivery, job, DFS_HARM_LOST, dfs_is_loss(source_err) ? err : source_err);
     return 0;
 }
 

@@ -7,6 +7,10 @@
  * starts as the file grows, so that the disk works alongside and the sync finds little left. */
 enum { PIECE_LEN = 256 << 10, WRITEBACK_STEP = 4 << 20 };
 
+/* A power cut can leave zeros in place of what was not synced, but never so many in a row. More are the hole
+ * of a sparse file, which would fill the destination. */
+enum { MAX_BLANK_LEN = 64 << 20 };
+
 struct dfs_stored dfs_stored_at(struct dfs_storage *storage, struct dfs_segment_file file, const char *suffix)
 {
     struct dfs_stored stored = {storage, file.id, ""};
@@ -74,13 +78,14 @@ static int pump(struct stream *stream, struct dfs_handle *in, const struct dfs_g
     uint8_t *piece = malloc(PIECE_LEN), trailer[DFS_TRAILER_LEN];
     struct dfs_checksum *checksum = dfs_checksum_new(stream->from->id);
     int err = piece && checksum ? 0 : dfs_job_dest_failed(stream->job, -ENOMEM, NULL);
-    uint64_t body_len = glance->len - (stream->checked ? DFS_TRAILER_LEN : 0);
+    uint64_t body_len = glance->len - (stream->checked ? DFS_TRAILER_LEN : 0), blank_len = 0;
     while (!err && stream->len < body_len) {
         size_t len = dfs_min(PIECE_LEN, body_len - stream->len);
         if ((err = read_exactly(stream->from->storage, in, piece, len, stream->len)))
             break;
+        blank_len = !piece[0] && memcmp(piece, piece + 1, len - 1) == 0 ? blank_len + len : 0;
         dfs_checksum_add(checksum, piece, len);
-        err = write_piece(stream, piece, len);
+        err = blank_len > MAX_BLANK_LEN ? -EBADMSG : write_piece(stream, piece, len);
     }
     if (!err && stream->checked) {
         dfs_checksum_trailer(trailer, checksum);

@@ -185,6 +185,40 @@ static void a_backup_heals_a_snapshot_that_a_repair_has_given_up(void **state)
     sim_free(backup.sim);
 }
 
+static void an_error_that_passes_is_never_called_damage(void **state)
+{
+    struct scene model = set_scene(*state);
+    for (uint64_t after = 0, hits = 1; hits; after++) {
+        struct scene scene = clone_scene(&model);
+        sim_set_fault(scene.source.sim, (struct sim_fault){SIM_OPEN, after, -EIO, false});
+        assert_int_not_equal(try_copy(&scene.source, scene.dest), DFS_OUTCOME_DAMAGED);
+        assert_false(copier.result.source_damaged);
+        hits = sim_fault_hits(scene.source.sim);
+        free_scene(&scene);
+    }
+    sim_free(model.dest);
+}
+
+static void a_segment_that_goes_on_in_a_huge_hole_is_not_sent(void **state)
+{
+    enum { HUGE_LEN = 66 << 20 };
+    struct rig *rig = *state;
+    rig_put(rig, "file", 100 * KIB, 1);
+    rig_sync(rig);
+    rig_kill(rig);
+    rig_open(rig);
+    rig_close(rig);
+    struct sim_file file = stored_file(rig->sim, "data/", NULL, 0);
+    uint8_t *zeros = calloc(1, HUGE_LEN);
+    assert_non_null(zeros);
+    sim_replace(rig->sim, file.path, zeros, HUGE_LEN);
+    free(zeros);
+    struct sim *dest = sim_new();
+    assert_outcome(rig, dest, DFS_OUTCOME_DAMAGED);
+    assert_true(sim_used(dest) < HUGE_LEN / 2);
+    sim_free(dest);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -194,6 +228,8 @@ int main(void)
         copier_test(bad_files_of_the_destination_are_replaced),
         copier_test(a_segment_without_a_checksum_is_only_ever_continued),
         copier_test(a_backup_heals_a_snapshot_that_a_repair_has_given_up),
+        copier_test(an_error_that_passes_is_never_called_damage),
+        copier_test(a_segment_that_goes_on_in_a_huge_hole_is_not_sent),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
