@@ -1,5 +1,7 @@
 #include "fs/log/ballast.h"
 
+#include <string.h>
+
 #include "crypto/keys.h"
 #include "fs/log/segment.h"
 #include "kernels/bytes.h"
@@ -11,13 +13,28 @@ static struct dfs_path piece_path(unsigned piece)
     return path;
 }
 
+/* A piece ends in noise. A sparse file of the same length ends in zeros, and holds no room. */
+static bool is_whole(const struct dfs_ballast *ballast, const char *path)
+{
+    static const uint8_t zeros[16];
+    uint8_t end[sizeof zeros];
+    struct dfs_storage *storage = ballast->storage;
+    struct dfs_handle *file;
+    if (storage->ops->open(storage, &file, path))
+        return false;
+    size_t len = dfs_min(sizeof end, ballast->piece_len);
+    ssize_t got = storage->ops->read(storage, file, end, len, ballast->piece_len - len);
+    storage->ops->close(storage, file);
+    return got == (ssize_t)len && memcmp(end, zeros, len) != 0;
+}
+
 void dfs_ballast_init(struct dfs_ballast *ballast, struct dfs_storage *storage, uint64_t piece_len)
 {
     *ballast = (struct dfs_ballast){.storage = storage, .piece_len = piece_len};
     pthread_mutex_init(&ballast->lock, NULL);
     for (unsigned piece = 0; piece < DFS_BALLAST_PIECES; piece++) {
         /* A piece that the disk will not show is not counted on. A refill writes it again. */
-        if (dfs_storage_check_len(storage, piece_path(piece).text, piece_len) == 0)
+        if (is_whole(ballast, piece_path(piece).text))
             ballast->present |= 1u << piece;
     }
 }

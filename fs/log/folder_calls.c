@@ -201,6 +201,15 @@ static int folder_list(struct dfs_storage *storage, const char *path, dfs_list_f
     return err;
 }
 
+/* Some FUSE filesystems, exfat-fuse for one, silently set neither time unless they are given both. */
+static int set_mtime(int parent, const char *name, const struct stat *st, time_t mtime)
+{
+    const struct timespec times[] = {st->st_atim, {.tv_sec = mtime}};
+    return utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW) == 0 || dfs_store_lacks(errno)
+               ? 0
+               : dfs_name_error();
+}
+
 /* rsync and its kind take a file for unchanged if its size and the whole seconds of its mtime are the same.
  * A head keeps its size, and may be replaced several times in one second. So each replacement is dated after
  * the last, even if that is ahead of the clock. A store that cannot set times is left to its own. */
@@ -212,11 +221,12 @@ static int date_after(int parent, const char *name, const struct stat *replaced)
     time_t earliest;
     if (__builtin_add_overflow(replaced->st_mtime, MTIME_STEP_S, &earliest) || st.st_mtime >= earliest)
         return 0;
-    /* Some FUSE filesystems, exfat-fuse for one, silently set neither time unless they are given both. */
-    const struct timespec times[] = {st.st_atim, {.tv_sec = earliest}};
-    if (utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW))
-        return dfs_store_lacks(errno) ? 0 : dfs_name_error();
-    return 0;
+    int err = set_mtime(parent, name, &st, earliest);
+    struct stat dated;
+    if (err || fstatat(parent, name, &dated, AT_SYMLINK_NOFOLLOW))
+        return err ? err : dfs_name_error();
+    /* At the last time that the store can hold, every head would get the same. Go back to the clock. */
+    return dated.st_mtime == replaced->st_mtime ? set_mtime(parent, name, &st, st.st_mtime) : 0;
 }
 
 static int replace_name(int from_parent, const char *from, int to_parent, const char *to)

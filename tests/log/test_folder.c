@@ -7,6 +7,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "fs/log/ballast.h"
 #include "fs/log/folder.h"
 #include "kernels/bytes.h"
 #include "tests/cli/shell.h"
@@ -200,6 +201,33 @@ static void a_replaced_file_is_dated_after_every_earlier_one(void **state)
     }
 }
 
+static void a_file_dated_at_the_end_of_time_does_not_give_its_successors_one_time(void **state)
+{
+    (void)state;
+    sh("touch -d @99999999999999 vol/head");
+    assert_ok(open_folder(DFS_FOLDER_WRITE));
+    for (unsigned i = 0; i < 3; i++) {
+        time_t last = stat_of("vol/head").st_mtime;
+        assert_ok(dfs_storage_replace_file(storage, "head", &i, sizeof i));
+        assert_true(stat_of("vol/head").st_mtime != last);
+    }
+}
+
+static void a_sparse_piece_of_ballast_is_written_anew(void **state)
+{
+    (void)state;
+    enum { PIECE_LEN = 65536 };
+    sh("mkdir -p vol/ballast && truncate -s 65536 vol/ballast/0");
+    assert_ok(open_folder(DFS_FOLDER_WRITE));
+    for (uint64_t pieces = 0; pieces < 2; pieces++) {
+        struct dfs_ballast ballast;
+        dfs_ballast_init(&ballast, storage, PIECE_LEN);
+        assert_int_equal(dfs_ballast_held(&ballast), pieces * PIECE_LEN);
+        assert_ok(dfs_ballast_restore(&ballast));
+        dfs_ballast_destroy(&ballast);
+    }
+}
+
 static void new_files_follow_their_folder_as_far_as_the_header_does(void **state)
 {
     (void)state;
@@ -290,6 +318,8 @@ int main(void)
         folder_test(a_huge_sparse_segment_is_not_read_through),
         folder_test(a_sync_notices_that_its_file_has_lost_its_name),
         folder_test(a_replaced_file_is_dated_after_every_earlier_one),
+        folder_test(a_file_dated_at_the_end_of_time_does_not_give_its_successors_one_time),
+        folder_test(a_sparse_piece_of_ballast_is_written_anew),
         folder_test(new_files_follow_their_folder_as_far_as_the_header_does),
         folder_test(an_acl_for_one_user_does_not_open_files_to_the_group),
         folder_test(without_flock_a_volume_opens_only_to_read),
