@@ -42,7 +42,7 @@ static int mount_session(struct dfs_daemon *daemon, struct dfs_error *error)
     if (fuse_session_mount(daemon->session, daemon->request->mountpoint))
         return dfs_fail(error, -EPERM,
                         "cannot mount; you need write access to the mount point, the fuse3 package, "
-                        "and for allow_other, user_allow_other in /etc/fuse.conf");
+                        "for allow_other, user_allow_other in /etc/fuse.conf, and for a context, SELinux");
     int err = dfs_handshake_prepare(daemon->session);
     return err ? dfs_fail(error, err, "out of memory") : 0;
 }

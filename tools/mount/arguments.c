@@ -104,6 +104,11 @@ static int take_mount_option(void *context, const char *option)
         return dfs_parse_line_id(&arguments->options.line, value)
                    ? dfs_cli_usage("line takes the 16 hex digits of a line's id, not '%s'", value)
                    : 0;
+    int labelled = dfs_mount_context(&arguments->options, option);
+    if (labelled)
+        return labelled < 0
+                   ? dfs_cli_usage("'%s' gives no SELinux label; write one as user:role:type:level", option)
+                   : 0;
     bool taken;
     int status = set_key_from_option(&taken, arguments, option);
     if (status || taken || dfs_mount_flag(&arguments->options, option))
