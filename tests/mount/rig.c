@@ -295,6 +295,11 @@ void kill_daemon(void)
     assert_int_equal(await_process(pid), 128 + SIGKILL);
 }
 
+void clear_dead_mount(void)
+{
+    expect_line(1, "unmounted, but its daemon had died", "dynafs --unmount mnt");
+}
+
 void in_parallel(unsigned count, bool (*work)(unsigned index))
 {
     pid_t pids[16];

@@ -83,6 +83,8 @@ int await_process(pid_t pid);
 
 /* Kills the daemon of "mnt", which leaves a dead mount. */
 void kill_daemon(void);
+/* Unmounts that, and asserts that the command does not call it a success. */
+void clear_dead_mount(void);
 
 /* Runs `work` in that many processes at once, and asserts that each returns true. It must not assert. */
 void in_parallel(unsigned count, bool (*work)(unsigned index));

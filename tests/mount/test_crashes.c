@@ -116,7 +116,8 @@ static void run_rounds(void (*crash)(void), const char *restart)
         crash();
         assert_int_equal(await_process(writer), 0);
         assert_int_equal(await_process(noise), 0);
-        shell("dynafs --unmount mnt && %s && " FSCK "vol", restart);
+        clear_dead_mount();
+        shell("%s && " FSCK "vol", restart);
         mount_volume("");
         assert_synced_steps_survive();
     }
@@ -171,7 +172,7 @@ static void changes_commit_by_themselves(void **state)
     eventually("rm -rf copy && cp -r vol copy && " DYNAFS "-o ro copy view && "
                "{ grep unsynced view/folder/file; found=$?; dynafs --unmount view && [ $found = 0 ]; }");
     kill_daemon();
-    shell("dynafs --unmount mnt");
+    clear_dead_mount();
     mount_volume("");
     expect_line(0, "unsynced", "cat mnt/folder/file");
 }
@@ -188,7 +189,7 @@ static void an_unlinked_open_file_is_reaped_after_a_crash(void **state)
     assert_int_equal(status_number("live_bytes"), MIB);
     kill_daemon();
     close(fd);
-    shell("dynafs --unmount mnt");
+    clear_dead_mount();
     mount_volume("");
     while (status_number("inodes") > 1)
         usleep(10000);
@@ -203,7 +204,7 @@ static void inode_numbers_lost_in_a_crash_do_not_recur(void **state)
     succeeds(mkdir("mnt/uncommitted", 0755));
     ino_t shown = stat_of("mnt/uncommitted").st_ino;
     kill_daemon();
-    shell("dynafs --unmount mnt");
+    clear_dead_mount();
     mount_volume("");
     succeeds(mkdir("mnt/later", 0755));
     assert_true(stat_of("mnt/later").st_ino > shown);
@@ -224,7 +225,7 @@ static void a_synchronous_mount_commits_before_it_answers(void **state)
     for (size_t i = 0; i < sizeof changes / sizeof *changes; i++) {
         shell("%s", changes[i][0]);
         kill_daemon();
-        shell("dynafs --unmount mnt");
+        clear_dead_mount();
         mount_volume("-o sync");
         shell("%s", changes[i][1]);
     }

@@ -301,7 +301,8 @@ static void a_dead_mount_names_the_command_that_clears_it(void **state)
     kill_daemon();
     expect_line(1, "dead", "dynafs --status mnt/");
     expect_line(1, "clear it with: dynafs --unmount /", DYNAFS "vol mnt/");
-    shell("eval \"$(" DYNAFS "vol mnt 2>&1 | sed 's/.*clear it with: //')\"");
+    expect_line(1, "unmounted, but its daemon had died",
+                "eval \"$(" DYNAFS "vol mnt 2>&1 | sed 's/.*clear it with: //')\"");
     mount_volume("");
 }
 

@@ -51,7 +51,8 @@ static void read_only_mounts_share_a_crashed_volume_and_change_no_byte(void **st
     mount_volume("");
     shell("seq 200000 >precious && cp precious mnt && sync mnt/precious");
     kill_daemon();
-    shell("dynafs --unmount mnt && " CHECKSUMS " >before");
+    clear_dead_mount();
+    shell(CHECKSUMS " >before");
     shell("for i in 1 2 3 4; do mkdir view$i; " DYNAFS "-o ro vol view$i & done; wait");
     expect_line(1, "Read-only file system", "touch view1/file");
     shell("for view in view?; do cmp precious $view/precious && dynafs -u $view || exit; done");
@@ -65,7 +66,8 @@ static void read_only_media_mount_with_ro_and_otherwise_say_so(void **state)
     mount_volume("");
     shell("cp precious mnt && sync mnt/precious");
     kill_daemon();
-    shell("dynafs --unmount mnt && umount disk && mount -o loop,ro image disk");
+    clear_dead_mount();
+    shell("umount disk && mount -o loop,ro image disk");
     expect_line(1, "-o ro", DYNAFS "vol mnt");
     mount_volume("-o ro");
     shell("cmp precious mnt/precious && " FSCK "vol && dynafs --unmount mnt && umount disk");

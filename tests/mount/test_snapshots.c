@@ -96,7 +96,7 @@ static void a_snapshot_holds_what_was_written_and_survives_a_kill(void **state)
     munmap(map, 14);
     close(fd);
     expect_line(1, "the mount here is dead", SNAPSHOT "list mnt");
-    shell("dynafs --unmount mnt");
+    clear_dead_mount();
     mount_volume("");
     assert_true(file_holds("mnt/.dynafs/snapshots/now/file", "written mapped", 14));
     unmount_volume();

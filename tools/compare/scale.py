@@ -60,7 +60,7 @@ def restart(volume: Dynafs) -> str:
     with subprocess.Popen(writer, stderr=subprocess.DEVNULL):
         time.sleep(1)
         os.kill(daemon, signal.SIGKILL)
-    volume.unmount()
+    subprocess.run(["fusermount3", "-uz", volume.root], check=True)
     crashed = timed(volume.mount)
     volume.unmount()
     checked = check(volume)

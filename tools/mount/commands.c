@@ -167,17 +167,23 @@ static int unmount_unheard(const char *mountpoint, struct dfs_error *error)
         "release or in another network namespace; wait for it to exit, and see the log");
 }
 
+static int clear_dead_mount(const char *mountpoint, struct dfs_error *error)
+{
+    int err = dfs_control_detach(mountpoint, true, error);
+    return err ? err
+               : dfs_fail(error, -EIO,
+                          "unmounted, but its daemon had died, so any change since the last commit is lost; "
+                          "the volume can be mounted again");
+}
+
 int dfs_command_unmount(const char *mountpoint, struct dfs_error *error)
 {
     char source[PATH_MAX];
     int err = find_mount(source, mountpoint, error);
     if (err)
         return err;
-    if (dfs_control_check_alive(mountpoint, NULL)) {
-        dfs_log(LOG_WARNING, "%s: its daemon had died, so any change since the last commit is lost",
-                mountpoint);
-        return dfs_control_detach(mountpoint, true, error);
-    }
+    if (dfs_control_check_alive(mountpoint, NULL))
+        return clear_dead_mount(mountpoint, error);
     struct dfs_call call = {0};
     err = dfs_call_open_mount(&call, mountpoint, error);
     if (err == -ECONNREFUSED)
