@@ -15,7 +15,7 @@ static const struct {
     [DFS_HEALTHY] = {"ok", LOG_INFO, DFS_GRADE_OK, DFS_TROUBLES, ""},
     [DFS_DAMAGED] = {"damaged", LOG_ERR, DFS_GRADE_DAMAGED, DFS_TROUBLE_DAMAGE, "run dynafs-fsck"},
     [DFS_DROPPED] = {"dropped", LOG_CRIT, DFS_GRADE_DAMAGED, DFS_TROUBLE_DROPPED,
-                     "those bytes are lost; free space on the disk, and have the program write them again"},
+                     "those bytes are lost; once that is mended, have the program write them again"},
     [DFS_FULL] = {"full", LOG_ERR, DFS_GRADE_FULL, DFS_TROUBLE_COMMIT,
                   "recent changes are only in memory until you free space on it"},
     [DFS_STALLED] = {"stalled", LOG_ERR, DFS_GRADE_FAILED, DFS_TROUBLE_COMMIT,
@@ -24,6 +24,9 @@ static const struct {
                     "changes since the last commit are lost and no more are accepted; unmount, check the "
                     "disk and run dynafs-fsck"},
 };
+
+/* Each of these says why the last commit failed, so one replaces the other. */
+static const unsigned passing = 1u << DFS_FULL | 1u << DFS_STALLED;
 
 void dfs_health_init(struct dfs_health *health)
 {
@@ -47,6 +50,8 @@ static bool record(struct dfs_health *health, const struct dfs_diagnosis *diagno
     if (is_new) {
         health->causes[condition] = *diagnosis;
         health->present |= 1u << condition;
+        if (passing >> condition & 1)
+            health->present &= ~passing | 1u << condition;
     }
     pthread_mutex_unlock(&health->lock);
     return is_new;
@@ -121,7 +126,6 @@ void dfs_health_checked(struct dfs_health *health, const struct dfs_last_check *
 
 void dfs_health_recover(struct dfs_health *health)
 {
-    const unsigned passing = 1u << DFS_FULL | 1u << DFS_STALLED;
     if (atomic_fetch_and(&health->present, ~passing) & passing)
         dfs_log(LOG_NOTICE, "commits work again, and the changes that waited in memory are stored");
 }

@@ -12,7 +12,7 @@
 enum dfs_condition {
     DFS_HEALTHY,
     DFS_DAMAGED, /* Some stored bytes are missing or fail verification. The rest works. */
-    DFS_DROPPED, /* A store through a memory mapping was refused, after its program had gone on. */
+    DFS_DROPPED, /* A store through a mapping, or a write that met damage, was lost. */
     DFS_FULL,    /* Accepted changes wait in memory for room on the disk. */
     DFS_STALLED, /* Accepted changes wait in memory for the disk to stop failing. */
     DFS_FAILED,  /* Accepted changes are lost, and nothing more will be committed. */

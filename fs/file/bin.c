@@ -153,9 +153,11 @@ static void give_up(struct dfs_fs *fs, struct dfs_lot *lot)
 {
     if (dfs_fs_enter(fs, DFS_TO_READ) == 0 && lot->node) {
         dfs_health_report(&fs->health, DFS_DROPPED,
-                          "a write to inode %" PRIu64 " cannot be stored, since the store is damaged",
+                          "a write to inode %" PRIu64
+                          " cannot be stored, since the store is damaged and needs dynafs-fsck",
                           lot->node->inode.ino);
         dfs_health_blame(&fs->health, lot->node->inode.ino);
+        lot->node->lost_write = true;
         end_lot(lot);
     }
     dfs_fs_leave(fs, 0);

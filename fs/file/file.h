@@ -38,12 +38,23 @@ void dfs_loan_return(struct dfs_fs *fs, struct dfs_loan *loan);
 ssize_t dfs_file_read(void *out, size_t len, struct dfs_fs *fs, uint64_t ino, uint64_t off);
 
 /* When it returns 0, the bytes have their room and the next commit holds them. Up to a window's worth that
- * starts on a chunk is atomic; after an error, whole windows before it may have been written. */
-int dfs_file_write(struct dfs_fs *fs, uint64_t ino, const void *data, size_t len, uint64_t off);
+ * starts on a chunk is atomic; after an error, the first `*done` bytes have been written all the same. */
+int dfs_file_write_counted(size_t *done, struct dfs_fs *fs, uint64_t ino, const void *data, size_t len,
+                           uint64_t off);
+
+static inline int dfs_file_write(struct dfs_fs *fs, uint64_t ino, const void *data, size_t len, uint64_t off)
+{
+    size_t done;
+    return dfs_file_write_counted(&done, fs, ino, data, len, off);
+}
 
 /* The same for bytes that a program has stored through a mapping, and believes to be kept. They may take room
  * that dfs_file_write() cannot. If they are refused all the same, the volume's health says so. */
 int dfs_file_write_mapped(struct dfs_fs *fs, uint64_t ino, const void *data, size_t len, uint64_t off);
+
+/* Has damage to the store cost this file a write that was accepted? Commits go on without that write, so an
+ * fsync must ask once its commit is made. */
+bool dfs_file_lost_write(struct dfs_fs *fs, uint64_t ino);
 
 /* Cutting off more than 1,024 rows of extents (64 MiB that was written in order, or 4 MiB at worst; less on
  * a small disk) takes several steps. A crash or an error may then leave the file's own start, at a size

@@ -42,6 +42,22 @@ static int shorten(struct dfs_fs *fs, const struct dfs_replacement *change)
     }
 }
 
+/* Storing the rest of a chunk is an overwrite, and waits for the cleaner as one does. Otherwise many small
+ * holes would use up the ballast. Only a truncation that frees whole chunks may draw on that. */
+static int store_rest(struct dfs_fs *fs, struct dfs_replacement *rest)
+{
+    struct dfs_claim claim = {.who = DFS_FOR_USERS, .len = rest->len};
+    int err = dfs_fs_reserve(fs, &claim);
+    if (err) {
+        bool frees =
+            rest->size != DFS_NO_SIZE && rest->inode.size > (rest->range.first + 1) * rest->inode.chunk_size;
+        return err == -ENOSPC && frees ? dfs_replace(fs, rest) : err;
+    }
+    err = dfs_replace(fs, rest);
+    dfs_ledger_release(fs->ledger, &claim);
+    return err;
+}
+
 /* Replaces the change's chunks with the first of them, whose bytes `from` up to `to` become zeros. Zeros at
  * its end are cut off, not stored. */
 static int apply_zeroed(struct dfs_fs *fs, struct dfs_replacement *change, size_t from, size_t to)
@@ -68,7 +84,7 @@ static int apply_zeroed(struct dfs_fs *fs, struct dfs_replacement *change, size_
             rest.range.first++;
             rest.len = 0;
         }
-        err = dfs_replace(fs, &rest);
+        err = rest.len ? store_rest(fs, &rest) : dfs_replace(fs, &rest);
     }
     dfs_area_give(fs, staging);
     return err;

@@ -117,33 +117,36 @@ static int write_window(struct dfs_fs *fs, const struct dfs_inode *inode, const 
     return err;
 }
 
-static int write_all(struct dfs_fs *fs, uint64_t ino, const uint8_t *data, size_t len, uint64_t off,
-                     enum dfs_class who)
+static int write_all(size_t *done, struct dfs_fs *fs, uint64_t ino, const uint8_t *data, size_t len,
+                     uint64_t off, enum dfs_class who)
 {
     struct dfs_inode inode;
     int err = dfs_replace_check(&inode, fs, ino, off, len);
-    for (size_t done = 0, step; !err && done < len; done += step) {
-        step = dfs_min(len - done, DFS_WINDOW - (off + done) % inode.chunk_size);
-        err = write_window(fs, &inode, data + done, step, off + done, who);
+    for (*done = 0; !err && *done < len;) {
+        size_t step = dfs_min(len - *done, DFS_WINDOW - (off + *done) % inode.chunk_size);
+        err = write_window(fs, &inode, data + *done, step, off + *done, who);
+        *done += err ? 0 : step;
     }
     return err;
 }
 
-int dfs_file_write(struct dfs_fs *fs, uint64_t ino, const void *data, size_t len, uint64_t off)
+int dfs_file_write_counted(size_t *done, struct dfs_fs *fs, uint64_t ino, const void *data, size_t len,
+                           uint64_t off)
 {
-    return write_all(fs, ino, data, len, off, DFS_FOR_USERS);
+    return write_all(done, fs, ino, data, len, off, DFS_FOR_USERS);
 }
 
 int dfs_file_write_mapped(struct dfs_fs *fs, uint64_t ino, const void *data, size_t len, uint64_t off)
 {
-    int err = write_all(fs, ino, data, len, off, DFS_FOR_MAPPED);
+    size_t done;
+    int err = write_all(&done, fs, ino, data, len, off, DFS_FOR_MAPPED);
     /* Once some are lost, waiting for each of the rest would only hang the program. */
     for (unsigned waited_s = 0;
          err == -EIO && waited_s < MAPPED_PATIENCE_S && !dfs_health_has(&fs->health, DFS_DROPPED) &&
          !dfs_health_has(&fs->health, DFS_FAILED);
          waited_s++) {
         sleep(1);
-        err = write_all(fs, ino, data, len, off, DFS_FOR_MAPPED);
+        err = write_all(&done, fs, ino, data, len, off, DFS_FOR_MAPPED);
     }
     if (err) {
         dfs_health_report(&fs->health, DFS_DROPPED,
@@ -152,4 +155,14 @@ int dfs_file_write_mapped(struct dfs_fs *fs, uint64_t ino, const void *data, siz
         dfs_health_blame(&fs->health, ino);
     }
     return err;
+}
+
+bool dfs_file_lost_write(struct dfs_fs *fs, uint64_t ino)
+{
+    if (!dfs_health_has(&fs->health, DFS_DROPPED))
+        return false;
+    struct dfs_node *node;
+    bool lost = dfs_fs_enter(fs, DFS_TO_READ) == 0 && dfs_node_get(&node, fs, ino) == 0 && node->lost_write;
+    dfs_fs_leave(fs, 0);
+    return lost;
 }

@@ -1,6 +1,7 @@
 /* Handlers for file contents. There is none for FLUSH, since a close must not commit. */
 #include <errno.h>
 #include <linux/fuse.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "fs/file/file.h"
@@ -32,21 +33,23 @@ static void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t off, stru
     dfs_loan_return(fs, &loan);
 }
 
-/* All or an error: when it writes back a mapping, the kernel takes a short count for success. */
+/* A write(2) that fails must have changed nothing, so one that got part of the way gives a short count. When
+ * it writes back a mapping, the kernel would take that for success. */
 static void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off_t off,
                      struct fuse_file_info *file)
 {
     (void)file;
     const struct fuse_write_in *raw = dfs_loop_raw_argument();
+    size_t done = 0;
     int err = raw->write_flags & FUSE_WRITE_KILL_SUIDGID ? dfs_drop_privilege(req, ino) : 0;
     if (!err && (raw->write_flags & FUSE_WRITE_CACHE))
         err = dfs_file_write_mapped(dfs_fs_of(req), ino, data, size, off);
     else if (!err)
-        err = dfs_file_write(dfs_fs_of(req), ino, data, size, off);
-    if (err)
+        err = dfs_file_write_counted(&done, dfs_fs_of(req), ino, data, size, off);
+    if (err && !done)
         fuse_reply_err(req, -err);
     else
-        fuse_reply_write(req, size);
+        fuse_reply_write(req, err ? done : size);
 }
 
 static void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t off, off_t len,
@@ -112,15 +115,30 @@ static void op_lseek(fuse_req_t req, fuse_ino_t ino, off_t off, int whence, stru
         fuse_reply_lseek(req, (off_t)found);
 }
 
-static void reply_synced(void *req, int err)
+struct fsync_request {
+    fuse_req_t req;
+    fuse_ino_t ino;
+};
+
+static void reply_synced(void *context, int err)
 {
-    fuse_reply_err(req, -err);
+    struct fsync_request *request = context;
+    if (!err && dfs_file_lost_write(dfs_fs_of(request->req), request->ino))
+        err = -EIO;
+    fuse_reply_err(request->req, -err);
+    free(request);
 }
 
 static void op_fsync(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_file_info *file)
 {
-    (void)ino, (void)data_only, (void)file;
-    dfs_committer_sync(&dfs_daemon_of(req)->request->upkeep->committer, reply_synced, req);
+    (void)data_only, (void)file;
+    struct fsync_request *request = malloc(sizeof *request);
+    if (!request) {
+        fuse_reply_err(req, ENOMEM);
+        return;
+    }
+    *request = (struct fsync_request){req, ino};
+    dfs_committer_sync(&dfs_daemon_of(req)->request->upkeep->committer, reply_synced, request);
 }
 
 void dfs_add_data_handlers(struct fuse_lowlevel_ops *ops)

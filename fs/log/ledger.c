@@ -94,6 +94,9 @@ static struct dfs_room room_of(const struct dfs_ledger *ledger)
     room.offer = minus(room.growth, room.growth / 256 + 2 * COMMIT_OVERHEAD);
     /* A commit is written twice, and must leave room for the next one and for cleaning. */
     room.commit = dfs_min(ledger->max_commit, room.now[DFS_FOR_COMMIT] / 8);
+    /* Every commit rewrites a dozen pages however little has changed, so a full disk cannot afford early
+     * ones. */
+    room.early = dfs_min(ledger->max_commit / 2, room.commit);
     room.tight = room.now[DFS_FOR_USERS] < dfs_max(ledger->segment_len, DFS_MIB);
     return room;
 }

@@ -50,6 +50,7 @@ struct dfs_room {
     uint64_t buffer;  /* How much may be accepted before it is appended, since ballast covers it. */
     uint64_t ballast; /* What is on the disk now. */
     uint64_t commit;  /* How much of the store may change before a commit is made. */
+    uint64_t early;   /* A commit begins at this much already, so that changes need not wait for it. */
     bool tight;       /* Users have room for less than a segment, or than one write. */
 };
 

@@ -34,6 +34,7 @@ void dfs_fs_init(struct dfs_fs *fs)
     dfs_rounds_init(&fs->pace.cleaning);
     fs->pace.release_limit = fs->pace.unsynced_limit = UINT64_MAX;
     fs->pace.dirty_limit = DFS_MAX_COMMIT_LEN / DFS_PAGE_SIZE;
+    fs->pace.dirty_due = fs->pace.dirty_limit / 2;
 }
 
 void dfs_fs_destroy(struct dfs_fs *fs)
@@ -61,7 +62,7 @@ static int refusal(const struct dfs_fs *fs)
 
 static bool is_commit_due(const struct dfs_fs *fs)
 {
-    return dfs_store_dirty_pages(fs->store) > fs->pace.dirty_limit / 2;
+    return dfs_store_dirty_pages(fs->store) > fs->pace.dirty_due;
 }
 
 /* What stands in the way of commits, if anything. */
@@ -168,7 +169,9 @@ void dfs_fs_account(struct dfs_fs *fs)
                       &(struct dfs_holdings){data.live, data.size, (uint64_t)pages.page_count * DFS_PAGE_SIZE,
                                              pages.log_bytes, data.pinned + pages.pinned_bytes});
     fs->has_snapshots = pages.snapshots != 0;
-    fs->pace.dirty_limit = dfs_max(MIN_DIRTY_LIMIT, dfs_ledger_room(fs->ledger).commit / DFS_PAGE_SIZE);
+    struct dfs_room room = dfs_ledger_room(fs->ledger);
+    fs->pace.dirty_limit = dfs_max(MIN_DIRTY_LIMIT, room.commit / DFS_PAGE_SIZE);
+    fs->pace.dirty_due = dfs_max(MIN_DIRTY_LIMIT, room.early / DFS_PAGE_SIZE);
 }
 
 static void call_committer(struct dfs_fs *fs)
@@ -194,6 +197,7 @@ int dfs_fs_leave(struct dfs_fs *fs, int result)
     dfs_store_end_operation(fs->store, result < 0 ? result : 0);
     dfs_nodes_end(fs, result < 0);
     if (changed) {
+        dfs_store_recount(fs->store, fs->pace.dirty_due);
         dfs_fs_account(fs);
         call_committer(fs);
     }

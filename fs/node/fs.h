@@ -26,6 +26,7 @@ struct dfs_pace {
     bool refusing;           /* The last time that a user asked for room, there was none. */
     uint64_t release_limit;  /* Writers wait while more bytes than this have died. */
     uint64_t unsynced_limit; /* And while more than this are not synced. */
+    size_t dirty_due;        /* A commit is due once more pages than this are dirty. */
     size_t dirty_limit;      /* Any change waits while more pages than this are dirty. */
 };
 

@@ -17,7 +17,8 @@ struct dfs_node {
     bool dirty, deleted, saved;
     struct dfs_node *next_dirty;
 
-    /* Either of these pins the node in memory. */
+    /* Each of these pins the node in memory. */
+    bool lost_write;   /* One of its lots could not be recorded. */
     unsigned buffered; /* Its lots in the write buffer. */
     struct dfs_allocation allocation;
 };

@@ -145,11 +145,6 @@ void dfs_store_end_operation(struct dfs_store *store, int err)
         return_to_last_commit(store);
 }
 
-unsigned dfs_store_operation_writes(const struct dfs_store *store)
-{
-    return store->writes;
-}
-
 enum dfs_store_trouble dfs_store_has_erred(const struct dfs_store *store)
 {
     return store->trouble;
@@ -163,6 +158,15 @@ bool dfs_store_met_damage(const struct dfs_store *store)
 size_t dfs_store_dirty_pages(const struct dfs_store *store)
 {
     return store->spilled_pages + store->guessed_pages;
+}
+
+void dfs_store_recount(struct dfs_store *store, size_t limit)
+{
+    if (store->transaction != DFS_TRANSACTION_OPEN || store->spilled_pages > limit ||
+        dfs_store_dirty_pages(store) <= limit)
+        return;
+    dfs_sql_spill(store);
+    dfs_store_end_operation(store, 0); /* This recovers from a spill that has failed. */
 }
 
 int dfs_store_shrink(struct dfs_store *store, bool all)

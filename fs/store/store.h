@@ -28,9 +28,6 @@ int dfs_store_commit(struct dfs_store *store);
  * its rows, and what it did to the counts of live and released bytes. */
 void dfs_store_end_operation(struct dfs_store *store, int err);
 
-/* How many statements of the operation under way have written. */
-unsigned dfs_store_operation_writes(const struct dfs_store *store);
-
 enum dfs_store_trouble {
     DFS_STORE_SOUND,
     DFS_STORE_DISTURBED, /* By errors that may pass, and nothing else. */
@@ -46,6 +43,9 @@ bool dfs_store_met_damage(const struct dfs_store *store);
 /* About how many pages have changed since the last commit. The latest statements count as one page each, and
  * the count is made exact after every 64 of them, or after as many as there are dirty pages, up to 512. */
 size_t dfs_store_dirty_pages(const struct dfs_store *store);
+/* Between operations. That count is partly a guess, of a page for each statement. If only the guess takes it
+ * over `limit`, this makes it exact. Otherwise a small disk would see a commit for every few files. */
+void dfs_store_recount(struct dfs_store *store, size_t limit);
 
 /* Gives some of SQLite's free pages back, if there are many, or with `all` any. Returns 1 if it did, or else
  * 0 or an error. */

@@ -199,6 +199,7 @@ static bool clean_store(struct dfs_cleaner *cleaner, const struct dfs_store_plan
         more = dfs_fs_enter(fs, DFS_TO_TIDY);
         more = dfs_fs_leave(fs, more ? more : dfs_store_shrink(fs->store, false));
     }
+    live_percent = dfs_min(live_percent, plan->max_live_percent);
     int cleaned = dfs_pages_clean(
         fs->pages, &(struct dfs_meta_cleaning){plan->max_pages, live_percent, plan->leave_pinned});
     cleaner->unfinished |= cleaned < 0;
@@ -234,7 +235,7 @@ int dfs_cleaner_round(struct dfs_cleaner *cleaner, enum dfs_effort effort, bool 
     struct dfs_fs *fs = &volume->fs;
     cleaner->rounds++;
     cleaner->unfinished = false;
-    dfs_files_drain(fs); /* If it fails, so does the commit below. */
+    dfs_files_drain(fs); /* If it fails, so does the next commit. */
     dfs_ledger_look(fs->ledger);
     take_stock(cleaner);
     /* While a file is being rejoined, the pieces that a thorough cleaning would move are about to die. */
@@ -258,14 +259,19 @@ int dfs_cleaner_round(struct dfs_cleaner *cleaner, enum dfs_effort effort, bool 
     struct dfs_claim claim = {.len = 2 * store_plan.max_pages * DFS_PAGE_SIZE};
     dfs_ledger_take(fs->ledger, &claim);
     bool store_freeing = clean_store(cleaner, &store_plan, plan.meta_live_percent);
+    /* On a full disk the rounds follow each other closely. A commit in each, for the few deletions that came
+     * in between, would take far more room than those free. */
+    bool frugal = effort == DFS_TIDY_URGENT && !store_freeing && !moved && !plan.finish_count;
+    enum dfs_commit_kind kind =
+        store_freeing || (idle && status.head_behind) ? DFS_COMMIT_HEAD : DFS_COMMIT_QUICK;
     struct dfs_reclaimed reclaimed;
-    int err = dfs_volume_reclaim(&reclaimed, volume,
-                                 store_freeing || (idle && status.head_behind) ? DFS_COMMIT_HEAD
-                                                                               : DFS_COMMIT_QUICK);
+    int err =
+        frugal ? dfs_volume_reclaim_if_any(&reclaimed, volume) : dfs_volume_reclaim(&reclaimed, volume, kind);
     dfs_ledger_release(fs->ledger, &claim);
     /* The checkpoint before the head's is kept whole, so it takes a second one to free its pages. */
     if (!err && store_freeing && (effort == DFS_TIDY_URGENT || room.tight))
         err = dfs_volume_commit(volume, DFS_COMMIT_HEAD);
+    dfs_volume_cleaned(volume);
     dfs_ledger_refill(fs->ledger);
     if (!err)
         heal_pinned(cleaner);

@@ -1,5 +1,7 @@
 #include "fs/upkeep/planner.h"
 
+#include "fs/pages/map.h"
+
 /* A change is committed within a second, of which the commit itself may take some. */
 #define OLDEST_NS (700 * DFS_MS)
 /* sync(2) never reaches a FUSE daemon, so what a script wrote before it must be committed soon anyway. */
@@ -11,6 +13,8 @@
 #define MIN_UNSYNCED (4 * DFS_MIB)
 #define MAX_UNSYNCED (32 * DFS_MIB)
 
+#define ROUND_COST (256 * UINT64_C(1024))
+
 #define IDLE_NS (2 * DFS_SECOND)
 #define REST_NS (600 * DFS_SECOND)
 
@@ -18,6 +22,8 @@ enum {
     SEGMENTS_PER_ROUND = 2, /* A round moves about this many segments' worth. */
     MAX_SMALL = 8,
     MAX_META_PAGES = 2048,
+    ROUND_OVERHEAD_PAGES = 14, /* The roots, tables and upper nodes of the checkpoints that end a round. */
+    MAX_LIVE_PERCENT = 85,
 };
 
 enum dfs_commit_action dfs_plan_commit(const struct dfs_commit_facts *facts)
@@ -92,8 +98,11 @@ static bool has_too_many_dead(const struct dfs_cleaning_plan *plan, const struct
 {
     const struct dfs_cleaning_facts *facts = tally->facts;
     uint64_t dead = usage->size - dfs_min(usage->size, usage->live + DFS_TRAILER_LEN);
+    /* A move that borrows ballast must at least pay for the commits that go with it. */
+    bool borrows = !facts->room.now[DFS_FOR_CLEANER] && facts->room.now[DFS_FOR_COMMIT];
     if (facts->effort == DFS_TIDY_URGENT)
-        return dead > usage->size / 64 + DFS_BLOCK_SIZE;
+        return dead > usage->size / 64 + DFS_BLOCK_SIZE &&
+               (!borrows || dead > dfs_min(usage->size / 4, ROUND_COST));
     if (dead <= usage->size / 16)
         return false;
     if (facts->effort == DFS_TIDY_CLOSING)
@@ -121,15 +130,28 @@ static bool has_room(const struct dfs_cleaning_plan *plan, const struct dfs_room
     return plan->moving + len < room->now[plan->victim_count ? DFS_FOR_CLEANER : plan->who];
 }
 
+/* Deletions that leave a little in each segment free nothing by themselves. So the ballast that is kept for
+ * them also serves to empty one segment that is at least half dead. */
+static bool completes_deletions(const struct dfs_cleaning_plan *plan, const struct dfs_room *room,
+                                const struct dfs_usage *usage)
+{
+    return plan->who == DFS_FOR_URGENT && !plan->victim_count && usage->live <= usage->size / 2 &&
+           usage->live < room->now[DFS_FOR_COMMIT] / 2;
+}
+
 static void consider_closed(struct dfs_cleaning_plan *plan, struct tally *tally,
                             const struct dfs_candidate *segment)
 {
     const struct dfs_usage *usage = &segment->usage;
     if (plan->victim_count == DFS_MAX_VICTIMS ||
         plan->moving >= SEGMENTS_PER_ROUND * tally->facts->segment_len ||
-        !(segment->doomed || has_too_many_dead(plan, tally, usage) || is_untidy(tally, usage)) ||
-        !has_room(plan, &tally->facts->room, usage->live))
+        !(segment->doomed || has_too_many_dead(plan, tally, usage) || is_untidy(tally, usage)))
         return;
+    if (!has_room(plan, &tally->facts->room, usage->live)) {
+        if (!completes_deletions(plan, &tally->facts->room, usage))
+            return;
+        plan->who = DFS_FOR_COMMIT;
+    }
     plan->victims[plan->victim_count++] = (struct dfs_place){usage->id, 0};
     plan->moving += usage->live;
     tally->dead -= usage->size - usage->live;
@@ -173,6 +195,14 @@ static unsigned meta_live_percent(const struct dfs_cleaning_plan *plan, const st
     return plan->victim_count ? dfs_max(60, dfs_min(85, 100 * plan->moving / (plan->moving + freed))) : 85;
 }
 
+/* Moving pages also writes the map's nodes and some checkpoints. With a small budget that is a large share,
+ * and emptying segments that are mostly live would then take more room than it frees. */
+static unsigned live_percent_that_pays(uint64_t pages, uint64_t store_len)
+{
+    uint64_t nodes = dfs_min(pages / 2, dfs_div_up(store_len / DFS_PAGE_SIZE, DFS_MAP_FANOUT));
+    return MAX_LIVE_PERCENT * pages / (pages + nodes + ROUND_OVERHEAD_PAGES);
+}
+
 struct dfs_store_plan dfs_plan_store(const struct dfs_room *room, enum dfs_effort effort, uint64_t store_len)
 {
     /* The last half of the ballast is for deletions, so only a little of it may go on cleaning. */
@@ -180,9 +210,11 @@ struct dfs_store_plan dfs_plan_store(const struct dfs_room *room, enum dfs_effor
     /* Free pages count against what users may store, so a full volume needs shrinking most. */
     bool wanted = effort >= DFS_TIDY_IDLE || !room->offer;
     /* Each page is written twice, and most of the room is left for the commits that free the old ones. */
+    uint64_t max_pages = dfs_min(MAX_META_PAGES, spare / (8 * DFS_PAGE_SIZE));
     return (struct dfs_store_plan){
         .shrink = wanted && spare >= dfs_min(store_len, 4 * room->commit),
-        .max_pages = dfs_min(MAX_META_PAGES, spare / (8 * DFS_PAGE_SIZE)),
+        .max_pages = max_pages,
+        .max_live_percent = live_percent_that_pays(max_pages, store_len),
         .leave_pinned =
             !room->tight && room->growth / 4 > 2 * dfs_min(store_len, MAX_META_PAGES * DFS_PAGE_SIZE)};
 }

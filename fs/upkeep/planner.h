@@ -84,9 +84,10 @@ int dfs_plan_emptiest_first(const void *a, const void *b);
 struct dfs_cleaning_plan dfs_plan_cleaning(const struct dfs_cleaning_facts *facts);
 
 struct dfs_store_plan {
-    bool shrink;       /* Give back SQLite's free pages. */
-    size_t max_pages;  /* To move out of meta segments. */
-    bool leave_pinned; /* There is room to move them out of segments that snapshots hold, too. */
+    bool shrink;               /* Give back SQLite's free pages. */
+    size_t max_pages;          /* To move out of meta segments. */
+    unsigned max_live_percent; /* Emptying a fuller segment with so few pages would gain nothing. */
+    bool leave_pinned;         /* There is room to move them out of segments that snapshots hold, too. */
 };
 
 /* This is planned once the data has been moved, by the room that is left then. */

@@ -170,6 +170,15 @@ static bool owes_cleaning(struct dfs_volume *volume, uint64_t log_bytes)
     return !dfs_ledger_room(volume->fs.ledger).now[DFS_FOR_USERS];
 }
 
+void dfs_volume_cleaned(struct dfs_volume *volume)
+{
+    struct dfs_pages_status status;
+    dfs_pages_status(&status, volume->fs.pages);
+    pthread_mutex_lock(&volume->writing->commit_lock);
+    volume->writing->checked_log_bytes = status.log_bytes;
+    pthread_mutex_unlock(&volume->writing->commit_lock);
+}
+
 static int conclude(struct dfs_volume *volume, int err, uint64_t changes)
 {
     struct dfs_fs *fs = &volume->fs;
@@ -331,15 +340,28 @@ void dfs_volume_finish_segment(struct dfs_volume *volume, uint64_t seq)
     pthread_mutex_unlock(&volume->writing->commit_lock);
 }
 
-int dfs_volume_reclaim(struct dfs_reclaimed *reclaimed, struct dfs_volume *volume, enum dfs_commit_kind kind)
+static int reclaim(struct dfs_reclaimed *reclaimed, struct dfs_volume *volume, enum dfs_commit_kind kind,
+                   bool only_to_free)
 {
     struct dfs_dead dead;
     /* Whatever goes wrong in the search, the users' changes are still committed. */
     int search_err = dfs_retention_find_dead(&dead, volume);
     *reclaimed = (struct dfs_reclaimed){dead.segments.count != 0, dead.more_soon};
-    int err = dfs_volume_commit(volume, reclaimed->any ? DFS_COMMIT_HEAD : kind);
+    int err = only_to_free && !reclaimed->any
+                  ? 0
+                  : dfs_volume_commit(volume, reclaimed->any ? DFS_COMMIT_HEAD : kind);
     if (!err)
         err = dfs_retention_delete_data(volume, &dead);
     free(dead.segments.items);
     return err ? err : search_err;
+}
+
+int dfs_volume_reclaim(struct dfs_reclaimed *reclaimed, struct dfs_volume *volume, enum dfs_commit_kind kind)
+{
+    return reclaim(reclaimed, volume, kind, false);
+}
+
+int dfs_volume_reclaim_if_any(struct dfs_reclaimed *reclaimed, struct dfs_volume *volume)
+{
+    return reclaim(reclaimed, volume, DFS_COMMIT_HEAD, true);
 }

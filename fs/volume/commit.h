@@ -36,6 +36,11 @@ struct dfs_reclaimed {
 /* Commits and then deletes the dead data segments, for which the commit becomes a DFS_COMMIT_HEAD. One thread
  * at a time may call it. */
 int dfs_volume_reclaim(struct dfs_reclaimed *reclaimed, struct dfs_volume *volume, enum dfs_commit_kind kind);
+/* The same, but it commits nothing if no segment is dead. */
+int dfs_volume_reclaim_if_any(struct dfs_reclaimed *reclaimed, struct dfs_volume *volume);
+
+/* The cleaner has ended a round. Only what the meta log grows from here on makes changes wait for another. */
+void dfs_volume_cleaned(struct dfs_volume *volume);
 
 /* Moves what is live from a place on, without committing, until none of it is left but what is damaged. */
 int dfs_volume_evacuate(struct dfs_volume *volume, struct dfs_place place);

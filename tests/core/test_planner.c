@@ -135,6 +135,7 @@ static void the_store_is_cleaned_within_the_room_and_shrunk_when_that_helps(void
     assert_false(dfs_plan_store(&room, DFS_TIDY_BUSY, DFS_MIB).shrink);
     assert_true(dfs_plan_store(&room, DFS_TIDY_IDLE, DFS_MIB).shrink);
     assert_false(dfs_plan_store(&room, DFS_TIDY_IDLE, PLENTY).shrink);
+    assert_in_range(dfs_plan_store(&room, DFS_TIDY_BUSY, DFS_MIB).max_live_percent, 50, 60);
     room.offer = 0;
     assert_true(dfs_plan_store(&room, DFS_TIDY_BUSY, DFS_MIB).shrink);
 }

@@ -242,6 +242,85 @@ static void while_nothing_can_be_appended_accepted_bytes_read_back_and_deleting_
     assert_false(rig_exists(rig, "gone"));
 }
 
+static void remake_with_chunks(struct rig *rig, uint32_t chunk_size)
+{
+    rig_free(rig);
+    rig_format(rig, dfs_cipher_at(0), chunk_size);
+    rig->options.sizes = (struct dfs_sizes){0};
+    rig->threads = true;
+    sim_set_space(rig->sim, DISK, 0);
+    rig_open(rig);
+}
+
+static void small_holes_and_cuts_on_a_full_disk_wait_for_the_cleaner_as_overwrites_do(void **state)
+{
+    enum { LARGE = 512 * 1024 };
+    struct rig *rig = *state;
+    remake_with_chunks(rig, LARGE);
+    uint64_t ino = rig_make(rig, "file", S_IFREG), size = 0, dice = 1;
+    while (rig_write(rig, ino, LARGE, size, size) == 0)
+        size += LARGE;
+    for (unsigned i = 0; i < 30; i++) {
+        assert_ok(dfs_file_allocate(rig->fs, ino, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                                    rig_roll(&dice) % size, 1));
+        assert_ok(dfs_file_truncate(rig->fs, ino, --size));
+    }
+    assert_ok(rig_unlink(rig, "file"));
+    survive_power_cut(rig);
+    assert_false(rig_exists(rig, "file"));
+}
+
+static void a_write_that_is_refused_half_way_says_how_far_it_got(void **state)
+{
+    struct rig *rig = *state;
+    uint64_t ino = rig_make(rig, "file", S_IFREG);
+    uint8_t *bytes = rig_bytes(DISK, 1);
+    size_t done;
+    assert_int_equal(dfs_file_write_counted(&done, rig->fs, ino, bytes, DISK, 0), -ENOSPC);
+    assert_true(done > DISK / 2);
+    assert_contents(rig, ino, bytes, done);
+    free(bytes);
+}
+
+static void small_files_can_be_deleted_after_another_program_has_taken_all_the_room(void **state)
+{
+    struct rig *rig = *state;
+    char name[32];
+    unsigned files = 0;
+    for (int err = 0; !err; files += !err) {
+        uint64_t ino;
+        snprintf(name, sizeof name, "file%u", files);
+        if (!(err = rig_try_make(&ino, rig, name, &(struct dfs_new_inode){.mode = S_IFREG})))
+            err = rig_write(rig, ino, 1500, 0, files);
+    }
+    rig_close(rig);
+    sim_set_space(rig->sim, DISK, DISK - sim_used(rig->sim));
+    rig_open(rig);
+    uint64_t generation = rig_status(rig).pages.generation;
+    for (unsigned file = 0; file < files; file++) {
+        snprintf(name, sizeof name, "file%u", file);
+        assert_ok(rig_unlink(rig, name));
+    }
+    rig_sync(rig);
+    assert_true(rig_status(rig).pages.generation - generation < files / 2);
+    rig_put(rig, "new", DISK / 4, 1);
+}
+
+static void a_disk_that_failed_and_is_now_only_full_allows_deleting(void **state)
+{
+    struct rig *rig = *state;
+    rig->threads = false;
+    rig_remount(rig);
+    rig_put(rig, "gone", 9000, 1);
+    sim_set_fault(rig->sim, (struct sim_fault){SIM_ANY, .err = -EIO, .lasting = true});
+    assert_int_equal(dfs_volume_sync(rig->volume), -EIO);
+    sim_set_fault(rig->sim, (struct sim_fault){0});
+    sim_set_space(rig->sim, DISK, DISK);
+    assert_int_equal(dfs_volume_sync(rig->volume), -ENOSPC);
+    assert_int_equal(rig_status(rig).health.condition, DFS_FULL);
+    assert_ok(rig_unlink(rig, "gone"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -254,6 +333,10 @@ int main(void)
         small_disk_test(stores_through_a_mapping_have_room_of_their_own_and_a_loss_is_told),
         small_disk_test(renames_on_a_full_disk_are_refused_before_a_deletion_would_be),
         small_disk_test(while_nothing_can_be_appended_accepted_bytes_read_back_and_deleting_works),
+        small_disk_test(small_holes_and_cuts_on_a_full_disk_wait_for_the_cleaner_as_overwrites_do),
+        small_disk_test(a_write_that_is_refused_half_way_says_how_far_it_got),
+        small_disk_test(small_files_can_be_deleted_after_another_program_has_taken_all_the_room),
+        small_disk_test(a_disk_that_failed_and_is_now_only_full_allows_deleting),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

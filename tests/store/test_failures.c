@@ -178,6 +178,21 @@ static void a_lost_page_fails_only_what_needs_it_and_costs_little_each_time(void
     assert_int_equal(probe.writes, before.writes);
 }
 
+static void a_write_that_a_lost_page_keeps_out_of_the_store_is_told_to_its_file_alone(void **state)
+{
+    struct rig *rig = *state;
+    uint64_t sound = rig_put(rig, "sound", 9000, 1), unlucky = rig_put(rig, "unlucky", 9000, 2);
+    rig_sync(rig);
+    assert_ok(rig_write(rig, unlucky, CHUNK, 0, 3));
+    uint32_t root = probe_root(rig->fs->store, "extent_by_segment");
+    probe_shrink_cache(rig->fs->store, 1000);
+    probe = (struct probe){.victim = rig->fs->pages, .read_err = -EBADMSG, .page_no = root};
+    rig_sync(rig);
+    assert_int_equal(dfs_health_get(&rig->fs->health).condition, DFS_DROPPED);
+    assert_true(dfs_file_lost_write(rig->fs, unlucky));
+    assert_false(dfs_file_lost_write(rig->fs, sound));
+}
+
 struct listing {
     struct dfs_store *store;
     uint64_t next;
@@ -264,6 +279,7 @@ int main(void)
         store_test(errors_that_pass_cost_only_the_operations_that_report_them),
         store_test(a_schema_that_fails_to_grow_stays_as_it_was),
         store_test(a_lost_page_fails_only_what_needs_it_and_costs_little_each_time),
+        store_test(a_write_that_a_lost_page_keeps_out_of_the_store_is_told_to_its_file_alone),
         store_test(a_listing_goes_on_past_failures_of_its_visitor),
         store_test(a_commit_that_the_disk_fails_can_be_made_later),
         store_test(opening_and_checking_tell_damage_from_an_error_that_passes),
