@@ -63,8 +63,9 @@ static int get_inode(struct dfs_inode *inode, struct dfs_fs *fs, uint64_t ino)
 {
     struct dfs_node *node;
     int err = dfs_fs_enter(fs, DFS_TO_READ);
-    if (!err && !(err = dfs_node_get(&node, fs, ino)))
-        *inode = node->inode;
+    if (!err)
+        err = dfs_node_get(&node, fs, ino);
+    *inode = err ? (struct dfs_inode){0} : node->inode;
     return dfs_fs_leave(fs, err);
 }
 
