@@ -73,8 +73,8 @@ static int frozen_open(struct dfs_storage *storage, struct dfs_handle **handle, 
     unsigned copy = 0;
     while (copy < DFS_HEAD_COPIES && strcmp(path, dfs_head_paths[copy]) != 0)
         copy++;
-    const struct found_head *head = copy < DFS_HEAD_COPIES ? &frozen->heads[copy] : NULL;
-    bool found = head && (head->bytes.count || head->err);
+    const struct found_head *head = &frozen->heads[copy];
+    bool found = copy < DFS_HEAD_COPIES && (head->bytes.count || head->err);
     file->head = found ? &head->bytes : NULL;
     int err = found ? head->err : open_on_disk(file, frozen, path);
     if (err)
