@@ -1,4 +1,6 @@
 /* Comparing a snapshot with the files, where the cleaner and the clock could mislead. */
+#include "fs/store/segments.h"
+#include "fs/volume/commit.h"
 #include "fs/volume/snapshot_diff.h"
 #include "tests/core/rig.h"
 
@@ -44,8 +46,19 @@ static uint64_t put_in_pieces(struct rig *rig, const char *path)
     return ino;
 }
 
+/* The cleaner seals nothing again that lies in a snapshot's segments, so the chunks first move out of them.
+ */
 static void reseal(struct rig *rig, uint64_t ino)
 {
+    struct dfs_array usages = {0};
+    rig_drain(rig);
+    assert_ok(dfs_fs_enter(rig->fs, DFS_TO_READ));
+    assert_ok(dfs_fs_leave(rig->fs, dfs_usage_list(&usages, rig->fs->store)));
+    dfs_volume_finish_segment(rig->volume, 0);
+    const struct dfs_usage *all = usages.items;
+    for (size_t i = 0; i < usages.count; i++)
+        assert_ok(dfs_volume_evacuate(rig->volume, (struct dfs_place){all[i].id, 0}));
+    free(usages.items);
     assert_int_equal(dfs_file_rejoin(rig->fs, ino, &(uint64_t){DFS_MIB}), 1);
 }
 
