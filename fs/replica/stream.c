@@ -77,7 +77,12 @@ static int pump(struct stream *stream, struct dfs_handle *in, const struct dfs_g
 {
     uint8_t *piece = malloc(PIECE_LEN), trailer[DFS_TRAILER_LEN];
     struct dfs_checksum *checksum = dfs_checksum_new(stream->from->id);
-    int err = piece && checksum ? 0 : dfs_job_dest_failed(stream->job, -ENOMEM, NULL);
+    if (!piece || !checksum) {
+        dfs_checksum_free(checksum);
+        free(piece);
+        return dfs_job_dest_failed(stream->job, -ENOMEM, NULL);
+    }
+    int err = 0;
     uint64_t body_len = glance->len - (stream->checked ? DFS_TRAILER_LEN : 0), blank_len = 0;
     while (!err && stream->len < body_len) {
         size_t len = dfs_min(PIECE_LEN, body_len - stream->len);
