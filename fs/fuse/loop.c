@@ -21,6 +21,9 @@ enum { MAX_THREADS = 128, LARGE_IO = 64 * 1024 };
 
 /* A program that has just been answered usually asks again sooner than a sleeping thread could be woken. */
 #define SPIN_NS (60 * UINT64_C(1000))
+/* Where it does not, as when the cores are taken, polling only keeps it waiting, and is tried just now and
+ * then. */
+enum { MAX_MISSES = 4, RETRY_MISSES = 32 };
 #define DEPUTY_NS (1 * DFS_MS)
 
 struct worker {
@@ -36,6 +39,7 @@ struct dfs_loop {
     int device, ended;
     size_t memory_len, request_off;
     bool may_spin;
+    unsigned misses;      /* The listener's: how many requests in a row came too late for polling. */
     uint32_t last_sender; /* The listener's: the thread that sent the last fsync or large write. */
 
     pthread_mutex_t lock; /* Guards the rest. */
@@ -128,10 +132,14 @@ static bool await_request(struct dfs_loop *loop)
 static size_t receive(struct worker *worker)
 {
     struct dfs_loop *loop = worker->loop;
-    uint64_t spin_until = worker->spin && loop->may_spin ? dfs_now_ns() + SPIN_NS : 0;
+    bool hopeful = worker->spin && loop->may_spin;
+    bool spins = hopeful && (loop->misses < MAX_MISSES || loop->misses % RETRY_MISSES == 0);
+    uint64_t soon = dfs_now_ns() + SPIN_NS;
     for (;;) {
         ssize_t len =
             read(loop->device, worker->memory + loop->request_off, loop->memory_len - loop->request_off);
+        if (len >= 0 && hopeful)
+            loop->misses = dfs_now_ns() < soon ? 0 : loop->misses + 1;
         if (len >= 0)
             return len;
         if (errno != EAGAIN && errno != EINTR && errno != ENOENT) {
@@ -139,7 +147,7 @@ static size_t receive(struct worker *worker)
                 dfs_log(LOG_ERR, "cannot read from /dev/fuse: %s", strerror(errno));
             return 0;
         }
-        if (dfs_now_ns() < spin_until)
+        if (spins && dfs_now_ns() < soon)
             sched_yield();
         else if (!await_request(loop))
             return 0;

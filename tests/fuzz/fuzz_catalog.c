@@ -29,11 +29,11 @@ static struct dfs_pages *make_store(void)
                        &(struct dfs_pages_options){.start = DFS_START_EMPTY}, NULL) ||
         dfs_pages_attach(pages, 1, 8 * DFS_PAGE_SIZE, NULL))
         abort();
-    for (uint8_t round = 0; round < SNAPSHOTS; round++) {
+    for (unsigned round = 0; round < SNAPSHOTS; round++) {
         struct dfs_catalog_entry entry;
         struct dfs_array uses = {0};
         struct dfs_catalog *catalog;
-        if (dfs_pages_write(pages, round, (uint8_t[DFS_PAGE_SIZE]){round}))
+        if (dfs_pages_write(pages, round, (uint8_t[DFS_PAGE_SIZE]){(uint8_t)round}))
             abort();
         commit(pages);
         if (dfs_pages_draft_entry(&entry, &uses, pages))
