@@ -51,8 +51,8 @@ struct dfs_candidate {
     struct dfs_usage usage;
     bool open;       /* It is being written. */
     bool excluded;   /* It is damaged, or could not be read lately. */
-    uint64_t pinned; /* The most that any snapshot uses of it, or 0 if none holds it. */
     bool doomed;     /* A compaction wants it gone, whatever that gains. */
+    uint64_t pinned; /* The most that any snapshot uses of it, or 0 if none holds it. */
 };
 
 struct dfs_cleaning_facts {

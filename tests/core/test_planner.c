@@ -75,8 +75,8 @@ static struct dfs_cleaning_plan plan_for(const struct row *row)
         segments[i] = (struct dfs_candidate){{{i + 1, 1}, size, size * row->live_percent / 100, state},
                                              row->open,
                                              row->excluded,
-                                             size * row->pinned_percent / 100,
-                                             row->doomed};
+                                             row->doomed,
+                                             size * row->pinned_percent / 100};
     }
     struct dfs_room room = {.growth = PLENTY};
     room.now[DFS_FOR_USERS] = room.now[DFS_FOR_CLEANER] = row->room;

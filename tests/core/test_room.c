@@ -260,9 +260,10 @@ static void small_holes_and_cuts_on_a_full_disk_wait_for_the_cleaner_as_overwrit
     uint64_t ino = rig_make(rig, "file", S_IFREG), size = 0, dice = 1;
     while (rig_write(rig, ino, LARGE, size, size) == 0)
         size += LARGE;
+    assert_true(size > LARGE);
     for (unsigned i = 0; i < 30; i++) {
         assert_ok(dfs_file_allocate(rig->fs, ino, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                                    rig_roll(&dice) % size, 1));
+                                    rig_roll(&dice) % dfs_max(size, 1), 1));
         assert_ok(dfs_file_truncate(rig->fs, ino, --size));
     }
     assert_ok(rig_unlink(rig, "file"));
