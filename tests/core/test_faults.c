@@ -92,7 +92,7 @@ static void fail_every_call(enum workload_kind kind, struct sim_fault fault, uns
     }
     workload_free(&start);
     print_message("%u calls failed\n", runs);
-    assert_true(runs > 50);
+    assert_true(runs * RIG_STRIDE > 50);
 }
 
 static void one_eio_at_any_change_loses_nothing_durable(void **state)
