@@ -7,10 +7,10 @@ command -v rsync >/dev/null || skip "rsync is not installed"
 export HOME=$scratch PATH=$build/bin:$PATH
 awk '/^## Checking/ { exit } /^```$/ { file = "" } file { print >file } /^```sh$/ { file = "recipe" ++count }' \
     "$checkout/docs/backup.md"
-[[ -e recipe4 && ! -e recipe5 ]] || fail "the page has other commands than this test knows"
+[[ -e recipe5 && ! -e recipe6 ]] || fail "the page has other commands than this test knows"
 
 # This stands in for ssh: the other machine is the folder "remote".
-mkdir remote vault backup shown
+mkdir remote vault backup shown mirror
 cat >remote-shell <<'END'
 #!/bin/sh
 flock --nonblock "$HOME/.vault" touch "$HOME/unguarded"
@@ -29,20 +29,23 @@ echo later >vault/second
 sh recipe1
 [[ $(<shown/note) == kept ]]
 dynafs --unmount shown
+sh recipe3 <pass
+[[ $(<mirror/second) == later ]]
+dynafs --unmount mirror
 
 segment=$(find backup/vault/data -type f | sort | head -n 1)
 printf rotten | dd of="$segment" conv=notrunc status=none
 expect_status 4 dynafs-fsck --no-key backup/vault
-sh recipe3
+sh recipe4
 sh recipe2
 dynafs-fsck --passfile pass .vault-restored
 dynafs --passfile pass .vault-restored shown
 diff -r vault shown
 
-expect_status 1 sh recipe4 9<vault/note
+expect_status 1 sh recipe5 9<vault/note
 [[ ! -e remote/.vault ]] || fail "a mounted volume was copied"
 
-sh recipe4
+sh recipe5
 [[ ! -e unguarded ]] || fail "the volume could be mounted for writing while it was copied"
 dynafs-fsck --passfile pass remote/.vault
 dynafs --passfile pass remote/.vault vault -o ro
