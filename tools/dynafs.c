@@ -85,7 +85,7 @@ static int serve(struct job *job, struct dfs_engine *engine, struct dfs_error *e
                       "cannot start the daemon's threads: %s; raise the limits on memory and processes",
                       strerror(-err));
     else
-        err = dfs_channel_open(&job->channel, job->places.volume, job->places.mountpoint, error);
+        err = dfs_channel_open(&job->channel, job->unlocked.address.text, job->places.mountpoint, error);
     if (!err)
         err = dfs_mount_serve(&(struct dfs_mount_request){job->volume, &upkeep, job->places.volume,
                                                           job->places.mountpoint, *options, &job->signals,
@@ -139,14 +139,15 @@ static int mount_volume(const struct dfs_arguments *arguments)
     if (status || (!arguments->foreground && (status = dfs_background_fork()) >= 0))
         return status;
     struct dfs_error error;
-    int err = dfs_cli_unlock(&job.unlocked, job.places.volume,
-                             arguments->options.read_only ? DFS_FOLDER_READ : DFS_FOLDER_WRITE,
-                             &arguments->key, &error);
+    struct dfs_opening opening = {.path = job.places.volume,
+                                  .access = arguments->options.read_only ? DFS_FOLDER_READ : DFS_FOLDER_WRITE,
+                                  .purpose = DFS_TO_MOUNT};
+    int err = dfs_cli_unlock(&job.unlocked, &opening, &arguments->key, &error);
     if (!err) {
-        err = arguments->options.read_only ? 0 : dfs_folder_probe(job.unlocked.storage, &error);
+        err = arguments->options.read_only ? 0 : dfs_cli_probe(&job.unlocked, &error);
         if (!err)
             err = run_daemon(&job, &error);
-        dfs_cli_close(&job.unlocked);
+        err = dfs_cli_close(&job.unlocked, err, &error);
     }
     if (job.announced)
         dfs_log(err ? LOG_ERR : LOG_INFO, "%s: %s", job.places.volume, err ? error.text : "unmounted");

@@ -36,6 +36,7 @@ static const char help[] =
 struct request {
     struct dfs_output output;
     struct dfs_key_source key;
+    struct dfs_bucket_settings bucket;
     enum dfs_engine_mode engine;
     const char *target, *snapshot, *path;
     uint64_t keep, rate;
@@ -105,10 +106,10 @@ static int run_with_key(struct dfs_check_result *result, const struct request *r
 {
     enum dfs_fsck_mode mode = request->output.mode;
     int err = dfs_cli_ask_key(volume, &request->key, error);
+    if (!err)
+        err = dfs_cli_admit(volume, error);
     if (!err && mode == DFS_FSCK_REPAIR)
-        err = dfs_header_check_writable(dfs_headers_best(&volume->headers), error);
-    if (!err && mode == DFS_FSCK_REPAIR)
-        err = dfs_folder_probe(volume->storage, error);
+        err = dfs_cli_probe(volume, error);
     if (err)
         return err;
     /* The check has a thread for each core, and each keeps its batches to itself. A GPU would repeat in
@@ -152,16 +153,17 @@ static int run_unmounted(struct dfs_check_result *result, struct request *reques
                                         .progress = dfs_output_progress,
                                         .approve = dfs_output_flush,
                                         .context = output};
-    int err = dfs_cli_open(&volume, output->volume,
-                           output->mode == DFS_FSCK_REPAIR ? DFS_FOLDER_WRITE : DFS_FOLDER_READ, error);
+    struct dfs_opening opening = {output->volume,
+                                  output->mode == DFS_FSCK_REPAIR ? DFS_FOLDER_WRITE : DFS_FOLDER_READ,
+                                  &request->bucket, DFS_TO_SWEEP};
+    int err = dfs_cli_open(&volume, &opening, error);
     if (!err && request->target)
         err = check_target(request->target, output->volume, error);
     if (!err && output->mode == DFS_FSCK_NO_KEY)
         err = dfs_check_without_key(result, volume.storage, &options, error);
     else if (!err)
         err = run_with_key(result, request, &volume, options, error);
-    dfs_cli_close(&volume);
-    return err;
+    return dfs_cli_close(&volume, err, error);
 }
 
 static bool is_mount_point(const char *path)
@@ -210,6 +212,7 @@ enum {
 
 static const struct option options[] = {
     DFS_KEY_OPTIONS,
+    DFS_BUCKET_OPTIONS,
     {"repair", no_argument, NULL, OPT_REPAIR},
     {"limit", required_argument, NULL, OPT_LIMIT},
     {"no-key", no_argument, NULL, OPT_NO_KEY},
@@ -268,6 +271,8 @@ static int take_option(void *context, int option, const char *argument, struct d
         if (dfs_engine_mode_parse(&request->engine, argument))
             return dfs_fail(error, -EINVAL, "--engine takes auto, gpu or cpu, not '%s'", argument);
         return 0;
+    case 'o':
+        return dfs_bucket_settings_parse(&request->bucket, argument, error);
     case OPT_JSON:
         request->output.json = true;
         return 0;

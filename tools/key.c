@@ -39,6 +39,7 @@ struct request {
     const char *path;
     struct dfs_key_source key, new_key;
     struct dfs_kdf_request kdf;
+    struct dfs_bucket_settings bucket;
     int slot; /* -1 unless given. */
     bool json;
 };
@@ -71,7 +72,7 @@ static int store_slot(struct dfs_unlocked *volume, int index, const struct dfs_s
     next.slots[index] = *slot;
     struct dfs_error why;
     int err = dfs_headers_replace(&volume->headers, volume->storage, &next, &volume->identity.master, &why);
-    if (!err)
+    if (!err && !(err = dfs_cli_publish(volume, &why)))
         return 0;
     return dfs_fail(error, err, "%s; the change may or may not hold, so keep both the old key and the new",
                     why.text);
@@ -236,6 +237,7 @@ enum { OPT_NEW_PASSFILE = 256, OPT_NEW_KEYFILE, OPT_SLOT, OPT_JSON };
 static const struct option options[] = {
     DFS_KEY_OPTIONS,
     DFS_KDF_OPTIONS,
+    DFS_BUCKET_OPTIONS,
     {"new-passfile", required_argument, NULL, OPT_NEW_PASSFILE},
     {"new-keyfile", required_argument, NULL, OPT_NEW_KEYFILE},
     {"slot", required_argument, NULL, OPT_SLOT},
@@ -261,6 +263,8 @@ static int take_option(void *context, int option, const char *argument, struct d
                             argument);
         request->slot = slot;
         return 0;
+    case 'o':
+        return dfs_bucket_settings_parse(&request->bucket, argument, error);
     case OPT_JSON:
         request->json = true;
         return 0;
@@ -317,10 +321,11 @@ int main(int argc, char **argv)
     setvbuf(stdout, NULL, _IOLBF, 0);
     struct dfs_unlocked volume;
     enum dfs_folder_access access = request.command->access;
-    int err = access == DFS_FOLDER_PEEK ? dfs_cli_open(&volume, request.path, access, &error)
-                                        : dfs_cli_unlock(&volume, request.path, access, &request.key, &error);
+    struct dfs_opening opening = {request.path, access, &request.bucket, DFS_TO_MANAGE};
+    int err = access == DFS_FOLDER_PEEK ? dfs_cli_open(&volume, &opening, &error)
+                                        : dfs_cli_unlock(&volume, &opening, &request.key, &error);
     if (!err)
         err = request.command->run(&volume, &request, &error);
-    dfs_cli_close(&volume);
+    err = dfs_cli_close(&volume, err, &error);
     return dfs_cli_finish(err ? dfs_cli_fail(request.path, err, &error) : DFS_EXIT_OK);
 }

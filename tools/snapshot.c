@@ -51,6 +51,7 @@ struct job {
     const struct command *command;
     const char *path;
     struct dfs_key_source key;
+    struct dfs_bucket_settings bucket;
     bool has_rule;
     struct dfs_snapshot_request request;
 };
@@ -59,6 +60,7 @@ enum { OPT_PREFIX = 256, OPT_DRY_RUN, OPT_JSON, OPT_KEEP };
 
 static const struct option options[] = {
     DFS_KEY_OPTIONS,
+    DFS_BUCKET_OPTIONS,
     {"keep-last", required_argument, NULL, OPT_KEEP + DFS_KEEP_LAST},
     {"keep-hourly", required_argument, NULL, OPT_KEEP + DFS_KEEP_HOURLY},
     {"keep-daily", required_argument, NULL, OPT_KEEP + DFS_KEEP_DAILY},
@@ -73,6 +75,8 @@ static const struct option options[] = {
 static int take_option(void *context, int option, const char *argument, struct dfs_error *error)
 {
     struct job *job = context;
+    if (option == 'o')
+        return dfs_bucket_settings_parse(&job->bucket, argument, error);
     if (option == OPT_PREFIX) {
         /* A script's unset variable must not widen a prune to every snapshot. */
         if (!*argument)
@@ -136,9 +140,11 @@ static int take_operands(struct job *job, int count, char **words, struct dfs_er
 static int open_keeper(struct dfs_keeper **keeper, const struct dfs_target *target, const struct job *job,
                        struct dfs_error *error)
 {
+    bool writes = job->command->writes && !job->request.dry_run;
+    struct dfs_opening opening = {target->volume, writes ? DFS_FOLDER_WRITE : DFS_FOLDER_READ, &job->bucket,
+                                  DFS_TO_MANAGE};
     if (!target->mounted)
-        return dfs_keeper_open_unmounted(keeper, target->volume,
-                                         job->command->writes && !job->request.dry_run, &job->key, error);
+        return dfs_keeper_open_unmounted(keeper, &opening, &job->key, error);
     if (job->command->run != dfs_action_rollback)
         return dfs_keeper_open_mounted(keeper, target, error);
     return dfs_fail(
@@ -155,8 +161,7 @@ static int run(const struct job *job, struct dfs_error *error)
     int err = dfs_target_open(&target, job->path, error);
     if (!err && !(err = open_keeper(&keeper, &target, job, error))) {
         err = job->command->run(keeper, &job->request, error);
-        int close_err = keeper->ops->close(keeper, err ? NULL : error);
-        err = err ? err : close_err;
+        err = keeper->ops->close(keeper, err, error);
     }
     dfs_target_close(&target);
     return err;

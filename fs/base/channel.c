@@ -14,6 +14,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "fs/base/address.h"
+
 enum { MAX_CALLERS = 32 };
 
 /* While a command runs on its thread, the socket is that thread's, and is not among the channel's events. */
@@ -35,8 +37,21 @@ struct dfs_channel {
     char name[DFS_CHANNEL_NAME_MAX];
 };
 
+/* FNV-1a. Nothing rests on its strength, since anyone can take any name. */
+static uint64_t hash_of(const char *text)
+{
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (; *text; text++)
+        hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
 int dfs_channel_part(struct dfs_channel_part *part, enum dfs_channel_place place, const char *path)
 {
+    if (dfs_address_is_url(path)) {
+        snprintf(part->text, sizeof part->text, "/%c%016" PRIx64 "/", place, hash_of(path));
+        return 0;
+    }
     struct stat st;
     if (stat(path, &st))
         return -errno;

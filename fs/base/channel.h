@@ -35,7 +35,7 @@ struct dfs_channel_part {
     char text[40];
 };
 
-/* The part of a name that stands for a folder, whatever path leads to it. */
+/* The part of a name that stands for a folder, whatever path leads to it, or for a bucket's address. */
 int dfs_channel_part(struct dfs_channel_part *part, enum dfs_channel_place place, const char *path);
 
 /* Returns the length of the address. */
@@ -43,7 +43,8 @@ socklen_t dfs_channel_address(struct sockaddr_un *address, const char *name);
 
 struct dfs_channel;
 
-/* Call it before mounting, while the mount point is still the bare folder. */
+/* Call it before mounting, while the mount point is still the bare folder. `volume` is an address, as in
+ * address.h. */
 int dfs_channel_open(struct dfs_channel **out, const char *volume, const char *mountpoint,
                      struct dfs_error *error);
 

@@ -11,6 +11,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "fs/base/channel.h"
 #include "fs/base/clock.h"
 #include "fs/base/text.h"
 
@@ -121,18 +122,31 @@ static bool is_credible(uid_t claimant, const char *source)
 {
     struct stat folder;
     return claimant == 0 || claimant == geteuid() ||
-           (stat(source, &folder) == 0 && claimant == folder.st_uid);
+           (!dfs_address_is_url(source) && stat(source, &folder) == 0 && claimant == folder.st_uid);
 }
 
-bool dfs_control_locate_writer(char mountpoint[static PATH_MAX], const char *source)
+/* Only the name of its control channel tells which endpoint a mount has. A dead mount may have had any. */
+static bool has_another_address(const char *mountpoint, const char *address)
 {
+    char name[DFS_CHANNEL_NAME_MAX] = "";
+    struct dfs_channel_part part;
+    return getxattr(mountpoint, DFS_CHANNEL_XATTR, name, sizeof name - 1) > 0 &&
+           dfs_channel_part(&part, DFS_CHANNEL_VOLUME, address) == 0 && !strstr(name, part.text);
+}
+
+bool dfs_control_locate_writer(char mountpoint[static PATH_MAX], const char *address)
+{
+    char source[PATH_MAX];
+    size_t len = dfs_address_is_url(address) ? strcspn(address, "\n") : strlen(address);
+    snprintf(source, sizeof source, "%.*s", (int)len, address);
     struct mounts mounts;
     if (!open_mounts(&mounts))
         return false;
     bool found = false;
     for (const struct mntent *entry; !found && (entry = next_mount(&mounts));) {
         found = is_dynafs(entry) && strcmp(entry->mnt_fsname, source) == 0 && hasmntopt(entry, "rw") &&
-                is_credible(owner_of(entry), source);
+                is_credible(owner_of(entry), source) &&
+                !(address[len] && has_another_address(entry->mnt_dir, address));
         if (found)
             snprintf(mountpoint, PATH_MAX, "%s", entry->mnt_dir);
     }

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "fs/base/address.h"
 #include "fs/base/report.h"
 
 /* Attributes of a mount's root that no listing shows. */
@@ -28,8 +29,9 @@ dev_t dfs_control_device(const char *path);
 /* Finds the first place where that volume is mounted now: on that device and uncovered, or anywhere for 0. */
 bool dfs_control_locate(char mountpoint[static PATH_MAX], const char *source, dev_t device);
 
-/* Finds an uncovered, writable mount of that volume, made by root, this user or the folder's owner. */
-bool dfs_control_locate_writer(char mountpoint[static PATH_MAX], const char *source);
+/* Finds an uncovered, writable mount of the volume at that address, made by root, this user or the folder's
+ * owner. A URL alone matches a mount from any endpoint. */
+bool dfs_control_locate_writer(char mountpoint[static PATH_MAX], const char *address);
 
 /* The user who made the FUSE mount that is topmost there, as the kernel has it, or -1. */
 uid_t dfs_control_owner(const char *mountpoint);

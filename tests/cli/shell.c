@@ -105,10 +105,10 @@ void make_header(const char *password)
 int try_passfile(const char *path)
 {
     struct dfs_unlocked volume;
-    int err = dfs_cli_unlock(&volume, "vol", DFS_FOLDER_READ,
+    int err = dfs_cli_unlock(&volume, &(struct dfs_opening){.path = "vol", .access = DFS_FOLDER_READ},
                              &(struct dfs_key_source){DFS_OPT_PASSFILE, path}, NULL);
     if (!err)
-        dfs_cli_close(&volume);
+        err = dfs_cli_close(&volume, 0, NULL);
     return err;
 }
 

@@ -68,7 +68,10 @@ int dfs_cli_bad_option(int option, char *const argv[])
 bool dfs_cli_take_options(int *status, const struct dfs_cli_syntax *syntax, void *request, int argc,
                           char **argv)
 {
-    for (int option; (option = getopt_long(argc, argv, ":hV", syntax->options, NULL)) != -1;) {
+    const char *letters = ":hV";
+    for (const struct option *row = syntax->options; row->name; row++)
+        letters = row->val == 'o' ? ":hVo:" : letters;
+    for (int option; (option = getopt_long(argc, argv, letters, syntax->options, NULL)) != -1;) {
         struct dfs_error error;
         *status = DFS_EXIT_OK;
         if (option == 'h')

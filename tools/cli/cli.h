@@ -32,7 +32,7 @@ int dfs_cli_bad_option(int option, char *const argv[]);
     {0}
 /* clang-format on */
 
-/* A command whose only short options are -h and -V. */
+/* A command whose only short options are -h, -V, and -o if a long one stands for that. */
 struct dfs_cli_syntax {
     const char *help;
     const struct option *options;

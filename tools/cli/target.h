@@ -1,4 +1,4 @@
-/* A command's TARGET: a mount point, or a volume's folder. */
+/* A command's TARGET: a mount point, or a volume's folder or URL. */
 #pragma once
 
 #include <limits.h>
@@ -9,12 +9,12 @@ struct dfs_target {
     /* If so, give orders through `call`, which needs no key. If not, pass `volume` to dfs_cli_unlock(). */
     bool mounted;
     struct dfs_call call;
-    char volume[PATH_MAX], mountpoint[PATH_MAX]; /* Absolute, and free of symlinks. */
+    char volume[PATH_MAX], mountpoint[PATH_MAX]; /* Absolute and free of symlinks, or a canonical URL. */
 };
 
-/* The folder of a volume that is mounted for writing stands for its mount point. Mounts that only read do not
- * count, since they may be behind. A failure leaves nothing to close; pass it, with `path`, to
- * dfs_cli_fail().
+/* The folder or URL of a volume that is mounted for writing on this machine stands for its mount point.
+ * Mounts that only read do not count, since they may be behind. A failure leaves nothing to close; pass it,
+ * with `path`, to dfs_cli_fail().
  */
 int dfs_target_open(struct dfs_target *target, const char *path, struct dfs_error *error);
 

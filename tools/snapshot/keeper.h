@@ -3,6 +3,7 @@
 
 #include "fs/tree/diff.h"
 #include "fs/volume/snapshots.h"
+#include "tools/cli/opening.h"
 #include "tools/cli/source.h"
 #include "tools/cli/target.h"
 
@@ -19,8 +20,8 @@ struct dfs_keeper_ops {
     /* NULL for a daemon. Unless it returns -EEXIST, only `close` may follow it. */
     int (*rollback)(struct dfs_snapshot *saved, struct dfs_keeper *keeper, const char *name,
                     const char *saved_name, struct dfs_error *error);
-    /* Frees the keeper, even if it fails. */
-    int (*close)(struct dfs_keeper *keeper, struct dfs_error *error);
+    /* Frees the keeper, even if it fails. Returns `err`, the result so far, or else its own. */
+    int (*close)(struct dfs_keeper *keeper, int err, struct dfs_error *error);
 };
 
 struct dfs_keeper {
@@ -32,5 +33,5 @@ int dfs_keeper_open_mounted(struct dfs_keeper **out, const struct dfs_target *ta
                             struct dfs_error *error);
 
 /* Asks for the key. No stored byte changes until a call that changes a snapshot has passed its checks. */
-int dfs_keeper_open_unmounted(struct dfs_keeper **out, const char *path, bool writing,
+int dfs_keeper_open_unmounted(struct dfs_keeper **out, const struct dfs_opening *opening,
                               const struct dfs_key_source *key, struct dfs_error *error);

@@ -103,11 +103,11 @@ static int diff(struct dfs_keeper *keeper, const char *older, const char *newer,
     return err;
 }
 
-static int close_keeper(struct dfs_keeper *keeper, struct dfs_error *error)
+static int close_keeper(struct dfs_keeper *keeper, int err, struct dfs_error *error)
 {
     (void)error;
     free(keeper);
-    return 0;
+    return err;
 }
 
 int dfs_keeper_open_mounted(struct dfs_keeper **out, const struct dfs_target *target, struct dfs_error *error)

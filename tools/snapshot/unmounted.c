@@ -38,7 +38,7 @@ static int start_writing(struct unmounted *self, struct dfs_error *error)
 {
     if (self->writing)
         return 0;
-    int err = dfs_folder_probe(self->unlocked.storage, error);
+    int err = dfs_cli_probe(&self->unlocked, error);
     return err ? err : open_volume(self, true, error);
 }
 
@@ -61,15 +61,19 @@ static int create(struct dfs_snapshot *made, struct dfs_keeper *keeper, const ch
 {
     struct unmounted *self = self_of(keeper);
     int err = check_unused(self->volume, name, error);
-    return err || (err = start_writing(self, error)) ? err
-                                                     : dfs_snapshot_create(made, self->volume, name, error);
+    if (err || (err = start_writing(self, error)) ||
+        (err = dfs_snapshot_create(made, self->volume, name, error)))
+        return err;
+    return dfs_cli_publish(&self->unlocked, error);
 }
 
 static int remove_snapshot(struct dfs_keeper *keeper, const char *name, struct dfs_error *error)
 {
     struct unmounted *self = self_of(keeper);
     int err = dfs_snapshot_find(&(struct dfs_snapshot){0}, self->volume, name, error);
-    return err || (err = start_writing(self, error)) ? err : dfs_snapshot_delete(self->volume, name, error);
+    if (err || (err = start_writing(self, error)) || (err = dfs_snapshot_delete(self->volume, name, error)))
+        return err;
+    return dfs_cli_publish(&self->unlocked, error);
 }
 
 static int diff(struct dfs_keeper *keeper, const char *older, const char *newer,
@@ -85,29 +89,32 @@ static int rollback(struct dfs_snapshot *saved, struct dfs_keeper *keeper, const
     int err = dfs_snapshot_find(&(struct dfs_snapshot){0}, self->volume, name, error);
     if (err || (err = check_unused(self->volume, saved_name, error)) || (err = start_writing(self, error)))
         return err;
-    return dfs_snapshot_rollback(saved, self->volume, name, saved_name, error);
+    err = dfs_snapshot_rollback(saved, self->volume, name, saved_name, error);
+    return err ? err : dfs_cli_publish(&self->unlocked, error);
 }
 
 /* Upkeep cleans before it closes, which gives back the room of the snapshots that were deleted. */
-static int close_keeper(struct dfs_keeper *keeper, struct dfs_error *error)
+static int close_keeper(struct dfs_keeper *keeper, int err, struct dfs_error *error)
 {
     struct unmounted *self = self_of(keeper);
-    int err = 0;
     if (self->writing) {
         struct dfs_upkeep upkeep;
         dfs_upkeep_init(&upkeep, self->volume);
-        err = dfs_upkeep_close(&upkeep);
+        int close_err = dfs_upkeep_close(&upkeep);
+        if (!err && close_err)
+            err = dfs_fail(error, close_err, "cannot close the volume: %s; run dynafs-fsck",
+                           strerror(-close_err));
     } else {
         dfs_volume_abandon(self->volume);
     }
     if (self->engine)
         dfs_engine_free(self->engine);
-    dfs_cli_close(&self->unlocked);
+    err = dfs_cli_close(&self->unlocked, err, error);
     free(self);
-    return err ? dfs_fail(error, err, "cannot close the volume: %s; run dynafs-fsck", strerror(-err)) : 0;
+    return err;
 }
 
-int dfs_keeper_open_unmounted(struct dfs_keeper **out, const char *path, bool writing,
+int dfs_keeper_open_unmounted(struct dfs_keeper **out, const struct dfs_opening *opening,
                               const struct dfs_key_source *key, struct dfs_error *error)
 {
     static const struct dfs_keeper_ops ops = {list, create, remove_snapshot, diff, rollback, close_keeper};
@@ -116,15 +123,14 @@ int dfs_keeper_open_unmounted(struct dfs_keeper **out, const char *path, bool wr
         return dfs_fail(error, -ENOMEM, "out of memory");
     self->keeper.ops = &ops;
     char why[256] = "";
-    int err = dfs_cli_unlock(&self->unlocked, path, writing ? DFS_FOLDER_WRITE : DFS_FOLDER_READ, key, error);
+    int err = dfs_cli_unlock(&self->unlocked, opening, key, error);
     if (!err && (err = dfs_engine_new(&self->engine, why, sizeof why,
                                       &(struct dfs_engine_options){.mode = DFS_ENGINE_CPU})))
         dfs_error_set(error, "cannot start the cipher engine: %s", strerror(-err));
     if (!err)
         err = open_volume(self, false, error);
     if (err)
-        close_keeper(&self->keeper, NULL);
-    else
-        *out = &self->keeper;
-    return err;
+        return close_keeper(&self->keeper, err, error);
+    *out = &self->keeper;
+    return 0;
 }
