@@ -11,12 +11,19 @@
 
 #include "tools/cli/unlock.h"
 
-static _Noreturn void become_shell(const char *command)
+__attribute__((constructor)) static void put_commands_on_path(void)
 {
     char *path;
     const char *usual = getenv("PATH");
-    if (asprintf(&path, "%s:%s", DYNAFS_BIN, usual ? usual : "/bin") >= 0)
-        setenv("PATH", path, 1);
+    if (asprintf(&path, "%s:%s", DYNAFS_BIN, usual ? usual : "/bin") < 0 || setenv("PATH", path, 1))
+        abort();
+    free(path);
+}
+
+/* This runs after a fork, and must not allocate. Another thread may have been inside AddressSanitizer's
+ * allocator at the fork, and its lock then stays taken in the child for good. */
+static _Noreturn void become_shell(const char *command)
+{
     signal(SIGINT, SIG_DFL); /* Ignored if the tests run in the background. */
     execl("/bin/sh", "sh", "-c", command, NULL);
     _exit(127);

@@ -6,6 +6,7 @@
 #include <mntent.h>
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mount.h>
@@ -25,6 +26,7 @@ enum { POLL_US = 2000, FIRST_LEAKED_FD = 3 };
 static char scratch[PATH_MAX];
 static const char *last_options;
 static atomic_uint_fast64_t last_step_ns;
+static sem_t watchdog_started;
 
 /* Finds the newest mount whose path starts with `prefix`. */
 static bool find_mount(char path[static PATH_MAX], const char *prefix)
@@ -66,6 +68,7 @@ static void kill_children(void)
  * and with it the test. */
 static void *watch_for_hangs(void *unused)
 {
+    sem_post(&watchdog_started);
     for (;;) {
         sleep(1);
         uint64_t last = last_step_ns;
@@ -86,9 +89,12 @@ int rig_isolate(void **state)
     if (unshare(CLONE_NEWNS) == 0 && mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) == 0)
         detach_all(NULL);
     last_step_ns = dfs_now_ns();
+    /* A thread allocates as it starts, and a child that is forked meanwhile may inherit the allocator's lock.
+     */
     pthread_t watchdog;
-    return prctl(PR_SET_CHILD_SUBREAPER, 1) || pthread_create(&watchdog, NULL, watch_for_hangs, NULL) ||
-           pthread_detach(watchdog);
+    return prctl(PR_SET_CHILD_SUBREAPER, 1) || sem_init(&watchdog_started, 0, 0) ||
+           pthread_create(&watchdog, NULL, watch_for_hangs, NULL) || pthread_detach(watchdog) ||
+           sem_wait(&watchdog_started);
 }
 
 /* A daemon in the background has no standard error. */
