@@ -205,12 +205,14 @@ static unsigned live_percent_that_pays(uint64_t pages, uint64_t store_len)
 
 struct dfs_store_plan dfs_plan_store(const struct dfs_room *room, enum dfs_effort effort, uint64_t store_len)
 {
-    /* The last half of the ballast is for deletions, so only a little of it may go on cleaning. */
+    /* The last half of the ballast is for deletions, so only a little of it may go on shrinking. */
     uint64_t spare = dfs_max(room->now[DFS_FOR_URGENT], room->now[DFS_FOR_COMMIT] / 2);
     /* Free pages count against what users may store, so a full volume needs shrinking most. */
     bool wanted = effort >= DFS_TIDY_IDLE || !room->offer;
-    /* Each page is written twice, and most of the room is left for the commits that free the old ones. */
-    uint64_t max_pages = dfs_min(MAX_META_PAGES, spare / (8 * DFS_PAGE_SIZE));
+    /* Each page is written twice, so a round takes a quarter of the room, and leaves the rest for the commits
+     * that free the old pages. That includes the ballast for deletions, since they leave dead pages too. With
+     * a smaller budget no segment would pay for its round, and deletions would use up the disk for good. */
+    uint64_t max_pages = dfs_min(MAX_META_PAGES, room->now[DFS_FOR_COMMIT] / (8 * DFS_PAGE_SIZE));
     return (struct dfs_store_plan){
         .shrink = wanted && spare >= dfs_min(store_len, 4 * room->commit),
         .max_pages = max_pages,

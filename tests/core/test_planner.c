@@ -138,6 +138,8 @@ static void the_store_is_cleaned_within_the_room_and_shrunk_when_that_helps(void
     assert_in_range(dfs_plan_store(&room, DFS_TIDY_BUSY, DFS_MIB).max_live_percent, 50, 60);
     room.offer = 0;
     assert_true(dfs_plan_store(&room, DFS_TIDY_BUSY, DFS_MIB).shrink);
+    room.now[DFS_FOR_URGENT] = 0;
+    assert_int_equal(dfs_plan_store(&room, DFS_TIDY_URGENT, DFS_MIB).max_pages, 32);
 }
 
 static void overwrites_earn_less_credit_than_they_write_and_deletions_more(void **state)
