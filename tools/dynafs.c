@@ -11,6 +11,7 @@
 #include "tools/cli/unlock.h"
 #include "tools/mount/background.h"
 #include "tools/mount/commands.h"
+#include "tools/mount/force.h"
 #include "tools/mount/places.h"
 
 struct job {
@@ -76,15 +77,13 @@ static int serve(struct job *job, struct dfs_engine *engine, struct dfs_error *e
         return err;
     mark_commit(job);
     heal_header(job);
-    if (!options->nonempty)
-        dfs_places_warn_of_files(&job->places);
     struct dfs_upkeep upkeep;
     dfs_upkeep_init(&upkeep, job->volume);
     if ((err = dfs_upkeep_start(&upkeep)))
         dfs_error_set(error,
                       "cannot start the daemon's threads: %s; raise the limits on memory and processes",
                       strerror(-err));
-    else
+    else if (!(err = dfs_places_uncover(&job->places, !options->nonempty, error)))
         err = dfs_channel_open(&job->channel, job->unlocked.address.text, job->places.mountpoint, error);
     if (!err)
         err = dfs_mount_serve(&(struct dfs_mount_request){job->volume, &upkeep, job->places.volume,
@@ -161,13 +160,17 @@ static int mount_volume(const struct dfs_arguments *arguments)
 
 static int control_mount(const struct dfs_arguments *arguments)
 {
+    if (arguments->all)
+        return dfs_force_all();
     char mountpoint[PATH_MAX];
     int status = dfs_places_resolve(mountpoint, arguments->mountpoint);
     if (status)
         return status;
     struct dfs_error error;
     int err;
-    if (arguments->action == DFS_ACTION_UNMOUNT)
+    if (arguments->force)
+        err = dfs_command_force(mountpoint, &error);
+    else if (arguments->action == DFS_ACTION_UNMOUNT)
         err = dfs_command_unmount(mountpoint, &error);
     else if (arguments->action == DFS_ACTION_COMPACT)
         err = dfs_command_compact(stdout, mountpoint, arguments->form, &error);

@@ -162,19 +162,36 @@ static bool describe(struct dfs_error *error, const char *name)
     return present;
 }
 
+int dfs_call_list(struct dfs_array *names)
+{
+    FILE *sockets = fopen("/proc/net/unix", "re");
+    if (!sockets)
+        return -errno;
+    int err = 0;
+    for (char line[512]; !err && fgets(line, sizeof line, sockets);) {
+        /* Sockets that a daemon has accepted bear its name too. Only the listener has these flags. */
+        const char *found = strstr(line, " 00010000 ") ? strstr(line, " @" DFS_CHANNEL_PREFIX) : NULL;
+        if (!found)
+            continue;
+        struct dfs_call_name name;
+        found += strlen(" @");
+        snprintf(name.text, sizeof name.text, "%.*s", (int)strcspn(found, "\n"), found);
+        err = dfs_array_push(names, &name);
+    }
+    fclose(sockets);
+    return err;
+}
+
 bool dfs_call_describe(struct dfs_error *error, enum dfs_channel_place place, const char *path)
 {
     struct dfs_channel_part part;
-    FILE *sockets = dfs_channel_part(&part, place, path) ? NULL : fopen("/proc/net/unix", "re");
-    if (!sockets)
-        return false;
+    struct dfs_array list = {0};
+    if (dfs_channel_part(&part, place, path) == 0)
+        dfs_call_list(&list);
+    const struct dfs_call_name *names = list.items;
     bool found = false;
-    for (char line[512]; !found && fgets(line, sizeof line, sockets);) {
-        /* Sockets that a daemon has accepted bear its name too. Only the listener has these flags. */
-        const char *name = strstr(line, " 00010000 ") ? strstr(line, " @" DFS_CHANNEL_PREFIX) : NULL;
-        line[strcspn(line, "\n")] = '\0';
-        found = name && strstr(name, part.text) && describe(error, name + strlen(" @"));
-    }
-    fclose(sockets);
+    for (size_t i = 0; !found && i < list.count; i++)
+        found = strstr(names[i].text, part.text) && describe(error, names[i].text);
+    free(list.items);
     return found;
 }

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+#include "fs/base/array.h"
 #include "fs/base/channel.h"
 
 struct dfs_call {
@@ -51,6 +52,13 @@ bool dfs_call_lingers(const struct dfs_call *call);
 /* Writes `before`, what the daemon said, and which process it is. */
 void dfs_call_quote(struct dfs_error *error, const struct dfs_call *call, const char *before,
                     const char *said);
+
+struct dfs_call_name {
+    char text[DFS_CHANNEL_NAME_MAX];
+};
+
+/* Adds a struct dfs_call_name for each channel in this network namespace. Anyone can pose as a daemon. */
+int dfs_call_list(struct dfs_array *names);
 
 /* If a daemon that this user may talk to has that volume, or was mounted on that folder, writes what it is
  * doing. Anyone can pose as a daemon, so use this only to explain a refusal. */

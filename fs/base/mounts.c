@@ -13,6 +13,7 @@
 
 #include "fs/base/channel.h"
 #include "fs/base/clock.h"
+#include "fs/base/locked.h"
 #include "fs/base/text.h"
 
 enum { WRITE_BACK_WAIT_S = 60 };
@@ -97,10 +98,52 @@ bool dfs_control_locate(char mountpoint[static PATH_MAX], const char *source, de
     return found;
 }
 
+static id_t id_of(const struct mntent *entry, const char *name)
+{
+    const char *option = hasmntopt(entry, name);
+    return option ? (id_t)strtoul(option + strlen(name) + strlen("="), NULL, 10) : (id_t)-1;
+}
+
 static uid_t owner_of(const struct mntent *entry)
 {
-    const char *option = hasmntopt(entry, "user_id");
-    return option ? (uid_t)strtoul(option + strlen("user_id="), NULL, 10) : (uid_t)-1;
+    return id_of(entry, "user_id");
+}
+
+static bool is_locked(const struct mntent *entry)
+{
+    return is_dynafs(entry) && dfs_locked_at(entry->mnt_dir, owner_of(entry), id_of(entry, "group_id"));
+}
+
+bool dfs_control_is_locked(const char *mountpoint)
+{
+    struct mounts mounts;
+    if (!open_mounts(&mounts))
+        return false;
+    bool locked = false;
+    for (const struct mntent *entry; (entry = next_mount(&mounts));) {
+        if (strcmp(entry->mnt_dir, mountpoint) == 0)
+            locked = is_locked(entry);
+    }
+    endmntent(mounts.table);
+    return locked;
+}
+
+int dfs_control_list(struct dfs_array *list)
+{
+    struct mounts mounts;
+    if (!open_mounts(&mounts))
+        return -errno;
+    int err = 0;
+    for (const struct mntent *entry; !err && (entry = next_mount(&mounts));) {
+        if (!is_dynafs(entry))
+            continue;
+        struct dfs_listed_mount mount = {.owner = owner_of(entry)};
+        snprintf(mount.source, sizeof mount.source, "%s", entry->mnt_fsname);
+        snprintf(mount.mountpoint, sizeof mount.mountpoint, "%s", entry->mnt_dir);
+        err = dfs_array_push(list, &mount);
+    }
+    endmntent(mounts.table);
+    return err;
 }
 
 uid_t dfs_control_owner(const char *mountpoint)
@@ -145,7 +188,7 @@ bool dfs_control_locate_writer(char mountpoint[static PATH_MAX], const char *add
     bool found = false;
     for (const struct mntent *entry; !found && (entry = next_mount(&mounts));) {
         found = is_dynafs(entry) && strcmp(entry->mnt_fsname, source) == 0 && hasmntopt(entry, "rw") &&
-                is_credible(owner_of(entry), source) &&
+                is_credible(owner_of(entry), source) && !is_locked(entry) &&
                 !(address[len] && has_another_address(entry->mnt_dir, address));
         if (found)
             snprintf(mountpoint, PATH_MAX, "%s", entry->mnt_dir);
@@ -155,10 +198,17 @@ bool dfs_control_locate_writer(char mountpoint[static PATH_MAX], const char *add
     return found && dfs_control_find(topmost, mountpoint, NULL) == 0 && strcmp(topmost, source) == 0;
 }
 
-int dfs_control_check_alive(const char *mountpoint, struct dfs_error *error)
+/* The kernel answers root's statfs() of a user's mount by itself, but leaves this attribute to the daemon. */
+static bool is_dead(const char *mountpoint)
 {
     struct statfs st;
-    if (statfs(mountpoint, &st) == 0 || (errno != ENOTCONN && errno != ECONNABORTED))
+    bool failed = statfs(mountpoint, &st) || getxattr(mountpoint, DFS_CHANNEL_XATTR, NULL, 0) < 0;
+    return failed && (errno == ENOTCONN || errno == ECONNABORTED);
+}
+
+int dfs_control_check_alive(const char *mountpoint, struct dfs_error *error)
+{
+    if (!is_dead(mountpoint))
         return 0;
     char source[PATH_MAX], quoted[sizeof error->text / 2] = "";
     FILE *out = fmemopen(quoted, sizeof quoted - 1, "w");
@@ -166,6 +216,11 @@ int dfs_control_check_alive(const char *mountpoint, struct dfs_error *error)
         dfs_text_print_quoted(out, mountpoint);
         fclose(out);
     }
+    if (dfs_control_is_locked(mountpoint))
+        return dfs_fail(error, -ENOTCONN,
+                        "locked by --unmount --force, after all changes were committed; nothing can be read "
+                        "or saved here until you mount the volume again, or run: dynafs --unmount %s",
+                        quoted);
     return dfs_fail(
         error, -ENOTCONN, "the mount here is dead, since its daemon is gone; clear it with: %s %s",
         dfs_control_find(source, mountpoint, NULL) ? "fusermount3 -u" : "dynafs --unmount", quoted);

@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include "fs/base/address.h"
+#include "fs/base/array.h"
 #include "fs/base/report.h"
 
 /* Attributes of a mount's root that no listing shows. */
@@ -30,11 +31,22 @@ dev_t dfs_control_device(const char *path);
 bool dfs_control_locate(char mountpoint[static PATH_MAX], const char *source, dev_t device);
 
 /* Finds an uncovered, writable mount of the volume at that address, made by root, this user or the folder's
- * owner. A URL alone matches a mount from any endpoint. */
+ * owner. A URL alone matches a mount from any endpoint. A locked mount does not count. */
 bool dfs_control_locate_writer(char mountpoint[static PATH_MAX], const char *address);
 
 /* The user who made the FUSE mount that is topmost there, as the kernel has it, or -1. */
 uid_t dfs_control_owner(const char *mountpoint);
+
+/* Is the mount that is topmost there one that a forced unmount has left? See locked.h. */
+bool dfs_control_is_locked(const char *mountpoint);
+
+struct dfs_listed_mount {
+    char source[PATH_MAX], mountpoint[PATH_MAX];
+    uid_t owner;
+};
+
+/* Adds a struct dfs_listed_mount for each dynafs mount, the oldest first. */
+int dfs_control_list(struct dfs_array *list);
 
 /* Returns -ENOTCONN, with the command that clears it, if the daemon of what is mounted there is gone. */
 int dfs_control_check_alive(const char *mountpoint, struct dfs_error *error);

@@ -3,6 +3,7 @@
 const struct dfs_command *const dfs_commands[] = {
     &dfs_state_command,           /* What the daemon is doing. */
     &dfs_commit_command,          /* Before an unmount. */
+    &dfs_force_command,           /* dynafs --unmount --force */
     &dfs_snapshot_create_command, /* dynafs-snapshot create */
     &dfs_snapshot_list_command,   /* dynafs-snapshot list */
     &dfs_snapshot_delete_command, /* dynafs-snapshot delete */

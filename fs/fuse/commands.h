@@ -8,6 +8,7 @@ extern const struct dfs_command *const dfs_commands[];
 
 extern const struct dfs_command dfs_state_command;
 extern const struct dfs_command dfs_commit_command;
+extern const struct dfs_command dfs_force_command;
 extern const struct dfs_command dfs_snapshot_create_command;
 extern const struct dfs_command dfs_snapshot_list_command;
 extern const struct dfs_command dfs_snapshot_delete_command;

@@ -10,6 +10,10 @@
 /* Its argument is "text" or "json", and its output is the report in that form. */
 #define DFS_COMMAND_COMPACT "compact"
 
+/* Commits, and ends the daemon although files are open. Its mounts stay, locked as fs/base/locked.h says. If
+ * it fails, the daemon goes on serving. */
+#define DFS_COMMAND_FORCE "force"
+
 /* Has the kernel unmount it. A lazy unmount succeeds while files are open, and ends when they are closed. */
 int dfs_control_detach(const char *mountpoint, bool lazy, struct dfs_error *error);
 

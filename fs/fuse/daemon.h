@@ -4,6 +4,7 @@
 #include <fuse_lowlevel.h>
 #include <stdatomic.h>
 
+#include "fs/fuse/cutoff.h"
 #include "fs/fuse/mount.h"
 #include "fs/tree/tree.h"
 
@@ -30,6 +31,7 @@ struct dfs_daemon {
     /* Count the WRITEs that bring stores through memory mappings, as they are received and answered. */
     atomic_uint_fast64_t mapped_received, mapped_answered;
     struct dfs_removals capability_removals;
+    struct dfs_cutoff cutoff;
 };
 
 static inline struct dfs_daemon *dfs_daemon_of(fuse_req_t req)

@@ -195,6 +195,19 @@ static bool writes_mapped_pages(const struct fuse_in_header *request)
            (((const struct fuse_write_in *)(request + 1))->write_flags & FUSE_WRITE_CACHE);
 }
 
+static void process(struct dfs_daemon *daemon, const struct fuse_buf *buffer, bool mapped)
+{
+    if (!dfs_cutoff_enter(&daemon->cutoff, buffer->mem, mapped)) {
+        dfs_cutoff_refuse(&daemon->cutoff, fuse_session_fd(daemon->session), buffer->mem);
+        return;
+    }
+    if (daemon->follower)
+        dfs_gate_process(daemon, buffer);
+    else
+        fuse_session_process_buf(daemon->session, buffer);
+    dfs_cutoff_leave(&daemon->cutoff);
+}
+
 static void *run_worker(void *context)
 {
     struct worker *worker = context;
@@ -216,10 +229,7 @@ static void *run_worker(void *context)
         bool first = request->opcode == FUSE_INIT;
         if (!first)
             leave_place(loop, needs_relief(loop, request));
-        if (loop->daemon->follower)
-            dfs_gate_process(loop->daemon, &buffer);
-        else
-            fuse_session_process_buf(loop->daemon->session, &buffer);
+        process(loop->daemon, &buffer, mapped);
         if (mapped)
             loop->daemon->mapped_answered++;
         if (first)

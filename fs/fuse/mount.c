@@ -114,7 +114,7 @@ static void warn_of_lockout(const struct dfs_daemon *daemon)
                 request->mountpoint, owner);
 }
 
-static int serve(bool *detached, struct dfs_watch *watch, struct dfs_error *error)
+static int serve(bool *leave_path, struct dfs_watch *watch, struct dfs_error *error)
 {
     struct dfs_daemon *daemon = watch->daemon;
     const struct dfs_mount_request *request = daemon->request;
@@ -134,19 +134,21 @@ static int serve(bool *detached, struct dfs_watch *watch, struct dfs_error *erro
         request->ready(request->context);
         dfs_watch_mount(watch, dfs_loop_ended_fd(loop));
         dfs_channel_cancel(request->channel);
-        *detached = dfs_control_device(request->mountpoint) != daemon->device;
+        *leave_path = daemon->cutoff.stage == DFS_CUTOFF_FINAL ||
+                      dfs_control_device(request->mountpoint) != daemon->device;
     }
     dfs_loop_stop(loop);
     return err;
 }
 
-/* Unless its device polls as an error, libfuse unmounts by path, which after a detach may be another mount's.
- * Putting a broken pipe in the device's place ends the connection, and tells libfuse so. */
-static void end_session(struct fuse_session *session, bool detached)
+/* Unless its device polls as an error, libfuse unmounts by path, which after a detach may be another mount's,
+ * and after a forced unmount must stay covered. Putting a broken pipe in the device's place ends the
+ * connection, and tells libfuse so. */
+static void end_session(struct fuse_session *session, bool leave_path)
 {
     int ends[2];
-    bool may_unmount = !detached;
-    if (detached && pipe2(ends, O_CLOEXEC) == 0) {
+    bool may_unmount = !leave_path;
+    if (leave_path && pipe2(ends, O_CLOEXEC) == 0) {
         may_unmount = dup3(ends[1], fuse_session_fd(session), O_CLOEXEC) >= 0;
         close(ends[0]);
         close(ends[1]);
@@ -158,9 +160,10 @@ static void end_session(struct fuse_session *session, bool detached)
 
 int dfs_mount_serve(struct dfs_mount_request *request, struct dfs_error *error)
 {
-    struct dfs_daemon daemon = {.request = request, .fs = dfs_volume_fs(request->volume)};
+    struct dfs_daemon daemon = {
+        .request = request, .fs = dfs_volume_fs(request->volume), .cutoff = DFS_CUTOFF_INIT};
     struct dfs_watch watch = {.daemon = &daemon, .follow.daemon = &daemon};
-    bool detached = false;
+    bool leave_path = false;
     dfs_signals_defer(request->signals);
     int err = dfs_snapviews_new(&daemon.snapviews);
     if (err || (err = dfs_snapviews_refresh(daemon.snapviews, request->volume)))
@@ -168,9 +171,10 @@ int dfs_mount_serve(struct dfs_mount_request *request, struct dfs_error *error)
     else
         err = mount_session(&daemon, error);
     if (!err)
-        err = serve(&detached, &watch, error);
+        err = serve(&leave_path, &watch, error);
     if (daemon.session)
-        end_session(daemon.session, detached);
+        end_session(daemon.session, leave_path);
+    dfs_cutoff_destroy(&daemon.cutoff);
     dfs_snapviews_free(daemon.snapviews);
     dfs_follow_end(&watch.follow);
     return err ? err : dfs_watch_last_commit(&watch, error);

@@ -43,10 +43,12 @@ static void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 
 static void op_forget(fuse_req_t req, fuse_ino_t ino, uint64_t count)
 {
-    if (dfs_in_snapdir(ino))
+    if (dfs_in_snapdir(ino)) {
+        dfs_cutoff_forget(&dfs_daemon_of(req)->cutoff, ino, count);
         fuse_reply_none(req);
-    else
+    } else {
         live.forget(req, ino, count);
+    }
 }
 
 static void op_getattr(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)

@@ -109,7 +109,7 @@ static int describe_snapshot(struct fuse_entry_param *entry, fuse_req_t req, con
 
 static void reply_entry(fuse_req_t req, int err, const struct fuse_entry_param *entry)
 {
-    if (err)
+    if (err || (err = dfs_cutoff_remember(&dfs_daemon_of(req)->cutoff, entry->ino)))
         fuse_reply_err(req, -err);
     else
         fuse_reply_entry(req, entry);
@@ -254,11 +254,17 @@ static enum dfs_listed add_entry(void *context, const char *name, const struct d
 {
     struct listing *listing = context;
     struct fuse_entry_param entry = {.attr = {.st_ino = TOP_BIT, .st_mode = inode->mode}};
-    if (describe(&entry, listing->req, &listing->view, *inode) || !inode->nlink)
+    struct dfs_cutoff *cutoff = &dfs_daemon_of(listing->req)->cutoff;
+    if (describe(&entry, listing->req, &listing->view, *inode) || !inode->nlink ||
+        dfs_cutoff_remember(cutoff, entry.ino))
         entry.ino = 0;
     if ((listing->ino & INO_MASK) == DFS_ROOT_INO && strcmp(name, "..") == 0)
         entry.attr.st_ino = SNAPSHOTS_INO;
-    return add(listing, name, &entry, next) ? DFS_LIST_ON : DFS_LIST_STOP;
+    if (add(listing, name, &entry, next))
+        return DFS_LIST_ON;
+    if (entry.ino)
+        dfs_cutoff_forget(cutoff, entry.ino, 1);
+    return DFS_LIST_STOP;
 }
 
 void dfs_snapdir_readdirplus(fuse_req_t req, fuse_ino_t ino, size_t size, off_t position)

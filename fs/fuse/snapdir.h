@@ -3,7 +3,7 @@
  *
  * Its inodes have numbers with the top bit set. The next bits are the snapshot's label, which is 0 for the
  * two directories on top, and the rest are the inode's number in the snapshot. So a number says all that is
- * needed to serve it, and the daemon keeps nothing for the inodes that the kernel knows. */
+ * needed to serve it. The daemon counts those that the kernel knows only for a forced unmount. */
 #pragma once
 
 #include "fs/fuse/daemon.h"

@@ -19,8 +19,8 @@ static bool has_lost_changes(const struct dfs_watch *watch)
     return dfs_health_has(health_of(watch), DFS_DROPPED) || dfs_health_has(health_of(watch), DFS_FAILED);
 }
 
-/* Waits for one event, and deals with it unless it is that `ended_fd` has become readable: then returns
- * false. */
+/* Waits for one event, and deals with it. Returns false if `ended_fd` has become readable, or the unmount has
+ * been forced. */
 static bool attend(struct dfs_watch *watch, int ended_fd, int timeout_ms)
 {
     const struct dfs_mount_request *request = watch->daemon->request;
@@ -34,7 +34,7 @@ static bool attend(struct dfs_watch *watch, int ended_fd, int timeout_ms)
         watch->daemon->signals += dfs_signals_take(request->signals);
     else if (fds[2].revents)
         dfs_channel_serve(request->channel, dfs_commands, watch->daemon);
-    return true;
+    return watch->daemon->cutoff.stage != DFS_CUTOFF_FINAL;
 }
 
 /* A folder above the mount may have been renamed, or someone may have detached it and put another in its

@@ -12,7 +12,7 @@ struct dfs_watch {
     bool idle_put_off; /* The log has said why an idle unmount waits. */
 };
 
-/* Returns when `ended_fd` becomes readable, or on a second signal. */
+/* Returns when `ended_fd` becomes readable, after a forced unmount, or on a second signal. */
 void dfs_watch_mount(struct dfs_watch *watch, int ended_fd);
 
 /* When nothing is served any more: commits, and tries again for as long as that may yet work, or until a

@@ -80,7 +80,7 @@ _dynafs_offer_value() {
 _dynafs_offer_options() {
     local key="--passfile --keyfile --extpass" kdf="--kdf-memory --kdf-time" options=
     case $program:$subcommand in
-    dynafs:) options="$key --foreground --engine --idle -o --unmount --status --compact --json --prometheus" ;;
+    dynafs:) options="$key --foreground --engine --idle -o --unmount --force --all --status --compact --json --prometheus" ;;
     dynafs-mkfs:) options="$key $kdf --cipher --allow-weak-cipher --chunk-size" ;;
     dynafs-fsck:) options="$key --repair --limit --keep --no-key --extract --snapshot --path --engine --json" ;;
     dynafs-copy:) options="--verify --json" ;;

@@ -8,7 +8,8 @@
 
 static const char help[] =
     "Usage: dynafs [KEY] [-f] [--engine auto|gpu|cpu] [--idle TIME] VOLUME MOUNTPOINT [-o OPTIONS]\n"
-    "       dynafs --unmount MOUNTPOINT\n"
+    "       dynafs --unmount [--force] MOUNTPOINT\n"
+    "       dynafs --unmount --force --all\n"
     "       dynafs --status [--json | --prometheus] MOUNTPOINT\n"
     "       dynafs --compact [--json] MOUNTPOINT\n"
     "Mount, unmount, compact or ask after a dynafs volume.\n\n" DFS_KEY_HELP "\n"
@@ -20,6 +21,9 @@ static const char help[] =
     "                       follow, nonempty, nosymfollow, uid=N, gid=N, min_generation=N, line=ID,\n"
     "                       allow_suid, allow_dev, passfile=, keyfile=, extpass=, engine=, idle=\n"
     "  -u, --unmount        commit, unmount, and wait until the daemon has finished\n"
+    "  --force              with --unmount: do so although files are open, and keep the mount point\n"
+    "                       locked against writing until the next mount or --unmount\n"
+    "  --all                with --force: lock every mount of yours, or as root every user's\n"
     "  --status             show the health, errors, space, last commit and check, cipher and engine\n"
     "  --compact            free all that is reclaimable, so that nothing deleted can be recovered\n"
     "  --json               print the result of either as JSON\n"
@@ -28,7 +32,7 @@ static const char help[] =
     "  -V, --version        show the version\n\n"
     "Exit status: 0 success, 1 failure, 2 wrong usage, 12 wrong key.\n";
 
-enum { OPT_ENGINE = 256, OPT_IDLE, OPT_STATUS, OPT_COMPACT, OPT_JSON, OPT_PROMETHEUS };
+enum { OPT_ENGINE = 256, OPT_IDLE, OPT_STATUS, OPT_COMPACT, OPT_JSON, OPT_PROMETHEUS, OPT_FORCE, OPT_ALL };
 
 static const struct option long_options[] = {
     DFS_KEY_OPTIONS,
@@ -36,6 +40,8 @@ static const struct option long_options[] = {
     {"engine", required_argument, NULL, OPT_ENGINE},
     {"idle", required_argument, NULL, OPT_IDLE},
     {"unmount", no_argument, NULL, 'u'},
+    {"force", no_argument, NULL, OPT_FORCE},
+    {"all", no_argument, NULL, OPT_ALL},
     {"status", no_argument, NULL, OPT_STATUS},
     {"compact", no_argument, NULL, OPT_COMPACT},
     {"json", no_argument, NULL, OPT_JSON},
@@ -165,6 +171,12 @@ static int take_operands(struct dfs_arguments *arguments, bool any_for_mounting,
         return dfs_cli_usage("--json goes with --status or --compact");
     if (arguments->form == DFS_FORM_PROMETHEUS && arguments->action != DFS_ACTION_STATUS)
         return dfs_cli_usage("--prometheus goes with --status");
+    if (arguments->force && arguments->action != DFS_ACTION_UNMOUNT)
+        return dfs_cli_usage("--force goes with --unmount");
+    if (arguments->all)
+        return arguments->force && !any_for_mounting && !count
+                   ? 0
+                   : dfs_cli_usage("--all goes with --unmount --force, in place of a mount point");
     if (!mounting && (any_for_mounting || count != 1))
         return dfs_cli_usage("--unmount, --status and --compact take one mount point and nothing else");
     if (mounting && count != 2)
@@ -211,6 +223,10 @@ int dfs_arguments_parse(struct dfs_arguments *arguments, int argc, char **argv)
             if (arguments->form != DFS_FORM_TEXT && arguments->form != form)
                 status = dfs_cli_usage("give --json or --prometheus, not both");
             arguments->form = form;
+        } else if (option == OPT_FORCE) {
+            arguments->force = true;
+        } else if (option == OPT_ALL) {
+            arguments->all = true;
         } else {
             any_for_mounting = true;
             status = take_mounting_option(arguments, option, argv);

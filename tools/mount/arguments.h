@@ -24,6 +24,7 @@ struct dfs_arguments {
     const char *namespace;   /* The file of a mount namespace to mount in, or NULL. */
     char unknown_option[64]; /* The first, which is wrong usage unless `sloppy`. */
     bool sloppy, foreground;
+    bool force, all; /* For unmounting. With `all` there is no mount point. */
     enum dfs_form form;
 };
 

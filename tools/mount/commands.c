@@ -182,6 +182,8 @@ int dfs_command_unmount(const char *mountpoint, struct dfs_error *error)
     int err = find_mount(source, mountpoint, error);
     if (err)
         return err;
+    if (dfs_control_is_locked(mountpoint))
+        return dfs_control_detach(mountpoint, true, error);
     if (dfs_control_check_alive(mountpoint, NULL))
         return clear_dead_mount(mountpoint, error);
     struct dfs_call call = {0};
@@ -191,6 +193,34 @@ int dfs_command_unmount(const char *mountpoint, struct dfs_error *error)
     if (err)
         return err;
     err = unmount_with(&call, mountpoint, source, error);
+    dfs_call_close(&call);
+    return err;
+}
+
+int dfs_command_force_daemon(const struct dfs_call *call, struct dfs_error *error)
+{
+    struct dfs_answer answer;
+    if (dfs_call_ask(&answer, call, DFS_COMMAND_FORCE, -1))
+        return fail_unheard(error);
+    if (answer.kind == DFS_ANSWER_FAREWELL)
+        return pass_on(&answer, call, error);
+    if (!answer.err)
+        return await_farewell(call, false, error);
+    dfs_call_quote(error, call, "still mounted: ", answer.said.text);
+    return -EIO;
+}
+
+int dfs_command_force(const char *mountpoint, struct dfs_error *error)
+{
+    char source[PATH_MAX];
+    struct dfs_call call = {0};
+    int err = find_mount(source, mountpoint, error);
+    if (err || dfs_control_is_locked(mountpoint))
+        return err;
+    if ((err = dfs_control_check_alive(mountpoint, error)) ||
+        (err = dfs_call_open_mount(&call, mountpoint, error)))
+        return err;
+    err = dfs_command_force_daemon(&call, error);
     dfs_call_close(&call);
     return err;
 }

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "fs/base/report.h"
+#include "fs/base/call.h"
 
 enum dfs_form { DFS_FORM_TEXT, DFS_FORM_JSON, DFS_FORM_PROMETHEUS };
 
@@ -15,3 +15,8 @@ int dfs_command_compact(FILE *out, const char *mountpoint, enum dfs_form form, s
 /* Commits, unmounts, and waits until the daemon has finished with the volume. For a live mount, success is
  * the daemon's own word that it has committed all that it accepted. */
 int dfs_command_unmount(const char *mountpoint, struct dfs_error *error);
+
+/* The same although files are open, but it leaves the mount in place, locked. A failure to commit leaves it
+ * working. The second is for a daemon that has been called already. */
+int dfs_command_force(const char *mountpoint, struct dfs_error *error);
+int dfs_command_force_daemon(const struct dfs_call *call, struct dfs_error *error);

@@ -32,7 +32,7 @@ static bool is_within(const char *path, const char *folder)
     return strncmp(path, folder, len) == 0 && (path[len] == '/' || !path[len]);
 }
 
-static int check_mountpoint(const struct dfs_places *places, struct dfs_error *error)
+static int check_free(const struct dfs_places *places, struct dfs_error *error)
 {
     char source[PATH_MAX];
     struct stat st;
@@ -45,13 +45,22 @@ static int check_mountpoint(const struct dfs_places *places, struct dfs_error *e
     if (stat(places->mountpoint, &st) || !S_ISDIR(st.st_mode))
         return dfs_fail(error, -ENOTDIR,
                         "the mount point is not a folder that you can use; make one with mkdir");
+    if (geteuid() != 0 && access(places->mountpoint, W_OK))
+        return dfs_fail(error, -EACCES, "you may not write to the mount point; choose a folder of your own");
+    return 0;
+}
+
+/* A locked mount stays until the new one is about to be made, so that a wrong password leaves it in place. */
+static int check_mountpoint(const struct dfs_places *places, struct dfs_error *error)
+{
+    int err = dfs_control_is_locked(places->mountpoint) ? 0 : check_free(places, error);
+    if (err)
+        return err;
     if (is_within(places->mountpoint, places->volume))
         return dfs_fail(error, -EINVAL, "the mount point lies inside the volume; choose a folder outside it");
     if (is_within(places->volume, places->mountpoint))
         return dfs_fail(error, -EINVAL,
                         "the volume lies inside the mount point, which would hide it; choose another folder");
-    if (geteuid() != 0 && access(places->mountpoint, W_OK))
-        return dfs_fail(error, -EACCES, "you may not write to the mount point; choose a folder of your own");
     return 0;
 }
 
@@ -106,7 +115,8 @@ int dfs_places_check(struct dfs_places *places, const struct dfs_arguments *argu
     return err ? dfs_cli_fail("/dev/fuse", err, &error) : 0;
 }
 
-void dfs_places_warn_of_files(const struct dfs_places *places)
+/* Files under the mount point were most likely meant for the volume, and saved while it was not mounted. */
+static void warn_of_files(const struct dfs_places *places)
 {
     DIR *dir = opendir(places->mountpoint);
     if (!dir)
@@ -120,4 +130,13 @@ void dfs_places_warn_of_files(const struct dfs_places *places)
                 "unmount and move them, or give -o nonempty",
                 places->mountpoint);
     closedir(dir);
+}
+
+int dfs_places_uncover(const struct dfs_places *places, bool warn, struct dfs_error *error)
+{
+    int err =
+        dfs_control_is_locked(places->mountpoint) ? dfs_control_detach(places->mountpoint, true, error) : 0;
+    if (!err && warn)
+        warn_of_files(places);
+    return err;
 }

@@ -13,5 +13,5 @@ struct dfs_places {
 int dfs_places_resolve(char resolved[static PATH_MAX], const char *path);
 int dfs_places_check(struct dfs_places *places, const struct dfs_arguments *arguments);
 
-/* Files under the mount point were most likely meant for the volume, and saved while it was not mounted. */
-void dfs_places_warn_of_files(const struct dfs_places *places);
+/* Just before mounting: clears a locked mount from the mount point, and with `warn` warns of files there. */
+int dfs_places_uncover(const struct dfs_places *places, bool warn, struct dfs_error *error);
