@@ -50,6 +50,9 @@ pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash>=0.8)
 pkg_check_modules(ARGON2 REQUIRED IMPORTED_TARGET libargon2)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.13)
+pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.88)
+pkg_check_modules(EXPAT REQUIRED IMPORTED_TARGET expat)
+pkg_check_modules(INIH REQUIRED IMPORTED_TARGET inih)
 
 # A layer is a folder of C files, built as a library that links only the layers beneath it.
 function(dfs_layer name folder)
@@ -61,6 +64,7 @@ endfunction()
 include(kernels/kernels.cmake)
 include(crypto/crypto.cmake)
 dfs_layer(dfs_base fs/base PkgConfig::UTF8PROC PkgConfig::JANSSON Threads::Threads)
+dfs_layer(dfs_remote fs/remote dfs_base PkgConfig::CURL PkgConfig::EXPAT PkgConfig::INIH OpenSSL::Crypto)
 dfs_layer(dfs_log fs/log dfs_base dfs_crypto PkgConfig::XXHASH)
 # A plain build of libxxhash uses only SSE2 on x86-64. Some builds also have functions that choose at run time.
 include(CheckSymbolExists)

@@ -19,5 +19,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION utils)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # Users other than root mount through its fusermount3, which no library depends on. The versions are those
 # that the build asks for: symbols alone allow older ones, and XXH3 gave other values before 0.8.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "fuse3 (>= 3.14), libsqlite3-0 (>= 3.37), libxxhash0 (>= 0.8)")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "fuse3 (>= 3.14), libcurl4 (>= 7.88), libsqlite3-0 (>= 3.37), libxxhash0 (>= 0.8)")
+# A bucket's certificate is verified against these.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates)
 include(CPack)

@@ -18,7 +18,8 @@ need_packages() {
     # Intel's AES-GCM is optional, and exists only for x86-64.
     [[ $(dpkg --print-architecture) != amd64 ]] || set -- libipsec-mb-dev "$@"
     for package in build-essential cmake ninja-build pkgconf fuse3 libfuse3-dev libssl-dev libsqlite3-dev \
-        libxxhash-dev libargon2-dev libutf8proc-dev libjansson-dev "$@"; do
+        libxxhash-dev libargon2-dev libutf8proc-dev libjansson-dev libcurl4-openssl-dev libexpat1-dev \
+        libinih-dev "$@"; do
         [[ $(dpkg-query -W -f '${db:Status-Status} ' "$package" 2>/dev/null) =~ (^| )installed ]] ||
             missing+=("$package")
     done
