@@ -12,12 +12,14 @@
  *   -ENODATA  if the newest record names an object that the bucket lacks, which is a loss, and
  *   -ESTALE   if the writer has deleted the file and its grace has passed, so that this reader is behind.
  *
- * Changes give -EROFS before the claim, and once the writer has been fenced. */
+ * Changes give -EROFS without the claim. Once the writer is fenced or has given up they still reach the
+ * cache, so that the volume can commit there what it had accepted, and it is dfs_bucket_admit() that refuses
+ * users. */
 #pragma once
 
 #include "fs/base/identity.h"
 #include "fs/log/storage.h"
-#include "fs/remote/remote.h"
+#include "fs/remote/retry.h"
 
 #define DFS_MIN_CACHE_SIZE (UINT64_C(32) << 20)
 #define DFS_DEFAULT_CACHE_SIZE (UINT64_C(10) << 30)
@@ -116,14 +118,6 @@ void dfs_bucket_note_generation(struct dfs_bucket *bucket, uint64_t generation);
  * and read until the writer deletes their objects. A read that finds an object gone refreshes the storage
  * too, so go by the mark to tell whether it has moved. */
 int dfs_bucket_refresh(struct dfs_bucket *bucket, struct dfs_error *error);
-
-enum dfs_request_kind {
-    DFS_REQUEST_PUT,
-    DFS_REQUEST_GET,
-    DFS_REQUEST_LIST,
-    DFS_REQUEST_DELETE,
-    DFS_REQUESTS
-};
 
 struct dfs_bucket_status {
     struct dfs_bucket_mark mark;

@@ -25,6 +25,7 @@ enum {
     STORE_DIVISOR = 12,
     /* Freed room goes into ballast early, before another program takes it, but a commit must still fit. */
     REFILL_PIECES = 3,
+    CACHE_SCALE = 4,
 };
 
 struct dfs_ledger {
@@ -121,13 +122,15 @@ int dfs_ledger_new(struct dfs_ledger **out, struct dfs_sizes *sizes, struct dfs_
     struct dfs_ledger *ledger = calloc(1, sizeof *ledger);
     if (!ledger)
         return -ENOMEM;
-    choose_sizes(sizes, disk.total);
+    /* Open segments, a commit and the ballast must fit in a cache, and leave half of it free. */
+    uint64_t scale = disk.cache ? dfs_min(disk.total, CACHE_SCALE * disk.cache) : disk.total;
+    choose_sizes(sizes, scale);
     dfs_ballast_init(&ledger->ballast, storage, sizes->ballast_piece);
     pthread_mutex_init(&ledger->lock, NULL);
     /* A segment passes its size by up to one append. */
     ledger->segment_len = sizes->data_segment + dfs_min(sizes->data_segment, DFS_MIB);
     ledger->mapped_len = dfs_min(64 * DFS_MIB, disk.total / 64);
-    ledger->max_commit = dfs_min(DFS_MAX_COMMIT_LEN, disk.total / 128);
+    ledger->max_commit = dfs_min(DFS_MAX_COMMIT_LEN, scale / 128);
     ledger->disk = disk;
     ledger->ceiling = NO_CEILING;
     *out = ledger;

@@ -33,6 +33,7 @@ struct dfs_handle; /* An open file; each kind of storage casts it to a type of i
 struct dfs_space {
     uint64_t total, free; /* In bytes. */
     uint64_t reserve;     /* What this process may write beyond `free`. It is for upkeep, not for users. */
+    uint64_t cache;       /* If not 0, the size of a cache that all writing goes through. */
 };
 
 /* Returns 0 to go on. Any other value ends the listing and becomes its result. */

@@ -1,0 +1,316 @@
+#include "fs/bucket/claim.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "fs/base/clock.h"
+#include "fs/bucket/host.h"
+#include "fs/bucket/journal.h"
+#include "fs/bucket/load.h"
+#include "fs/bucket/publisher.h"
+#include "fs/bucket/refresh.h"
+#include "fs/bucket/round.h"
+#include "fs/bucket/sweep.h"
+#include "kernels/bytes.h"
+
+/* A writer that is alive may create each next record first. */
+enum { MAX_RACES = 20 };
+/* The volume's ballast lies in the cache, and fs/log/ledger.c chooses no more than this for it. */
+#define MAX_BALLAST_LEN (32 * DFS_MIB)
+
+struct claim {
+    struct dfs_bucket *bucket;
+    const struct dfs_identity *identity;
+    struct dfs_requester by;
+    struct dfs_record journal;
+    struct dfs_record terms; /* Of the record that makes the claim. */
+    uint64_t header_id;
+    bool probed, resumes;
+};
+
+static int cache_failed(int err, struct dfs_error *error)
+{
+    return err ? dfs_fail(
+                     error, err,
+                     "cannot write to the cache: %s; check its disk, or choose another with -o cache=DIR",
+                     strerror(-err))
+               : 0;
+}
+
+static uint64_t header_id(struct dfs_bucket *bucket)
+{
+    dfs_bucket_lock(bucket);
+    const struct dfs_bucket_file *header =
+        dfs_bucket_entry_file(dfs_bucket_entry_find(&bucket->files, "header"));
+    uint64_t id = header ? header->id : 0;
+    dfs_bucket_unlock(bucket);
+    return id;
+}
+
+/* A sweep would delete the objects of a volume that has lost its records. */
+static int refuse_object(void *error, const struct dfs_listed_object *object)
+{
+    struct dfs_object_id id;
+    if (strcmp(object->key, DFS_PROBE_KEY) == 0 || !*object->key)
+        return 0;
+    if (dfs_object_parse(&id, object->key) && !id.count)
+        return -EEXIST;
+    return dfs_fail(error, -ENOTEMPTY,
+                    "it holds no volume, but other objects, such as %s; choose an unused path", object->key);
+}
+
+/* The object stays, so from the second writer on this takes one request. */
+static int probe(struct dfs_requester by)
+{
+    static const char text[] = "dynafs puts this object twice, to find out whether the store refuses that.\n";
+    int err = 0;
+    for (unsigned puts = 0; !err && puts < 2; puts++)
+        err = dfs_remote_put(by, DFS_PROBE_KEY, text, sizeof text - 1, DFS_PUT_IF_ABSENT);
+    if (err && err != -ENOTSUP)
+        return err == -EEXIST ? 0 : err;
+    if (!err)
+        dfs_remote_remove(by, DFS_PROBE_KEY);
+    return dfs_fail(
+        by.error, -ENOTSUP,
+        "this store %s conditional PUTs (If-None-Match), so two writers could destroy each other's "
+        "data; dynafs can only read from it, so use a store that honours them",
+        err ? "refuses" : "ignores");
+}
+
+/* A bucket that is behind the journal has gone back, so the journal's rows cannot be laid over it. */
+static int judge(struct claim *claim, const struct dfs_record_head *newest, bool skipped_damage)
+{
+    struct dfs_bucket *bucket = claim->bucket;
+    const struct dfs_record_head *own = &claim->journal.head;
+    bool claimed = newest->flags & DFS_RECORD_CLAIMED, ours = own->token && own->token == newest->token;
+    claim->resumes = claimed && ours && newest->number >= own->number && !skipped_damage;
+    if (claimed && !ours && !bucket->options.takeover) {
+        struct dfs_error holder;
+        dfs_host_describe(&holder, newest, claim->identity);
+        return dfs_fail(
+            claim->by.error, -EBUSY,
+            "%s; let that writer end, read with -o ro, or if it is gone for good, give -o takeover",
+            holder.text);
+    }
+    bool may_have = !claim->resumes && own->flags & DFS_RECORD_CLAIMED;
+    int unpublished = may_have ? dfs_journal_has_unpublished(bucket, &claim->journal) : 0;
+    if (unpublished > 0)
+        return dfs_fail(
+            claim->by.error, -ENOTUNIQ,
+            "the cache holds changes that were never uploaded, and the bucket has gone on without them; "
+            "save them with dynafs-fsck --extract DIR CACHE, and then delete the cache folder");
+    return cache_failed(unpublished, claim->by.error);
+}
+
+/* The next number is all that a replaced writer can try to create, so that record must never be deleted. */
+static int add_fence(struct dfs_array *fences, uint64_t number)
+{
+    if (fences->count == DFS_MAX_FENCES)
+        memmove(fences->items, (uint64_t *)fences->items + 1, --fences->count * sizeof number);
+    return dfs_array_push(fences, &number);
+}
+
+/* Counts begin at random, so that no cache can take one file for another, even if a bucket has gone back and
+ * uses a claim's number again. */
+static int make_terms(struct claim *claim, bool *skipped_damage)
+{
+    struct dfs_bucket *bucket = claim->bucket;
+    struct dfs_record *terms = &claim->terms;
+    uint64_t first_count;
+    int err = dfs_random(&first_count, sizeof first_count);
+    dfs_record_free(terms);
+    dfs_bucket_lock(bucket);
+    terms->head = bucket->record.head;
+    *skipped_damage = bucket->skipped_damage;
+    if (!err)
+        err = dfs_array_append(&terms->fences, bucket->record.fences.items, bucket->record.fences.count,
+                               sizeof(uint64_t));
+    bucket->writer.next = (struct dfs_object_id){terms->head.number + 1, (first_count >> 2) + 1};
+    bucket->writer.names_version = terms->head.names_version;
+    dfs_bucket_files_prune(&bucket->files, 0, UINT64_MAX);
+    dfs_bucket_unlock(bucket);
+    if (!err && (terms->head.flags & DFS_RECORD_CLAIMED || *skipped_damage))
+        err = add_fence(&terms->fences, terms->head.number + 1);
+    return err ? dfs_fail(claim->by.error, err, "%s", strerror(-err)) : 0;
+}
+
+static int random_name(uint64_t *name)
+{
+    int err = dfs_random(name, sizeof *name);
+    *name |= 1;
+    return err;
+}
+
+/* The journal gets the token before the bucket does, so that a crash in between leaves no claim that this
+ * cache does not know for its own. */
+static int sign_terms(struct claim *claim)
+{
+    struct dfs_record_head *head = &claim->terms.head;
+    head->flags |= DFS_RECORD_CLAIMED;
+    head->grace_ms = claim->bucket->options.grace_ms;
+    head->time = head->number ? head->time : (uint64_t)time(NULL);
+    int err = dfs_host_seal(head->host, claim->identity);
+    if (!err && !head->lineage)
+        err = random_name(&head->lineage);
+    if (!err && !claim->resumes && !(err = random_name(&head->token)) &&
+        !(err = dfs_journal_discard(claim->bucket)) && !(err = dfs_journal_save(claim->bucket, head, true))) {
+        dfs_record_free(&claim->journal);
+        claim->journal.head = *head;
+    }
+    return cache_failed(err, claim->by.error);
+}
+
+/* Returns -EEXIST if another writer was faster. After a long pause the number may also be one that has been
+ * used and deleted, and then the bucket has newer ones. */
+static int try_claim(struct claim *claim)
+{
+    struct dfs_bucket *bucket = claim->bucket;
+    struct dfs_requester by = claim->by;
+    int err = dfs_refresh_files(bucket, by.patience, by.error);
+    if (err < 0)
+        return err;
+    if (header_id(bucket) != claim->header_id)
+        return dfs_fail(by.error, -EAGAIN, "its keys were changed just now; run the command again");
+    bool skipped_damage;
+    if ((err = make_terms(claim, &skipped_damage)) ||
+        (err = judge(claim, &claim->terms.head, skipped_damage)))
+        return err;
+    if (!claim->terms.head.number &&
+        (err = dfs_remote_walk(by, "", DFS_MAX_PAGE_OBJECTS, refuse_object, by.error))) {
+        struct dfs_listed_record first;
+        return err == -ENOTEMPTY && dfs_load_newest(&first, by) == 0 && first.number ? -EEXIST : err;
+    }
+    if (!claim->probed && (err = probe(by)))
+        return err;
+    claim->probed = true;
+    struct dfs_listed_record newest;
+    if ((err = sign_terms(claim)) || (err = dfs_round_publish(by, bucket, &claim->terms, DFS_ROUND_CLAIM)) ||
+        (err = dfs_load_newest(&newest, by)))
+        return err;
+    return newest.number > claim->terms.head.number + 1 ? -EEXIST : 0;
+}
+
+static int begin_writing(struct claim *claim)
+{
+    struct dfs_bucket *bucket = claim->bucket;
+    dfs_bucket_lock(bucket);
+    struct dfs_array old_fences = bucket->record.fences;
+    bucket->record.fences = claim->terms.fences;
+    claim->terms.fences = old_fences;
+    bucket->skipped_damage = false;
+    dfs_bucket_unlock(bucket);
+    int err = claim->resumes ? dfs_journal_resume(bucket, &claim->journal) : 0;
+    if (!err && claim->resumes)
+        err = dfs_storage_ensure_dir(bucket->disk, DFS_SPOOL_FOLDER, ".");
+    if (err)
+        return cache_failed(err, claim->by.error);
+    dfs_bucket_weed(bucket);
+    dfs_cache_reserve(bucket->cache, dfs_min(MAX_BALLAST_LEN, dfs_cache_use(bucket->cache).size / 4), true);
+    dfs_bucket_lock(bucket);
+    bucket->writer.claimed = true;
+    bucket->storage.origin = bucket->record.head.lineage;
+    dfs_bucket_unlock(bucket);
+    dfs_bucket_tell(bucket);
+    if ((err = dfs_publisher_start(bucket)) || (err = dfs_sweep_start(bucket)))
+        dfs_error_set(claim->by.error, "cannot start a thread: %s; raise the limits on memory and processes",
+                      strerror(-err));
+    return err;
+}
+
+int dfs_bucket_claim(struct dfs_bucket *bucket, const struct dfs_identity *identity, struct dfs_error *error)
+{
+    if (bucket->options.unpublished)
+        return dfs_fail(error, -EROFS, "a cache's own changes can only be read");
+    struct claim claim = {bucket, identity, dfs_bucket_requester(bucket, DFS_TRY_BRIEFLY, error),
+                          .header_id = header_id(bucket)};
+    int err = dfs_journal_load(&claim.journal, bucket, error);
+    for (unsigned races = 0; !err && (err = try_claim(&claim)) == -EEXIST; races++)
+        err = races < MAX_RACES
+                  ? 0
+                  : dfs_fail(error, -EBUSY, "another writer is busy with it; stop that one first");
+    if (err == 0)
+        err = begin_writing(&claim);
+    dfs_record_free(&claim.journal);
+    dfs_record_free(&claim.terms);
+    return err;
+}
+
+void dfs_claim_join(struct dfs_bucket *bucket)
+{
+    struct dfs_bucket_writer *writer = &bucket->writer;
+    if (writer->has_publisher)
+        pthread_join(writer->publisher, NULL);
+    if (writer->has_sweeper)
+        pthread_join(writer->sweeper, NULL);
+    writer->has_publisher = writer->has_sweeper = false;
+}
+
+/* Under the lock. */
+static int drain(struct dfs_bucket *bucket)
+{
+    struct dfs_bucket_writer *writer = &bucket->writer;
+    uint64_t began_ns = dfs_now_ns(), published = writer->published.changes;
+    int err;
+    while (!(err = dfs_bucket_check_publishing(bucket)) && dfs_bucket_is_behind(bucket)) {
+        dfs_bucket_urge(bucket);
+        if (writer->published.changes != published)
+            began_ns = dfs_now_ns();
+        published = writer->published.changes;
+        if ((err = dfs_bucket_wait(bucket, &writer->progress, began_ns)))
+            return err;
+    }
+    writer->ending = true;
+    pthread_cond_signal(&writer->wake);
+    pthread_cond_broadcast(&writer->progress);
+    return err;
+}
+
+static int explain_unpublished(struct dfs_bucket *bucket, int err, struct dfs_error *error)
+{
+    struct dfs_bucket_status status;
+    dfs_bucket_status(&status, bucket);
+    if (status.fenced)
+        return dfs_fail(
+            error, -EROFS,
+            "%s, so the last changes are only in the cache; save them with dynafs-fsck --extract DIR CACHE",
+            status.trouble.text);
+    return dfs_fail(error, err,
+                    "the last changes are only in the cache (%s); mount again on this machine to upload them",
+                    *status.trouble.text ? status.trouble.text : strerror(-err));
+}
+
+/* The record that ends the claim repeats the one before it, so a bucket at rest has two that say the same. A
+ * writer that learns only now that it has been replaced has lost nothing. */
+int dfs_bucket_release(struct dfs_bucket *bucket, struct dfs_error *error)
+{
+    dfs_bucket_lock(bucket);
+    bool claimed = bucket->writer.claimed;
+    int err = claimed ? drain(bucket) : 0;
+    struct dfs_record terms = bucket->record;
+    dfs_bucket_unlock(bucket);
+    if (!claimed)
+        return 0;
+    if (err) {
+        dfs_journal_save(bucket, NULL, true);
+        return explain_unpublished(bucket, err, error);
+    }
+    dfs_claim_join(bucket);
+    struct dfs_error why = {""};
+    terms.head.flags &= ~DFS_RECORD_CLAIMED;
+    err = dfs_round_publish(dfs_bucket_requester(bucket, DFS_TRY_BRIEFLY, &why), bucket, &terms,
+                            DFS_ROUND_ANYWAY);
+    if (err && err != -EEXIST)
+        return dfs_fail(
+            error, err,
+            "all changes are uploaded, but the bucket still counts as in use (%s); mount and unmount it "
+            "again on this machine, or give -o takeover on another",
+            *why.text ? why.text : strerror(-err));
+    if (!err)
+        dfs_sweep_last(bucket);
+    dfs_journal_save(bucket, &terms.head, true);
+    dfs_bucket_lock(bucket);
+    bucket->writer.claimed = false;
+    dfs_bucket_unlock(bucket);
+    dfs_bucket_tell(bucket);
+    return 0;
+}
