@@ -12,9 +12,11 @@ static size_t next_character(int32_t *code, const char *text)
     return len > 0 ? (size_t)len : 1;
 }
 
+/* The embeddings, overrides and isolates of bidirectional text would reorder the rest of a line. */
 static bool is_control(int32_t code)
 {
-    return utf8proc_category(code) == UTF8PROC_CATEGORY_CC;
+    return utf8proc_category(code) == UTF8PROC_CATEGORY_CC || (code >= 0x202a && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069);
 }
 
 bool dfs_text_is_plain(const char *text)

@@ -45,6 +45,7 @@ static void a_name_cannot_act_on_a_terminal_or_break_json(void **state)
         {"", "", "\"\""},
         {"caf\xc3\xa9", "caf\xc3\xa9", "\"caf\xc3\xa9\""},
         {"\x1b[2J\n", "\\x1b[2J\\x0a", "\"\\u001B[2J\\n\""},
+        {"a\xe2\x80\xac", "a\\xe2\\x80\\xac", "\"a\xe2\x80\xac\""},
         {"\xc2\x9b", "\\xc2\\x9b", "\"\\u009b\""},
         {"\xff-\xe2\x82", "\\xff-\\xe2\\x82", "\"\\udcff-\\udce2\\udc82\""},
         {"\"\\", "\"\\", "\"\\\"\\\\\""},
