@@ -157,7 +157,10 @@ static void give_up(struct dfs_fs *fs, struct dfs_lot *lot)
                           " cannot be stored, since the store is damaged and needs dynafs-fsck",
                           lot->node->inode.ino);
         dfs_health_blame(&fs->health, lot->node->inode.ino);
-        lot->node->lost_write = true;
+        struct dfs_node *node = lot->node;
+        uint64_t begin = lot->first * node->inode.chunk_size;
+        node->lost_begin = node->lost_end ? dfs_min(node->lost_begin, begin) : begin;
+        node->lost_end = dfs_max(node->lost_end, begin + lot->len);
         end_lot(lot);
     }
     dfs_fs_leave(fs, 0);

@@ -129,6 +129,8 @@ int dfs_load_plan(struct dfs_fetch *fetch, struct dfs_load *load)
     int err = dfs_fs_enter(fs, DFS_TO_READ);
     if (!err)
         err = dfs_node_get(&node, fs, load->ino);
+    if (!err && load->off < node->lost_end && load->off + load->len > node->lost_begin)
+        err = -EIO;
     if (!err) {
         uint32_t chunk_size = node->inode.chunk_size;
         struct plan plan = {fetch, load, &node->inode};

@@ -162,7 +162,7 @@ bool dfs_file_lost_write(struct dfs_fs *fs, uint64_t ino)
     if (!dfs_health_has(&fs->health, DFS_DROPPED))
         return false;
     struct dfs_node *node;
-    bool lost = dfs_fs_enter(fs, DFS_TO_READ) == 0 && dfs_node_get(&node, fs, ino) == 0 && node->lost_write;
+    bool lost = dfs_fs_enter(fs, DFS_TO_READ) == 0 && dfs_node_get(&node, fs, ino) == 0 && node->lost_end;
     dfs_fs_leave(fs, 0);
     return lost;
 }

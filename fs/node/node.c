@@ -197,7 +197,7 @@ int dfs_nodes_flush(struct dfs_fs *fs)
 
 static bool must_stay(const struct dfs_node *node)
 {
-    return node->dirty || node->lost_write || node->buffered || node->allocation.bytes.items.count;
+    return node->dirty || node->lost_end || node->buffered || node->allocation.bytes.items.count;
 }
 
 static void empty_cache(struct dfs_nodes *nodes)

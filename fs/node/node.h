@@ -18,7 +18,9 @@ struct dfs_node {
     struct dfs_node *next_dirty;
 
     /* Each of these pins the node in memory. */
-    bool lost_write;   /* One of its lots could not be recorded. */
+    /* If `lost_end` is not 0, writes between these offsets could not be recorded. Reads there fail, since
+     * they would give the bytes from before. */
+    uint64_t lost_begin, lost_end;
     unsigned buffered; /* Its lots in the write buffer. */
     struct dfs_allocation allocation;
 };

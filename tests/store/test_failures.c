@@ -191,6 +191,12 @@ static void a_write_that_a_lost_page_keeps_out_of_the_store_is_told_to_its_file_
     assert_int_equal(dfs_health_get(&rig->fs->health).condition, DFS_DROPPED);
     assert_true(dfs_file_lost_write(rig->fs, unlucky));
     assert_false(dfs_file_lost_write(rig->fs, sound));
+
+    /* The bytes from before that write are not passed off as the file's. */
+    uint8_t bytes[CHUNK];
+    assert_int_equal(dfs_file_read(bytes, CHUNK, rig->fs, unlucky, 0), -EIO);
+    assert_int_equal(dfs_file_read(bytes, CHUNK, rig->fs, unlucky, CHUNK), CHUNK);
+    assert_int_equal(dfs_file_read(bytes, CHUNK, rig->fs, sound, 0), CHUNK);
 }
 
 struct listing {
