@@ -282,7 +282,8 @@ static int call_space(struct dfs_storage *storage, struct dfs_space *space)
     int err = enter(sim, SIM_SPACE, "");
     uint64_t reserve = dfs_min(sim->reserve, free_space(sim));
     if (!err)
-        *space = (struct dfs_space){sim->capacity, free_space(sim) - reserve, reserve};
+        *space =
+            (struct dfs_space){.total = sim->capacity, .free = free_space(sim) - reserve, .reserve = reserve};
     return leave(sim, err);
 }
 
