@@ -19,7 +19,7 @@ need_packages() {
     [[ $(dpkg --print-architecture) != amd64 ]] || set -- libipsec-mb-dev "$@"
     for package in build-essential cmake ninja-build pkgconf fuse3 libfuse3-dev libssl-dev libsqlite3-dev \
         libxxhash-dev libargon2-dev libutf8proc-dev libjansson-dev libcurl4-openssl-dev libexpat1-dev \
-        libinih-dev "$@"; do
+        libinih-dev ca-certificates "$@"; do
         [[ $(dpkg-query -W -f '${db:Status-Status} ' "$package" 2>/dev/null) =~ (^| )installed ]] ||
             missing+=("$package")
     done

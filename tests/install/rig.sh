@@ -55,23 +55,21 @@ expect_installed() {
         cmp "$page" "$1/share/man/man${page##*.}/${page##*/}"
     done
     for file in share/doc/dynafs/{README.md,copyright,docs/mounting.md} "share/zsh/$3/_dynafs" \
-        {lib/systemd/system,"$4/systemd/user"}/dynafs@.service; do
+        {lib/systemd/system,"$4/systemd/user"}/{dynafs@,dynafs-lock}.service libexec/dynafs/{before-sleep,updatedb-exclusion}; do
         [[ -s $1/$file ]] || fail "$file is not installed"
     done
     [[ -L $2/mount.fuse.dynafs && $2/mount.fuse.dynafs -ef $1/bin/dynafs ]] || fail "no helper link in $2"
 }
 
-# Asserts that the programs in folder $1 make a volume that keeps a file from one mount to the next.
-expect_round_trip() {
-    head -c 3000000 /dev/urandom >original
-    mkdir trip
-    "$1/dynafs-mkfs" --passfile pass "${quick[@]}" trip.volume
-    "$1/dynafs" --passfile pass trip.volume trip
-    cp original trip/copy
-    "$1/dynafs" --unmount trip
-    [[ ! -e trip/copy ]]
-    "$1/dynafs" --passfile pass trip.volume trip
-    cmp original trip/copy
-    "$1/dynafs" --unmount trip
-    "$1/dynafs-fsck" --passfile pass trip.volume
+# Asserts that the programs in folder $1 do the main job, on little data.
+expect_main_job() {
+    "$checkout/scripts/main-job" --programs "$1" --files 100 --large 8M --engine cpu "$scratch"
+}
+
+# Prints the commands $1, such as ExecStart, of the unit file $2 as a shell script. As in systemd, ${NAME} is one word
+# whatever it holds, and $$ and %% stand for one such character.
+unit_commands() {
+    echo "set -e"
+    sed -En "s/^$1=-?//p" "$2" | sed -E -e 's/[$][{][A-Z]+[}]/"&"/g; s/%%/%/g' \
+        -e ":script" -e "s/^(sh -c '[^']*)[$][$]/\1\x01/; t script" -e 's/[$][$]/\\$/g; s/\x01/$/g'
 }

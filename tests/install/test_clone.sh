@@ -34,4 +34,4 @@ checkout=$scratch/moved
 rm -r moved/build
 expect_installed root/usr/local root/usr/sbin site-functions lib
 expect_installed own own/sbin site-functions share
-expect_round_trip root/usr/local/bin
+expect_main_job root/usr/local/bin

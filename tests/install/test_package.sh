@@ -4,7 +4,7 @@ source "$(dirname "$0")/rig.sh"
 
 cpack --config "$build/CPackConfig.cmake" -B "$scratch/cpack"
 depends=$(dpkg-deb --field cpack/dynafs_*.deb Depends)
-for needed in fuse3 libfuse3 libssl3 libsqlite3 libargon2 libutf8proc libjansson libc6; do
+for needed in ca-certificates dbus-bin fuse3; do
     [[ ", $depends" == *", $needed"* ]] || fail "$needed is not among: $depends"
 done
 [[ ! $depends =~ cuda|nvidia ]] || fail "the package must install without a GPU driver: $depends"
@@ -12,8 +12,10 @@ done
 dpkg-deb --extract cpack/dynafs_*.deb root
 expect_installed root/usr root/usr/sbin vendor-completions lib
 grep -q '^ExecStart="/usr/bin/dynafs"' root/usr/lib/systemd/system/dynafs@.service
-if [[ $(ldd root/usr/bin/dynafs) == *libIPSec_MB* ]]; then
-    [[ $depends == *libipsec-mb* ]] || fail "libipsec-mb is linked, but is not among: $depends"
-fi
+mapfile -t libraries < <(objdump -p root/usr/bin/* | awk '$1 == "NEEDED" { print "*/" $2 }' | sort -u)
+[[ ${libraries[*]} == *libfuse3* ]]
+dpkg-query --search "${libraries[@]}" | sed -n "s/:$(dpkg --print-architecture): .*//p" | while read -r owner; do
+    [[ ", $depends," == *", $owner"[\ ,]* ]] || fail "$owner is linked, but is not among: $depends"
+done
 need_fuse
-expect_round_trip root/usr/bin
+expect_main_job root/usr/bin

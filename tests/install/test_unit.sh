@@ -18,9 +18,13 @@ verify --user dynafs-snapshot@vault.timer dynafs-snapshot@vault.service
 cp "$HOME/.local/lib/systemd/system/"dynafs-snapshot@.* .
 verify ./dynafs-snapshot@vault.timer ./dynafs-snapshot@vault.service
 
-# Runs the unit's commands $1, or those of the service $2. As in systemd, ${NAME} is one word whatever it holds.
+verify --user dynafs-lock.service
+cp "$HOME/.local/lib/systemd/system/dynafs-lock.service" .
+verify ./dynafs-lock.service
+
+# Runs the unit's commands $1, or those of the service $2.
 run() {
-    eval "$(sed -En "s/^$1=(\"?)-?/\1/p" "${2-dynafs}@.service" | sed -E 's/[$][{][A-Z]+[}]/"&"/g; s/%%/%/g')"
+    unit_commands "$1" "${2-dynafs}@.service" | sh
 }
 
 need_fuse
@@ -43,5 +47,23 @@ KEEP="--keep-last 1"
 run ExecStart dynafs-snapshot
 names=(mnt/.dynafs/snapshots/*)
 [[ ${#names[@]} == 2 && ${names[0]} == */auto-* && $(<mnt/.dynafs/snapshots/mine/note) == kept ]]
+
+# When the daemon ends after a forced unmount, systemd runs ExecStop, which must leave the mount point locked.
+"$build/bin/dynafs" --unmount --force mnt
+EXIT_CODE=exited run ExecStop
+expect_status 1 touch mnt/autosave
+expect_status 1 run ExecCondition dynafs-snapshot
+run ExecStart
 run ExecStop
 expect_status 1 run ExecCondition dynafs-snapshot
+
+# systemd takes none of these characters in the path of a command.
+HOME="$scratch/O'Brien's \$HOME"
+cmake --install "$build" --prefix "$HOME/.local" >/dev/null
+rm ./*.service ./*.timer
+verify --user dynafs@vault.service dynafs-snapshot@vault.service dynafs-lock.service
+cp "$HOME/.local/share/systemd/user/"* .
+run ExecStart
+run ExecStart dynafs-snapshot
+run ExecStop
+flock --nonblock "$VOLUME" true

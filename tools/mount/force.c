@@ -36,16 +36,21 @@ static int force_daemon(const char *name)
 
 static int force_daemons(const struct dfs_call_name *names, size_t count)
 {
-    int result = DFS_EXIT_OK, status;
+    int result = DFS_EXIT_OK;
+    pid_t *pids = calloc(count, sizeof *pids);
     for (size_t i = 0; i < count; i++) {
-        pid_t pid = fork();
+        pid_t pid = pids ? (pids[i] = fork()) : -1;
         if (pid == 0)
             _exit(force_daemon(names[i].text));
-        if (pid < 0 && force_daemon(names[i].text))
+        if (pid < 0 && force_daemon(names[i].text)) /* Locking in turn is better than not locking. */
             result = DFS_EXIT_FAILURE;
     }
-    while (TEMP_FAILURE_RETRY(wait(&status)) > 0)
-        result = status ? DFS_EXIT_FAILURE : result;
+    for (size_t i = 0; pids && i < count; i++) {
+        int status;
+        if (pids[i] > 0 && (TEMP_FAILURE_RETRY(waitpid(pids[i], &status, 0)) < 0 || status))
+            result = DFS_EXIT_FAILURE;
+    }
+    free(pids);
     return result;
 }
 
@@ -68,7 +73,7 @@ int dfs_force_all(void)
 {
     struct dfs_array names = {0}, mounts = {0};
     int status = DFS_EXIT_OK, err = dfs_call_list(&names);
-    if (!err)
+    if (!err && names.count)
         status = force_daemons(names.items, names.count);
     if (!err && !(err = dfs_control_list(&mounts)) && mounts.count &&
         name_the_unlocked(mounts.items, mounts.count))
