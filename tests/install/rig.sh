@@ -4,6 +4,7 @@ set -euo pipefail
 
 export checkout=$1 build=$2
 export programs="dynafs dynafs-mkfs dynafs-fsck dynafs-copy dynafs-key dynafs-snapshot dynafs-bench"
+# shellcheck disable=SC2034 # The tests use it.
 quick=(--kdf-memory 1 --kdf-time 1)
 
 scratch=$(realpath "$(mktemp -d)")

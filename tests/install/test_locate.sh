@@ -11,21 +11,20 @@ quietly dpkg --install cpack/dynafs_*.deb
 install_downloaded plocate
 dpkg-deb --fsys-tarfile "$build"/debs/plocate_*.deb | tar -xO ./etc/updatedb.conf >shipped
 
-mount -t tmpfs tmpfs /mnt
-mkdir /mnt/{direct,"from fstab"}
-touch /mnt/public-name
+mkdir -p /run/indexed/{direct,"from fstab"}
+touch /run/indexed/public-name
 for name in direct fstab; do
     dynafs-mkfs "${quick[@]}" $name.volume <pass >/dev/null
 done
-dynafs direct.volume /mnt/direct <pass
-echo "$scratch/fstab.volume /mnt/from\\040fstab fuse.dynafs allow_other,passfile=$scratch/pass 0 0" >fstab
+dynafs direct.volume /run/indexed/direct <pass
+printf '%s\n' "$scratch/fstab.volume /run/indexed/from\\040fstab fuse.dynafs allow_other,passfile=$scratch/pass" >fstab
 mount --all --fstab fstab
-touch /mnt/{direct,"from fstab"}/secret-name
+touch /run/indexed/{direct,"from fstab"}/secret-name
 
 # Asserts that the database has $1 names from inside the mounts. The tmpfs around them is no reason to stay out.
 expect_names() {
     sed 's/ tmpfs / /' $conf >conf.without-tmpfs
-    unshare --mount sh -c "mount --bind conf.without-tmpfs $conf && updatedb -U /mnt -o names.db --require-visibility no"
+    unshare --mount sh -c "mount --bind conf.without-tmpfs $conf && updatedb -U /run/indexed -o names.db --require-visibility no"
     [[ $(plocate -d names.db -c public-name) == 1 ]]
     [[ $(plocate -d names.db -c secret-name || true) == "$1" ]] || fail "not $1 names: $(plocate -d names.db name)"
 }
@@ -48,7 +47,7 @@ cmp shipped $conf
 quietly cmake --install "$build" --prefix /usr/local
 expect_names 0
 hash -r
-dynafs --unmount --force /mnt/direct
+dynafs --unmount --force /run/indexed/direct
 expect_names 0
 
 # Asserts that adding to the configuration $1 keeps updatedb out, and can be undone.
@@ -66,4 +65,4 @@ check_form 'PRUNEFS="fuse.dynafs2"\n'
 check_form 'PRUNEFS=""\n'
 check_form 'PRUNEFS="nfs FUSE.DYNAFS"\n'
 check_form ''
-dynafs --unmount "/mnt/from fstab"
+dynafs --unmount "/run/indexed/from fstab"
