@@ -173,6 +173,9 @@ static int run(int argc, char **argv)
     status = outcomes[request.result.outcome].status;
     if (request.json && print_json(&request, err ? error.text : NULL))
         return dfs_cli_fail(NULL, -ENOMEM, &(struct dfs_error){"out of memory"});
+    if (!request.json && request.result.keys_replaced)
+        puts("The keys had changed. The copy has the new keys, and no longer opens with one that was "
+             "removed.");
     if (!request.json && !err)
         print_summary(&request);
     return status;

@@ -19,6 +19,10 @@
 /* Takes a hold, as in fs/volume/hold.h, and lingers with it. Its output is this preface and the hold's head.
  */
 #define DFS_COMMAND_HOLD "hold"
+/* Its output is a struct dfs_header_report, as in fs/header/exchange.h. */
+#define DFS_COMMAND_HEADER "header"
+/* Changes the keys. Its argument is a struct dfs_header_offer. */
+#define DFS_COMMAND_KEYS "keys"
 
 struct dfs_hold_preface {
     uint8_t volume_id[16];

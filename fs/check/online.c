@@ -4,6 +4,7 @@
 
 #include "fs/check/run.h"
 #include "fs/volume/commit.h"
+#include "fs/volume/headers.h"
 #include "fs/volume/healing.h"
 #include "fs/volume/state.h"
 
@@ -175,20 +176,10 @@ static int heal_twins(struct online *online)
     return 0;
 }
 
-/* The headers are read again, since the check may have taken hours. */
-static int heal_headers(struct online *online)
-{
-    struct dfs_storage *storage = online->volume->storage;
-    int err = dfs_headers_read(&online->headers, storage, online->error);
-    if (!err)
-        err = dfs_headers_authenticate(&online->headers, &online->volume->fs.identity->master, online->error);
-    return err ? err : dfs_headers_heal(&online->headers, storage, online->error);
-}
-
 static int repair(struct dfs_check_result *result, struct online *online)
 {
     result->repaired = true;
-    int err = result->counts[DFS_BAD_HEADER] ? heal_headers(online) : 0;
+    int err = result->counts[DFS_BAD_HEADER] ? dfs_volume_heal_headers(online->volume, online->error) : 0;
     if (!err)
         err = dfs_volume_wake(online->volume);
     if (!err)

@@ -9,6 +9,8 @@ const struct dfs_command *const dfs_commands[] = {
     &dfs_snapshot_delete_command, /* dynafs-snapshot delete */
     &dfs_snapshot_diff_command,   /* dynafs-snapshot diff */
     &dfs_hold_command,            /* dynafs-copy */
+    &dfs_header_command,          /* dynafs-key */
+    &dfs_keys_command,            /* dynafs-key */
     &dfs_check_command,           /* dynafs-fsck */
     &dfs_compact_command,         /* dynafs --compact */
     NULL,

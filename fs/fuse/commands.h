@@ -14,6 +14,7 @@ extern const struct dfs_command dfs_snapshot_list_command;
 extern const struct dfs_command dfs_snapshot_delete_command;
 extern const struct dfs_command dfs_snapshot_diff_command;
 extern const struct dfs_command dfs_hold_command;
+extern const struct dfs_command dfs_header_command, dfs_keys_command;
 extern const struct dfs_command dfs_check_command;
 extern const struct dfs_command dfs_compact_command;
 

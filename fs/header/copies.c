@@ -12,7 +12,7 @@
 
 enum { NAME_LEN = 64 };
 
-static const char *const copy_names[DFS_HEADER_COPIES] = {"header", "header.bak"};
+const char *const dfs_header_names[DFS_HEADER_COPIES] = {"header", "header.bak"};
 
 const char *dfs_copy_state_name(enum dfs_copy_state state)
 {
@@ -140,7 +140,7 @@ int dfs_headers_read(struct dfs_headers *headers, struct dfs_storage *storage, s
     *headers = (struct dfs_headers){.slot = -1};
     struct dfs_header_copy *copies = headers->copies;
     for (unsigned i = 0; i < DFS_HEADER_COPIES; i++) {
-        copies[i].name = copy_names[i];
+        copies[i].name = dfs_header_names[i];
         read_copy(&copies[i], storage);
     }
     if (copies[0].err && copies[1].err)
@@ -347,7 +347,7 @@ int dfs_headers_replace(struct dfs_headers *headers, struct dfs_storage *storage
                         const struct dfs_header *next, const struct dfs_master_key *master,
                         struct dfs_error *error)
 {
-    assert(headers->slot >= 0);
+    assert(headers->authenticated);
     if (dfs_headers_unreadable(headers))
         return refuse_unreadable(dfs_headers_unreadable(headers), error);
     struct dfs_header header = *next;
@@ -369,7 +369,7 @@ int dfs_headers_create(struct dfs_storage *storage, const struct dfs_header *hea
                        const struct dfs_master_key *master, struct dfs_error *error)
 {
     for (unsigned i = 0; i < DFS_HEADER_COPIES; i++) {
-        int found = exists(storage, copy_names[i], error);
+        int found = exists(storage, dfs_header_names[i], error);
         if (found)
             return found < 0
                        ? found
@@ -383,6 +383,6 @@ int dfs_headers_create(struct dfs_storage *storage, const struct dfs_header *hea
     dfs_headers_marker_name(marker, header);
     err = dfs_storage_replace_file(storage, marker, "", 0);
     for (unsigned i = 0; i < DFS_HEADER_COPIES && !err; i++)
-        err = dfs_storage_replace_file(storage, copy_names[i], model.bytes, DFS_HEADER_LEN);
+        err = dfs_storage_replace_file(storage, dfs_header_names[i], model.bytes, DFS_HEADER_LEN);
     return err ? write_failed("the header", err, error) : 0;
 }

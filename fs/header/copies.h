@@ -9,6 +9,8 @@
 
 enum { DFS_HEADER_COPIES = 2, DFS_MARKER_NAME_LEN = sizeof "volume-" - 1 + DFS_ID_TEXT_LEN };
 
+extern const char *const dfs_header_names[DFS_HEADER_COPIES];
+
 enum dfs_copy_state {
     DFS_COPY_GOOD,
     DFS_COPY_STALE,       /* The other copy supersedes it. */
@@ -63,7 +65,7 @@ DFS_MUST_CHECK int dfs_headers_read(struct dfs_headers *headers, struct dfs_stor
 DFS_MUST_CHECK int dfs_headers_unlock(struct dfs_identity *identity, struct dfs_headers *headers,
                                       const struct dfs_secret *secret, struct dfs_error *error);
 
-/* The same for whoever has the master key already. It leaves `slot` at -1, and allows only healing. */
+/* The same for whoever has the master key already. It leaves `slot` at -1. */
 DFS_MUST_CHECK int dfs_headers_authenticate(struct dfs_headers *headers, const struct dfs_master_key *master,
                                             struct dfs_error *error);
 

@@ -11,8 +11,8 @@ enum dfs_folder_access {
     DFS_FOLDER_PEEK,    /* No lock and no changes: for the header alone, which is replaced atomically. */
     DFS_FOLDER_READ,    /* Shares the lock with other readers, and refuses every change. */
     DFS_FOLDER_WRITE,   /* Holds the lock alone. */
-    DFS_FOLDER_RECEIVE, /* For a copy into it: shares the lock with readers, as readers.h says, and may change
-                           it. */
+    DFS_FOLDER_RECEIVE, /* For a copy into it, or a change of keys: shares the lock with readers, as readers.h
+                           says, and may change it. */
 };
 
 /* An empty file that network filesystems can lock between machines, which they cannot do with a folder. */

@@ -25,7 +25,7 @@ void dfs_readers_narrow(struct dfs_storage *storage, uint64_t generation);
 /* The rest is for a folder that was opened with DFS_FOLDER_RECEIVE. */
 
 /* Locks a file of the volume that is never replaced, until the storage is freed. Returns -EBUSY if another
- * copy has it. */
+ * copy, or a change of keys, has it. */
 int dfs_readers_exclude_copies(struct dfs_storage *storage, const char *path);
 
 /* Adds a uint64_t for each generation that is marked. It adds DFS_ANY_GENERATION if it cannot tell, or if

@@ -43,6 +43,15 @@ int dfs_storage_ensure_dir(struct dfs_storage *storage, const char *path, const 
     return err && err != -EEXIST ? err : storage->ops->sync_dir(storage, parent);
 }
 
+int dfs_storage_ensure_file(struct dfs_storage *storage, const char *path)
+{
+    struct dfs_handle *file;
+    int err = storage->ops->create(storage, &file, path);
+    if (!err)
+        storage->ops->close(storage, file);
+    return err == -EEXIST ? 0 : err;
+}
+
 int dfs_storage_remove(struct dfs_storage *storage, const char *path)
 {
     int err = storage->ops->unlink(storage, path);

@@ -89,5 +89,8 @@ int dfs_storage_replace_file(struct dfs_storage *storage, const char *path, cons
 /* Makes a folder unless it exists, and makes its name durable in `parent`. */
 int dfs_storage_ensure_dir(struct dfs_storage *storage, const char *path, const char *parent);
 
+/* Makes an empty file, unless the name is taken. It syncs nothing. */
+int dfs_storage_ensure_file(struct dfs_storage *storage, const char *path);
+
 /* Unlinks a file; one that is already gone is no error. */
 int dfs_storage_remove(struct dfs_storage *storage, const char *path);

@@ -31,6 +31,7 @@ static int carry_header(struct dfs_copy_job *job)
         if (err)
             return dfs_job_dest_failed(job, err, name);
         job->result->keys_copied = serial < dfs_headers_best(theirs)->serial;
+        job->result->keys_replaced = job->result->keys_copied && !job->first;
     }
     return 0;
 }
@@ -131,15 +132,6 @@ static int make_folder(struct dfs_storage *storage, const char *folder)
     return dfs_storage_ensure_dir(storage, folder, strchr(folder, '/') ? "data" : ".");
 }
 
-static int make_lock_file(struct dfs_storage *storage)
-{
-    struct dfs_handle *lock;
-    int err = storage->ops->create(storage, &lock, DFS_LOCK_FILE);
-    if (!err)
-        storage->ops->close(storage, lock);
-    return err == -EEXIST ? 0 : err;
-}
-
 static int prepare(struct dfs_copy_job *job, const struct dfs_array *deliveries)
 {
     struct dfs_storage *storage = job->dest->storage;
@@ -147,7 +139,7 @@ static int prepare(struct dfs_copy_job *job, const struct dfs_array *deliveries)
     if (!err)
         err = dfs_incoming_drop_drafts(storage);
     if (!err)
-        err = make_lock_file(storage);
+        err = dfs_storage_ensure_file(storage, DFS_LOCK_FILE);
     if (!err)
         err = make_folder(storage, "data");
     return err ? dfs_job_dest_failed(job, err, NULL) : for_each_folder(job, deliveries, make_folder);

@@ -51,6 +51,7 @@ struct dfs_copy_result {
     bool current;        /* The destination is durable at the source's commit. */
     bool source_damaged; /* If only in one twin. Nothing was deleted. */
     bool keys_copied;
+    bool keys_replaced; /* Those took the place of older keys, as they do not in a first copy. */
     uint64_t sent_files, sent_bytes;
     uint64_t unverified_files; /* Those of them that a crash left without a checksum. */
     uint64_t deleted_files;

@@ -17,6 +17,7 @@ struct dfs_writing {
 
     pthread_mutex_t snapshots_lock; /* Held while one is made or deleted. It comes before every other lock. */
     pthread_mutex_t healing_lock;   /* Held while a segment is healed. */
+    pthread_mutex_t header_lock;    /* Held while headers.c reads or writes the header. */
     pthread_mutex_t commit_lock;    /* Guards the rest, and the commit calls of both logs. */
     uint8_t *note;
     struct dfs_array *frozen_usages; /* If not NULL, each freeze lists the data segments here. */

@@ -60,6 +60,7 @@ static void free_writing(struct dfs_writing *writing)
     pthread_mutex_destroy(&writing->commit_lock);
     pthread_mutex_destroy(&writing->snapshots_lock);
     pthread_mutex_destroy(&writing->healing_lock);
+    pthread_mutex_destroy(&writing->header_lock);
     dfs_manifest_free(&writing->manifest);
     free(writing->note);
     free(writing);

@@ -22,6 +22,7 @@ int dfs_writing_attach(struct dfs_volume *volume, struct dfs_error *error)
     pthread_mutex_init(&writing->commit_lock, NULL);
     pthread_mutex_init(&writing->snapshots_lock, NULL);
     pthread_mutex_init(&writing->healing_lock, NULL);
+    pthread_mutex_init(&writing->header_lock, NULL);
     writing->note = malloc(DFS_NOTE_CAPACITY);
     int err = writing->note ? 0 : -ENOMEM;
     while (!err && !writing->id)

@@ -85,7 +85,7 @@ static void the_seventeenth_key_is_refused(void **state)
     expect(0, "Slot 15", "echo 15 | dynafs-key change --new-passfile two" QUICK "vol");
 }
 
-static void only_list_works_on_a_volume_in_use(void **state)
+static void only_list_works_beside_a_writer_that_is_no_daemon(void **state)
 {
     (void)state;
     start();
@@ -123,7 +123,7 @@ int main(void)
         scratch_test(the_recovery_key_replaces_a_forgotten_password),
         scratch_test(refusals_change_nothing),
         scratch_test(the_seventeenth_key_is_refused),
-        scratch_test(only_list_works_on_a_volume_in_use),
+        scratch_test(only_list_works_beside_a_writer_that_is_no_daemon),
         scratch_test(a_terminal_is_asked_twice_for_the_new_password),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

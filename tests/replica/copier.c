@@ -122,7 +122,7 @@ void change_keys(const struct rig *model, struct sim *sim, uint64_t seed)
                                  snprintf(password, sizeof password, "key %u", (unsigned)seed), NULL));
     assert_ok(dfs_slot_seal(&next.slots[0], &model->identity, &secret, &DFS_KDF_LEAST, NULL));
     dfs_secret_free(&secret);
-    headers.slot = 0;
+    assert_ok(dfs_headers_authenticate(&headers, &model->identity.master, NULL));
     assert_ok(dfs_headers_replace(&headers, sim_storage(sim), &next, &model->identity.master, NULL));
 }
 

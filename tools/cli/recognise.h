@@ -1,0 +1,18 @@
+/* Telling what a path is, without a key, a lock or a change. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "fs/base/identity.h"
+
+/* Is it the folder of a volume, even of one whose header is lost or of a newer format? */
+bool dfs_is_volume_folder(const char *path);
+
+/* Is a dynafs volume mounted on exactly that folder? */
+bool dfs_is_mount_point(const char *path);
+
+/* Is it either of those, or a URL? */
+bool dfs_names_volume(const char *path);
+
+/* The id that the header in that folder claims. Returns false if there is no usable header. */
+bool dfs_folder_volume_id(uint8_t id[static DFS_VOLUME_ID_LEN], const char *path);
