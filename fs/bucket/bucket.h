@@ -84,8 +84,9 @@ struct dfs_bucket *dfs_bucket_of(struct dfs_storage *storage);
  *   -ENOTUNIQ   the cache has unpublished changes, but another writer has gone on without them */
 int dfs_bucket_claim(struct dfs_bucket *bucket, const struct dfs_identity *identity, struct dfs_error *error);
 
-/* Once every file is closed: publishes the rest, deletes what has had its grace, and gives up the claim.
- * After a failure the cache keeps what is not published. It does nothing without a claim. */
+/* Publishes the rest, deletes what has had its grace, and gives up the claim. Of a file that is still open,
+ * only what is synced counts. Other threads may still be at work, and their changes fail with -EROFS from
+ * then on. After a failure the cache keeps what is not published. It does nothing without a claim. */
 int dfs_bucket_release(struct dfs_bucket *bucket, struct dfs_error *error);
 
 /* Has everything that is synced in the storage published at once, and returns a ticket for that. Otherwise it

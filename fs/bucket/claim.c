@@ -208,6 +208,7 @@ static int begin_writing(struct claim *claim)
     dfs_cache_reserve(bucket->cache, dfs_min(MAX_BALLAST_LEN, dfs_cache_use(bucket->cache).size / 4), true);
     dfs_bucket_lock(bucket);
     bucket->writer.claimed = true;
+    bucket->writer.releasing = false;
     bucket->storage.origin = bucket->record.head.lineage;
     dfs_bucket_unlock(bucket);
     dfs_bucket_tell(bucket);
@@ -284,7 +285,7 @@ static int explain_unpublished(struct dfs_bucket *bucket, int err, struct dfs_er
 int dfs_bucket_release(struct dfs_bucket *bucket, struct dfs_error *error)
 {
     dfs_bucket_lock(bucket);
-    bool claimed = bucket->writer.claimed;
+    bool claimed = bucket->writer.releasing = bucket->writer.claimed;
     int err = claimed ? drain(bucket) : 0;
     struct dfs_record terms = bucket->record;
     dfs_bucket_unlock(bucket);

@@ -256,8 +256,8 @@ static ssize_t await(struct dfs_bucket *bucket, void *out, size_t len, struct df
     return err ? err : (ssize_t)len;
 }
 
-ssize_t dfs_fetch_read(struct dfs_bucket *bucket, void *out, size_t len, struct dfs_bucket_file *file,
-                       const char *path, uint64_t off)
+ssize_t dfs_fetch_published(struct dfs_bucket *bucket, void *out, size_t len, struct dfs_bucket_file *file,
+                            const char *path, uint64_t off)
 {
     ssize_t got = 0;
     while (!got) {

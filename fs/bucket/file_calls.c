@@ -40,6 +40,8 @@ static int hand_out(struct dfs_handle **out, struct handle *handle, int err)
 /* Under the lock. On success the file has taken over the handle's spool. */
 static int add_file(struct dfs_bucket *bucket, struct handle *handle, uint64_t id)
 {
+    if (!dfs_bucket_takes_changes(bucket))
+        return -EROFS;
     struct dfs_bucket_entry *entry = dfs_bucket_entry_put(&bucket->files, handle->path);
     if (entry && entry->file)
         return -EEXIST;
@@ -55,7 +57,7 @@ static int create_file(struct dfs_bucket *bucket, struct handle *handle)
     struct dfs_storage *disk = bucket->disk;
     dfs_bucket_lock(bucket);
     uint64_t id = bucket->writer.next.count++;
-    int err = !bucket->writer.claimed                                                      ? -EROFS
+    int err = !dfs_bucket_takes_changes(bucket)                                            ? -EROFS
               : dfs_bucket_entry_file(dfs_bucket_entry_find(&bucket->files, handle->path)) ? -EEXIST
                                                                                            : 0;
     dfs_bucket_unlock(bucket);
@@ -113,7 +115,7 @@ static void bucket_close(struct dfs_storage *storage, struct dfs_handle *file)
     if (handle->local)
         bucket->disk->ops->close(bucket->disk, handle->local);
     dfs_bucket_lock(bucket);
-    if (handle->spool) {
+    if (handle->spool && dfs_bucket_takes_changes(bucket)) {
         handle->file->open = false;
         offer(bucket, handle->file, dfs_spool_len(handle->spool));
     }
@@ -164,9 +166,9 @@ static ssize_t read_published(struct dfs_bucket *bucket, const struct handle *ha
     uint64_t left = glance->published_len - off;
     len = dfs_min(len, left);
     if (left > DFS_ROW_END_LEN || handle->uncached)
-        return dfs_fetch_read(bucket, out, len, handle->file, handle->path, off);
+        return dfs_fetch_published(bucket, out, len, handle->file, handle->path, off);
     ssize_t got = glance->lost_end
-                      ? dfs_fetch_read(bucket, out, 1, handle->file, handle->path, glance->lost_end - 1)
+                      ? dfs_fetch_published(bucket, out, 1, handle->file, handle->path, glance->lost_end - 1)
                       : 0;
     memcpy(out, glance->end + DFS_ROW_END_LEN - left, len);
     return got < 0 ? got : (ssize_t)len;
@@ -237,10 +239,11 @@ static int bucket_sync(struct dfs_storage *storage, struct dfs_handle *file)
     if (err || !handle->spool)
         return err;
     dfs_bucket_lock(bucket);
-    if (len > handle->file->offered)
+    err = dfs_bucket_takes_changes(bucket) ? 0 : -EROFS;
+    if (!err && len > handle->file->offered)
         offer(bucket, handle->file, len);
     dfs_bucket_unlock(bucket);
-    return 0;
+    return err;
 }
 
 static void bucket_start_sync(struct dfs_storage *storage, struct dfs_handle *file, uint64_t off,

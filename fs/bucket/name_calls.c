@@ -17,6 +17,8 @@ bool dfs_bucket_is_local(const char *path)
 int dfs_bucket_rebind(struct dfs_bucket *bucket, struct dfs_bucket_entry *entry, struct dfs_bucket_file *file)
 {
     struct dfs_bucket_writer *writer = &bucket->writer;
+    if (!dfs_bucket_takes_changes(bucket))
+        return -EROFS;
     if (entry->file) {
         if (dfs_array_append(&writer->unlinked, &entry->file, 1, sizeof(void *)))
             return -ENOMEM;
@@ -32,7 +34,7 @@ int dfs_bucket_rebind(struct dfs_bucket *bucket, struct dfs_bucket_entry *entry,
 static int check_claimed(struct dfs_bucket *bucket)
 {
     dfs_bucket_lock(bucket);
-    int err = bucket->writer.claimed ? 0 : -EROFS;
+    int err = dfs_bucket_takes_changes(bucket) ? 0 : -EROFS;
     dfs_bucket_unlock(bucket);
     return err;
 }

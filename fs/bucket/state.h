@@ -29,6 +29,7 @@ struct dfs_progress {
 
 struct dfs_bucket_writer {
     bool claimed;
+    bool releasing;           /* The files are final, though other threads may still try to change them. */
     struct dfs_error stopped; /* Why nothing more can be published, if it is not empty. */
     uint64_t names_version, journal_version;
     struct dfs_object_id next; /* Its counts serve as the ids of files too. */
@@ -91,6 +92,11 @@ void dfs_bucket_tell(struct dfs_bucket *bucket);
 void dfs_bucket_weed(struct dfs_bucket *bucket);
 
 /* The rest need the lock. */
+
+static inline bool dfs_bucket_takes_changes(const struct dfs_bucket *bucket)
+{
+    return bucket->writer.claimed && !bucket->writer.releasing;
+}
 
 struct dfs_bucket_mark dfs_bucket_mark(const struct dfs_bucket *bucket);
 
