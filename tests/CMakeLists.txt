@@ -36,6 +36,7 @@ target_compile_definitions(cli_support PRIVATE DYNAFS_BIN="$<TARGET_FILE_DIR:dyn
 add_dependencies(cli_support dynafs-key dynafs-mkfs)
 dfs_tests(s3 dfs_remote cli_support)
 target_compile_definitions(s3_support PRIVATE DYNAFS_S3_SERVER="${PROJECT_SOURCE_DIR}/scripts/s3-server")
+add_dependencies(s3_commands programs)
 dfs_tests(core dfs_check dfs_sim)
 target_link_libraries(core_snapviews PRIVATE dfs_fuse)
 foreach(call dfs_engine_alloc dfs_engine_release)

@@ -1,4 +1,4 @@
-dfs_layer(dfs_cli cli dfs_header)
+dfs_layer(dfs_cli cli dfs_volume dfs_bucket)
 dfs_layer(dfs_mount mount dfs_cli dfs_fuse)
 dfs_layer(dfs_bench bench dfs_cli m)
 dfs_layer(dfs_copy copy dfs_cli dfs_replica)

@@ -14,12 +14,13 @@ enum { THREADS = 4 };
 static const char help[] =
     "Usage: dynafs-copy [OPTIONS] SOURCE DEST\n"
     "Back up, restore or move a volume, without its key. SOURCE is a mount point or a\n"
-    "volume's folder. DEST is a new or empty folder, or an older copy.\n"
+    "volume's folder. DEST is a new or empty folder, or an older copy. Either may be\n"
+    "s3://BUCKET/PATH.\n"
     "\n"
-    "  --verify       also read what both have, and replace what has rotted in DEST\n"
-    "  --json         print the result as JSON\n"
-    "  -h, --help     show this help\n"
-    "  -V, --version  show the version\n"
+    "  --verify             also read what both have, and replace what has rotted in DEST\n"
+    "  --json               print the result as JSON\n" DFS_BUCKET_HELP
+    "  -h, --help           show this help\n"
+    "  -V, --version        show the version\n"
     "\n"
     "Exit status: 0 DEST is up to date and durable, 1 failure, 2 usage, 3 refused,\n"
     "4 SOURCE is damaged, 5 in use.\n";
@@ -27,6 +28,7 @@ static const char help[] =
 struct request {
     const char *source, *dest;
     bool verify, json;
+    struct dfs_bucket_settings bucket;
     struct dfs_progress progress;
     struct dfs_copy_result result;
     uint64_t generation;
@@ -45,6 +47,7 @@ static const struct {
     [DFS_OUTCOME_DIVERGED] = {"diverged", DFS_COPY_EXIT_REFUSED},
     [DFS_OUTCOME_FOREIGN] = {"foreign", DFS_COPY_EXIT_REFUSED},
     [DFS_OUTCOME_UNSETTLED] = {"unsettled", DFS_COPY_EXIT_REFUSED},
+    [DFS_OUTCOME_GONE_BACK] = {"gone_back", DFS_COPY_EXIT_REFUSED},
 };
 
 static void show_progress(void *context, const char *step, uint64_t done, uint64_t total)
@@ -58,29 +61,59 @@ static void warn(void *context, const char *text)
     dfs_log(LOG_WARNING, "%s", text);
 }
 
-/* For a failure before the copy proper. It puts the path in front of the reason. */
-static int not_begun(struct request *request, const char *path, int err, struct dfs_error *error)
+static int name_culprit(const char *path, int err, struct dfs_error *error)
 {
-    request->result.outcome = err == -EBUSY    ? DFS_OUTCOME_BUSY
-                              : err == -EEXIST ? DFS_OUTCOME_FOREIGN
-                                               : DFS_OUTCOME_FAILED;
     struct dfs_error why = *error;
     return dfs_fail(error, err, "%s: %s", path, why.text);
 }
 
+/* For a failure before the copy proper. */
+static int not_begun(struct request *request, const char *path, int err, struct dfs_error *error)
+{
+    request->result.outcome = err == -EBUSY                                ? DFS_OUTCOME_BUSY
+                              : err == -EEXIST                             ? DFS_OUTCOME_FOREIGN
+                              : err == -ESTALE && dfs_address_is_url(path) ? DFS_OUTCOME_GONE_BACK
+                                                                           : DFS_OUTCOME_FAILED;
+    return name_culprit(path, err, error);
+}
+
+/* Where both sides are buckets, they cannot share a cache, and only DEST is written. */
+static struct dfs_bucket_settings source_settings(const struct request *request,
+                                                  const struct dfs_origin *origin)
+{
+    struct dfs_bucket_settings settings = request->bucket;
+    if (dfs_address_is_url(request->dest)) {
+        *settings.cache = '\0';
+        settings.given &= dfs_address_is_url(origin->target.volume);
+    }
+    return settings;
+}
+
+/* A bucket has the copy only once it has been released. */
+static int close_dest(struct request *request, struct dfs_destination *destination, int err,
+                      struct dfs_error *error)
+{
+    int close_err = dfs_destination_close(destination, err, error);
+    if (err || !close_err)
+        return err;
+    request->result.outcome = DFS_OUTCOME_FAILED;
+    request->result.current = false;
+    return name_culprit(request->dest, close_err, error);
+}
+
 static int copy_from(struct request *request, const struct dfs_origin *origin, struct dfs_error *error)
 {
-    struct dfs_copy_dest dest;
+    struct dfs_destination destination;
     struct dfs_copy_options options = {request->verify, THREADS, show_progress, warn, request};
-    bool made;
     request->generation = origin->edition.manifest.contents_generation;
-    int err = dfs_destination_open(&dest, &made, request->dest, error);
+    int err = dfs_destination_open(&destination, request->dest,
+                                   dfs_address_is_url(request->dest) ? &request->bucket : NULL, error);
     err = err ? not_begun(request, request->dest, err, error)
-              : dfs_copy(&request->result, &origin->source, &dest, &options, error);
+              : dfs_copy(&request->result, &origin->source, &destination.dest, &options, error);
     dfs_progress_clear(&request->progress);
-    dfs_destination_close(&dest);
-    if (err && made)
-        rmdir(request->dest); /* Only if it is still empty. */
+    if (err && request->result.current && dfs_cli_publish(&destination.volume, NULL))
+        request->result.current = false;
+    err = close_dest(request, &destination, err, error);
     if (request->result.outcome != DFS_OUTCOME_DAMAGED || !dfs_origin_is_lost(origin))
         return err;
     request->result.outcome = DFS_OUTCOME_FAILED;
@@ -97,10 +130,10 @@ static int copy(struct request *request, struct dfs_error *error)
         return not_begun(request, request->source, err, error);
     if ((err = dfs_destination_check(request->dest, &origin, error)))
         return not_begun(request, request->dest, err, error);
-    err = dfs_origin_open(&origin, error);
+    struct dfs_bucket_settings settings = source_settings(request, &origin);
+    err = dfs_origin_open(&origin, &settings, error);
     err = err ? not_begun(request, request->source, err, error) : copy_from(request, &origin, error);
-    dfs_origin_close(&origin);
-    return err;
+    return dfs_origin_close(&origin, err, error);
 }
 
 static int print_json(const struct request *request, const char *failure)
@@ -144,13 +177,15 @@ enum { OPT_VERIFY = 256, OPT_JSON };
 static const struct option options[] = {
     {"verify", no_argument, NULL, OPT_VERIFY},
     {"json", no_argument, NULL, OPT_JSON},
+    DFS_BUCKET_OPTIONS,
     DFS_LAST_OPTIONS,
 };
 
 static int take_option(void *context, int option, const char *argument, struct dfs_error *error)
 {
-    (void)argument, (void)error;
     struct request *request = context;
+    if (option == 'o')
+        return dfs_bucket_settings_parse(&request->bucket, argument, error);
     *(option == OPT_JSON ? &request->json : &request->verify) = true;
     return 0;
 }

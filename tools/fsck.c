@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <limits.h>
 #include <signal.h>
@@ -17,7 +18,9 @@
 static const char help[] =
     "Usage: dynafs-fsck [KEY] [--repair | --no-key | --extract DIR] [OPTION]... VOLUME\n"
     "       dynafs-fsck [--repair] [--limit RATE] [--json] MOUNTPOINT\n"
-    "Verify every stored byte of a volume. A mount needs no key, and stays in use.\n\n" DFS_KEY_HELP "\n"
+    "Verify every stored byte of a volume. A mount needs no key, and stays in use.\n"
+    "VOLUME is a folder, s3://BUCKET/PATH, or a bucket's cache, with what was not uploaded.\n\n" DFS_KEY_HELP
+    "\n"
     "  --repair             mend what is found; lost chunks become holes, which are listed\n"
     "                       on a mount: only heal what is stored twice\n"
     "  --limit RATE         on a mount: read at most RATE bytes a second, such as 20M\n"
@@ -27,19 +30,21 @@ static const char help[] =
     "  --path PATH          with --extract: copy only this file, symlink or folder, to DIR/PATH\n"
     "  --keep ID            take this line of commits, where two diverge\n"
     "  --engine NAME        what opens chunks: auto, gpu or cpu (default auto)\n"
-    "  --json               print one JSON object\n"
-    "  -h, --help           show this help\n"
+    "  --json               print one JSON object\n" DFS_BUCKET_HELP "  -h, --help           show this help\n"
     "  -V, --version        show the version\n\n"
     "Exit status: 0 clean, 1 repaired, 4 damage remains, 8 could not run (a wrong key too),\n"
     "16 wrong usage.\n";
 
 struct request {
-    struct dfs_output output;
+    struct dfs_output output; /* First, since it and the request share the callbacks' context. */
     struct dfs_key_source key;
     struct dfs_bucket_settings bucket;
     enum dfs_engine_mode engine;
     const char *target, *snapshot, *path;
     uint64_t keep, rate;
+
+    const struct dfs_unlocked *volume;
+    const struct dfs_check_result *result;
 };
 
 static bool lies_within(const char *path, const char *folder)
@@ -140,6 +145,25 @@ static const char *scratch_folder(const struct request *request)
     return chosen && *chosen ? chosen : "/var/tmp";
 }
 
+/* Damage can hide a volume's generation until the check has found it. A repair would then make the older
+ * state pass for a sound one. */
+static int check_generation(const struct request *request, struct dfs_error *error)
+{
+    if (request->result->generation >= request->volume->min_generation)
+        return 0;
+    return dfs_fail(error, -ESTALE,
+                    "the volume can be read only up to generation %" PRIu64
+                    ", and this machine has seen generation %" PRIu64
+                    ", so nothing was changed; to give up the later commits, add -o accept_older",
+                    request->result->generation, request->volume->min_generation);
+}
+
+static int approve(void *request, struct dfs_error *error)
+{
+    int err = check_generation(request, error);
+    return err ? err : dfs_output_flush(request, error);
+}
+
 static int run_unmounted(struct dfs_check_result *result, struct request *request, struct dfs_error *error)
 {
     struct dfs_output *output = &request->output;
@@ -151,8 +175,10 @@ static int run_unmounted(struct dfs_check_result *result, struct request *reques
                                         .path = request->path,
                                         .report = dfs_output_problem,
                                         .progress = dfs_output_progress,
-                                        .approve = dfs_output_flush,
-                                        .context = output};
+                                        .approve = approve,
+                                        .context = request};
+    request->volume = &volume;
+    request->result = result;
     struct dfs_opening opening = {output->volume,
                                   output->mode == DFS_FSCK_REPAIR ? DFS_FOLDER_WRITE : DFS_FOLDER_READ,
                                   &request->bucket, DFS_TO_SWEEP};
@@ -163,16 +189,22 @@ static int run_unmounted(struct dfs_check_result *result, struct request *reques
         err = dfs_check_without_key(result, volume.storage, &options, error);
     else if (!err)
         err = run_with_key(result, request, &volume, options, error);
+    if (!err && !result->damage && !request->keep)
+        err = check_generation(request, error);
+    request->volume = NULL;
     return dfs_cli_close(&volume, err, error);
 }
 
-static bool is_mount_point(const char *path)
+/* A mount point, or the URL of a volume that is mounted for writing on this machine. */
+static bool is_mount(const char *path)
 {
-    char resolved[PATH_MAX], source[PATH_MAX];
-    return dfs_control_resolve(resolved, path) == 0 && dfs_control_find(source, resolved, NULL) == 0;
+    struct dfs_target target;
+    return dfs_target_find(&target, path, NULL) == 0 &&
+           (target.named_mount || (*target.mountpoint && dfs_address_is_url(path)));
 }
 
-/* A mount's root can be another volume's folder. These options only make sense for that. */
+/* A mount's root can be another volume's folder. These options only make sense for that, or for reading
+ * the bucket of a mounted volume directly. */
 static bool asks_for_folder(const struct request *request)
 {
     enum dfs_fsck_mode mode = request->output.mode;
@@ -184,7 +216,7 @@ static int run(struct dfs_check_result *result, struct request *request, bool mo
 {
     if (!mount_point || asks_for_folder(request)) {
         int err = run_unmounted(result, request, error);
-        if (err == -ENOENT && mount_point)
+        if (err == -ENOENT && mount_point && !dfs_address_is_url(request->output.volume))
             dfs_error_set(error,
                           "it is a mount point, which takes only --repair, --limit and --json, and no key");
         return err;
@@ -309,7 +341,7 @@ int main(int argc, char **argv)
     if ((request.snapshot || request.path) && request.output.mode != DFS_FSCK_EXTRACT)
         return usage("--snapshot and --path go with --extract; a check always covers every snapshot");
     request.output.volume = argv[optind];
-    bool mount_point = is_mount_point(request.output.volume);
+    bool mount_point = is_mount(request.output.volume);
     if (request.rate && (!mount_point || asks_for_folder(&request)))
         return usage("--limit is for checking a mount point, without a key");
 

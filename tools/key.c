@@ -26,8 +26,7 @@ static const char help[] =
     "  --kdf-memory MIB     memory for its Argon2id hash (default: as for the present key)\n"
     "  --kdf-time MS        time to tune that hash to (default 1000)\n\n"
     "  --slot N             act on slot N, as list shows it, instead of the slot of KEY\n"
-    "  --json               list as JSON\n"
-    "  -h, --help           show this help\n"
+    "  --json               list as JSON\n" DFS_BUCKET_HELP "  -h, --help           show this help\n"
     "  -V, --version        show the version\n\n"
     "Exit status: 0 success, 1 failure, 2 wrong usage, 12 wrong key.\n";
 

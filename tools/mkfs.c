@@ -11,21 +11,20 @@
 #include <unistd.h>
 
 #include "fs/base/text.h"
-#include "fs/header/copies.h"
-#include "fs/log/folder.h"
 #include "fs/volume/volume.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/kdf.h"
-#include "tools/cli/source.h"
+#include "tools/cli/unlock.h"
 
 static const char help[] =
     "Usage: dynafs-mkfs [KEY] [OPTION]... VOLUME\n"
-    "Make an encrypted volume in the folder VOLUME, which must be empty or absent.\n\n" DFS_KEY_HELP "\n"
+    "Make an encrypted volume in VOLUME: a folder that is empty or absent, or\n"
+    "s3://BUCKET/PATH, where the bucket exists and holds nothing under PATH.\n\n" DFS_KEY_HELP "\n"
     "  --cipher NAME        cipher for file contents (default meaa); 'help' lists them\n"
     "  --allow-weak-cipher  accept a cipher that keeps contents neither secret nor authentic\n"
     "  --chunk-size SIZE    unit of encryption: a power of two from 4K to 1M (default 4K)\n"
     "  --kdf-memory MIB     memory for the key's Argon2id hash (default 256)\n"
-    "  --kdf-time MS        time to tune that hash to (default 1000)\n"
+    "  --kdf-time MS        time to tune that hash to (default 1000)\n" DFS_BUCKET_HELP
     "  -h, --help           show this help\n"
     "  -V, --version        show the version\n\n"
     "The papers' ciphers are weak by themselves, so meaa runs inside AES-256-GCM, and its\n"
@@ -36,6 +35,7 @@ struct request {
     const char *path;
     struct dfs_key_source key;
     struct dfs_kdf_request kdf;
+    struct dfs_bucket_settings bucket;
     const struct dfs_cipher *cipher; /* NULL after `--cipher help`. */
     uint32_t chunk_size;
     bool allow_weak;
@@ -75,14 +75,26 @@ static int refuse_entry(void *error, const char *name)
                     name);
 }
 
-static int check_empty(struct dfs_storage *storage, struct dfs_error *error)
+static int refuse_any(void *error, const char *name)
 {
+    (void)name;
+    return dfs_fail(error, -ENOTEMPTY,
+                    "it holds part of a volume; choose a new path, or delete the objects under this one");
+}
+
+static int check_empty(const struct dfs_unlocked *volume, struct dfs_error *error)
+{
+    struct dfs_storage *storage = volume->storage;
     struct dfs_headers headers;
-    if (dfs_headers_read(&headers, storage, NULL) == 0)
+    bool has_header = dfs_headers_read(&headers, storage, NULL) == 0;
+    if (volume->bucket && has_header)
+        return dfs_fail(error, -ENOTEMPTY,
+                        "it is a volume already; mount it with dynafs, or choose a new path");
+    if (has_header)
         return dfs_fail(error, -ENOTEMPTY,
                         "the folder is not empty: it is a volume already; mount it with "
                         "dynafs, or choose a new folder");
-    int err = storage->ops->list(storage, ".", refuse_entry, error);
+    int err = storage->ops->list(storage, ".", volume->bucket ? refuse_any : refuse_entry, error);
     if (err && err != -ENOTEMPTY)
         dfs_error_set(error, "cannot list the folder: %s; check its permissions", strerror(-err));
     return err;
@@ -101,17 +113,17 @@ static char *parent_of(char buffer[static PATH_MAX], const char *path)
 }
 
 /* Spares the user from typing a password twice for a folder that will not do. */
-static int check_place(const char *path, struct dfs_error *error)
+static int check_place(const struct dfs_opening *opening, struct dfs_error *error)
 {
-    struct dfs_storage *storage;
+    const char *path = opening->path;
+    struct dfs_opening peek = *opening;
+    peek.access = DFS_FOLDER_PEEK;
+    struct dfs_unlocked volume;
     char buffer[PATH_MAX];
-    int err = dfs_folder_open(&storage, path, DFS_FOLDER_PEEK, error);
+    int err = dfs_cli_open(&volume, &peek, error);
+    err = dfs_cli_close(&volume, err ? err : check_empty(&volume, error), error);
     if (err == -ENOENT)
         return access(parent_of(buffer, path), W_OK | X_OK) ? cannot_make_folder(-errno, error) : 0;
-    if (err)
-        return err;
-    err = check_empty(storage, error);
-    storage->ops->free(storage);
     if (!err && access(path, W_OK))
         err = dfs_fail(error, -EACCES, "cannot write in the folder: %s; choose another", strerror(errno));
     return err;
@@ -160,28 +172,29 @@ static void discard_log(int priority, const char *line)
 }
 
 /* The header comes last, so that a crash never leaves what passes for a volume and is not one. */
-static int fill_folder(const char *path, const struct dfs_header *header, const struct dfs_identity *identity,
-                       struct dfs_error *error)
+static int fill(struct dfs_unlocked *volume, const struct dfs_header *header, struct dfs_error *error)
 {
-    struct dfs_storage *storage;
-    int err = dfs_folder_open(&storage, path, DFS_FOLDER_WRITE, error);
-    if (err)
+    struct dfs_storage *storage = volume->storage;
+    /* Again, now under the lock or the claim: all that is there afterwards is ours to remove. */
+    int err = check_empty(volume, error);
+    if (err || (err = dfs_cli_probe(volume, error)))
         return err;
-    /* Again, now under the lock: all that is there afterwards is ours to remove. */
-    err = check_empty(storage, error);
+    dfs_log_set_sink(discard_log);
+    err = dfs_volume_format(storage, &volume->identity, error);
+    dfs_log_set_sink(NULL);
     if (!err)
-        err = dfs_folder_probe(storage, error);
-    if (!err) {
-        dfs_log_set_sink(discard_log);
-        err = dfs_volume_format(storage, identity, error);
-        dfs_log_set_sink(NULL);
-        if (!err)
-            err = dfs_headers_create(storage, header, &identity->master, error);
-        if (err)
-            storage->ops->list(storage, ".", remove_entry, &(struct removal){storage, "."});
-    }
-    storage->ops->free(storage);
+        err = dfs_headers_create(storage, header, &volume->identity.master, error);
+    if (err)
+        storage->ops->list(storage, ".", remove_entry, &(struct removal){storage, "."});
     return err;
+}
+
+/* Until then a signal leaves nothing behind. What follows takes a moment, and is finished or undone. */
+static void block_signals(sigset_t *usual)
+{
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, usual);
 }
 
 static int make_folder(bool *made, const char *path, struct dfs_error *error)
@@ -199,20 +212,49 @@ static int make_folder(bool *made, const char *path, struct dfs_error *error)
     return err ? cannot_make_folder(err, error) : 0;
 }
 
-static int write_volume(const char *path, const struct dfs_header *header,
-                        const struct dfs_identity *identity, struct dfs_error *error)
+static void adopt(struct dfs_unlocked *volume, const struct keys *keys)
 {
-    /* Until now a signal left nothing behind. What remains takes a moment, and is finished or undone. */
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_BLOCK, &all, NULL);
+    mlock(&volume->identity, sizeof volume->identity);
+    volume->identity = keys->identity;
+}
+
+static int make_in_folder(struct keys *keys, const struct dfs_opening *opening, const struct request *request,
+                          struct dfs_error *error)
+{
+    struct dfs_header header;
+    int err = check_place(opening, error);
+    if (err || (err = make_keys(keys, &header, request, error)))
+        return err;
+    block_signals(NULL);
     bool made;
-    int err = make_folder(&made, path, error);
-    if (!err)
-        err = fill_folder(path, header, identity, error);
+    struct dfs_unlocked volume = {0};
+    if (!(err = make_folder(&made, opening->path, error)) && !(err = dfs_cli_open(&volume, opening, error))) {
+        adopt(&volume, keys);
+        err = fill(&volume, &header, error);
+    }
+    err = dfs_cli_close(&volume, err, error);
     if (err && made)
-        rmdir(path);
+        rmdir(opening->path);
     return err;
+}
+
+/* Signals stay blocked only while the cache is written, as the bucket may keep the command waiting. */
+static int make_in_bucket(struct keys *keys, const struct dfs_opening *opening, const struct request *request,
+                          struct dfs_error *error)
+{
+    struct dfs_header header;
+    struct dfs_unlocked volume;
+    int err = dfs_cli_open(&volume, opening, error);
+    if (err || (err = check_empty(&volume, error)) || (err = make_keys(keys, &header, request, error)))
+        return dfs_cli_close(&volume, err, error);
+    adopt(&volume, keys);
+    if (!(err = dfs_cli_admit(&volume, error))) {
+        sigset_t usual;
+        block_signals(&usual);
+        err = fill(&volume, &header, error);
+        pthread_sigmask(SIG_SETMASK, &usual, NULL);
+    }
+    return dfs_cli_close(&volume, err, error);
 }
 
 static void print_command(const char *command, const struct request *request, const char *rest)
@@ -253,13 +295,10 @@ static void print_outcome(const struct request *request, const struct keys *keys
 static int make_volume(const struct request *request, struct dfs_error *error)
 {
     struct keys keys = {0};
-    struct dfs_header header;
     mlock(&keys, sizeof keys);
-    int err = check_place(request->path, error);
-    if (!err)
-        err = make_keys(&keys, &header, request, error);
-    if (!err)
-        err = write_volume(request->path, &header, &keys.identity, error);
+    struct dfs_opening opening = {request->path, DFS_FOLDER_WRITE, &request->bucket, DFS_TO_CREATE};
+    int err = (dfs_address_is_url(request->path) ? make_in_bucket : make_in_folder)(&keys, &opening, request,
+                                                                                    error);
     if (!err)
         print_outcome(request, &keys);
     OPENSSL_cleanse(&keys, sizeof keys);
@@ -271,6 +310,7 @@ enum { OPT_CIPHER = 256, OPT_CHUNK_SIZE, OPT_ALLOW_WEAK };
 static const struct option options[] = {
     DFS_KEY_OPTIONS,
     DFS_KDF_OPTIONS,
+    DFS_BUCKET_OPTIONS,
     {"cipher", required_argument, NULL, OPT_CIPHER},
     {"chunk-size", required_argument, NULL, OPT_CHUNK_SIZE},
     {"allow-weak-cipher", no_argument, NULL, OPT_ALLOW_WEAK},
@@ -288,6 +328,8 @@ static int take_option(void *context, int option, const char *argument, struct d
         return 0;
     case OPT_CHUNK_SIZE:
         return dfs_parse_chunk_size(&request->chunk_size, argument, error);
+    case 'o':
+        return dfs_bucket_settings_parse(&request->bucket, argument, error);
     case OPT_ALLOW_WEAK:
         request->allow_weak = true;
         return 0;
@@ -314,7 +356,7 @@ int main(int argc, char **argv)
         return dfs_cli_finish(DFS_EXIT_OK);
     }
     if (argc - optind != 1 || !*argv[optind])
-        return dfs_cli_usage("give exactly one folder for the volume");
+        return dfs_cli_usage("give exactly one folder or URL for the volume");
     if (request.cipher->weak && !request.allow_weak)
         return dfs_cli_usage("%s needs --allow-weak-cipher, as what protects the data is %s",
                              request.cipher->name, request.cipher->protection);

@@ -12,7 +12,7 @@ static const char help[] =
     "       dynafs-snapshot diff [KEY] TARGET OLD [NEW]\n"
     "       dynafs-snapshot rollback [KEY] VOLUME NAME\n"
     "Manage the snapshots of a dynafs volume. TARGET is a mount point, which needs no KEY,\n"
-    "or a volume's folder. A mount shows them in .dynafs/snapshots/NAME.\n\n"
+    "a volume's folder, or s3://BUCKET/PATH. A mount shows them in .dynafs/snapshots/NAME.\n\n"
     "  create               make a snapshot; without NAME, name it after the time\n"
     "  list                 show each one's time, and the space that deleting it frees\n"
     "  delete               delete a snapshot\n"
@@ -28,8 +28,7 @@ static const char help[] =
     "  --keep-monthly N     the same for months\n\n" DFS_KEY_HELP "\n"
     "  --prefix TEXT        prune only the names that begin with TEXT; create such a name\n"
     "  --dry-run            only show what prune would do\n"
-    "  --json               print JSON\n"
-    "  -h, --help           show this help\n"
+    "  --json               print JSON\n" DFS_BUCKET_HELP "  -h, --help           show this help\n"
     "  -V, --version        show the version\n\n"
     "Exit status: 0 success, 1 failure, 2 wrong usage, 12 wrong key.\n";
 

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "fs/base/address.h"
+
 static int refuse_unsettled(struct dfs_copy_job *job, const char *name, const char *why)
 {
     return dfs_job_stop(job, DFS_OUTCOME_UNSETTLED, -ENOKEY,
@@ -20,7 +22,16 @@ static int admit_source(struct dfs_copy_job *job)
     int err = dfs_header_check_writable(dfs_headers_best(&edition->headers), &why);
     if (err)
         return dfs_job_stop(job, DFS_OUTCOME_FAILED, err, "%s: %s", source->name, why.text);
-    return edition->head.count ? 0 : refuse_unsettled(job, source->name, CRASHED);
+    if (edition->head.count)
+        return 0;
+    if (!dfs_address_is_url(source->name))
+        return refuse_unsettled(job, source->name, CRASHED);
+    return dfs_job_stop(
+        job, DFS_OUTCOME_UNSETTLED, -ENOKEY,
+        "%s: it is being written, or its writer crashed, so only the key can tell which commit it is "
+        "at; run the copy on the machine that has it mounted, or unmount it there, or after a crash "
+        "run dynafs-fsck --repair on it",
+        source->name);
 }
 
 struct contents {
@@ -42,10 +53,15 @@ static int note_name(void *context, const char *name)
     return 0;
 }
 
+static const char *dest_noun(const struct dfs_copy_job *job)
+{
+    return dfs_address_is_url(job->dest->name) ? "path" : "folder";
+}
+
 static int refuse_foreign(struct dfs_copy_job *job, const char *what)
 {
-    return dfs_job_stop(job, DFS_OUTCOME_FOREIGN, -EEXIST, "%s: %s; copy to a new or empty folder",
-                        job->dest->name, what);
+    return dfs_job_stop(job, DFS_OUTCOME_FOREIGN, -EEXIST, "%s: %s; copy to a new or empty %s",
+                        job->dest->name, what, dest_noun(job));
 }
 
 static int read_headers(struct dfs_copy_job *job)
@@ -95,6 +111,19 @@ static int make_marker(struct dfs_storage *storage, const char *name)
     return err == -EEXIST ? 0 : err;
 }
 
+static int claim_storage(struct dfs_copy_job *job, struct contents *contents)
+{
+    struct dfs_error why;
+    int err = job->dest->claim(job->dest->context, &why);
+    if (!err)
+        return identify(job, contents);
+    enum dfs_copy_outcome outcome = err == -EBUSY       ? DFS_OUTCOME_BUSY
+                                    : err == -ENOTEMPTY ? DFS_OUTCOME_FOREIGN
+                                    : err == -ENOTUNIQ  ? DFS_OUTCOME_DIVERGED
+                                                        : DFS_OUTCOME_FAILED;
+    return dfs_job_stop(job, outcome, err, "%s: %s", job->dest->name, why.text);
+}
+
 /* The lock is on a file that only this volume's folders have, so the folder is identified before and after.
  */
 static int claim(struct dfs_copy_job *job)
@@ -104,7 +133,7 @@ static int claim(struct dfs_copy_job *job)
     dfs_headers_marker_name(marker, dfs_headers_best(&job->source->edition->headers));
     struct contents contents = {.marker = marker};
     int err = identify(job, &contents);
-    if (err)
+    if (err || (dest->claim && (err = claim_storage(job, &contents))))
         return err;
     err = contents.ours ? 0 : make_marker(dest->storage, marker);
     if (!err)

@@ -21,6 +21,10 @@ struct dfs_copy_dest {
     struct dfs_storage *storage;
     int (*exclude_copies)(struct dfs_storage *storage, const char *path);
     int (*list_readers)(struct dfs_array *generations, struct dfs_storage *storage);
+    /* NULL, or a step before the first change, once the destination is known to be no other volume's. It may
+     * change the files. -EBUSY means that another writer has them. */
+    int (*claim)(void *context, struct dfs_error *error);
+    void *context;
 };
 
 struct dfs_copy_options {
@@ -44,6 +48,7 @@ enum dfs_copy_outcome {
     DFS_OUTCOME_DIVERGED,
     DFS_OUTCOME_FOREIGN,   /* Another volume, or a folder that is neither empty nor a volume. */
     DFS_OUTCOME_UNSETTLED, /* Only the key can tell. */
+    DFS_OUTCOME_GONE_BACK, /* For the caller: a bucket is older than this machine has seen it. */
 };
 
 struct dfs_copy_result {

@@ -4,6 +4,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "fs/base/address.h"
+
 enum { MAX_THREADS = 16 };
 
 int dfs_job_stop(struct dfs_copy_job *job, enum dfs_copy_outcome outcome, int err, const char *format, ...)
@@ -26,6 +28,7 @@ static int storage_failed(struct dfs_copy_job *job, int err, const char *name, c
     const char *remedy = err == -ENOSPC  ? "free some space there, and run the copy again"
                          : err == -ELOOP ? "dynafs follows no link inside a volume, so remove it"
                          : err == -EACCES || err == -EPERM ? "run the copy as the folder's owner"
+                         : dfs_address_is_url(name)        ? "run the copy again, which goes on from here"
                                                            : "check the disk, and run the copy again";
     return err ? dfs_job_stop(job, DFS_OUTCOME_FAILED, err, "%s%s%s: %s; %s", name, path ? "/" : "",
                               path ? path : "", strerror(-err), remedy)

@@ -22,7 +22,7 @@ _dynafs_offer_snapshot_operand() {
         [[ $is_value || $word == -* ]] || operands+=("$word")
         case $word in
         *=*) is_value='' ;;
-        --passfile | --keyfile | --extpass | --prefix | --keep-*) is_value=yes ;;
+        --passfile | --keyfile | --extpass | --prefix | --keep-* | -o | --options) is_value=yes ;;
         *) is_value='' ;;
         esac
     done
@@ -44,6 +44,9 @@ _dynafs_offer_mount_options() {
     if [[ $item == *=* ]]; then
         cur=${item#*=}
         _dynafs_offer_value "--${item%%=*}"
+    elif [[ $program != dynafs ]]; then
+        cur=$item
+        _dynafs_offer "cache= cache_size= grace= outage= fsync= takeover accept_older" "${replaced%"$item"}"
     else
         cur=$item
         _dynafs_offer "ro follow allow_other allow_root suid dev noexec sync dirsync degraded nonempty
@@ -69,7 +72,7 @@ _dynafs_offer_value() {
         *) _dynafs_offer "$ciphers" ;;
         esac
         ;;
-    -o) _dynafs_offer_mount_options ;;
+    -o | --options) _dynafs_offer_mount_options ;;
     --idle | --kdf-memory | --kdf-time | --slot | --keep | --sizes | --threads | --rounds | --keys | --seed | \
         --keep-* | --limit | --prefix | --key | --nonce | --bytes) ;;
     *) return 1 ;;
@@ -98,6 +101,7 @@ _dynafs_offer_options() {
     *:stats) options="--cipher --keys --seed --json" ;;
     *:keystream) options="--cipher --key --nonce --bytes --engine" ;;
     esac
+    [[ $program == dynafs || $program == dynafs-bench ]] || options+=" -o --options"
     _dynafs_offer "$options --help --version"
 }
 

@@ -38,7 +38,7 @@ enum dfs_copy_outcome try_copy(struct rig *source, struct sim *dest)
     if (!err)
         err = dfs_copy(
             &copier.result, &(struct dfs_copy_source){"source", storage, &edition, copier.source_damaged},
-            &(struct dfs_copy_dest){"dest", sim_storage(dest), exclude_copies, list_readers},
+            &(struct dfs_copy_dest){"dest", sim_storage(dest), exclude_copies, list_readers, NULL, NULL},
             &(struct dfs_copy_options){.verify = copier.verify, .threads = copier.threads}, &copier.error);
     enum dfs_copy_outcome outcome = copier.result.outcome;
     assert_int_equal(!err, outcome == DFS_OUTCOME_COPIED || outcome == DFS_OUTCOME_UNCHANGED);

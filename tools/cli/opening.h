@@ -28,3 +28,9 @@ static inline bool dfs_opening_writes(const struct dfs_opening *opening)
 {
     return opening->access == DFS_FOLDER_WRITE || opening->access == DFS_FOLDER_RECEIVE;
 }
+
+/* Whether the volume need not exist yet. */
+static inline bool dfs_opening_makes(const struct dfs_opening *opening)
+{
+    return opening->purpose == DFS_TO_CREATE || opening->access == DFS_FOLDER_RECEIVE;
+}

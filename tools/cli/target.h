@@ -8,6 +8,7 @@
 struct dfs_target {
     /* If so, give orders through `call`, which needs no key. If not, pass `volume` to dfs_cli_unlock(). */
     bool mounted;
+    bool named_mount; /* The user gave the mount point itself. */
     struct dfs_call call;
     char volume[PATH_MAX], mountpoint[PATH_MAX]; /* Absolute and free of symlinks, or a canonical URL. */
 };
@@ -17,6 +18,10 @@ struct dfs_target {
  * with `path`, to dfs_cli_fail().
  */
 int dfs_target_open(struct dfs_target *target, const char *path, struct dfs_error *error);
+
+/* Only sets the paths, and needs no closing. `mountpoint` is empty if there is none, and may be a dead mount.
+ */
+int dfs_target_find(struct dfs_target *target, const char *path, struct dfs_error *error);
 
 /* Hands the daemon what programs have stored through memory mappings, so that the next commit holds it. Does
  * nothing for a volume that is not mounted. */

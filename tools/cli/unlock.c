@@ -4,19 +4,60 @@
 #include <sys/mman.h>
 
 #include "fs/base/call.h"
+#include "fs/bucket/bucket.h"
+#include "tools/cli/bucket_use.h"
 
-int dfs_cli_open(struct dfs_unlocked *volume, const struct dfs_opening *opening, struct dfs_error *error)
+static int open_folder(struct dfs_unlocked *volume, const struct dfs_opening *opening,
+                       struct dfs_error *error)
 {
-    *volume = (struct dfs_unlocked){.access = opening->access};
     if (opening->settings && opening->settings->given)
         return dfs_fail(error, -EINVAL, DFS_NOT_A_BUCKET);
     snprintf(volume->address.text, sizeof volume->address.text, "%s", opening->path);
     int err = dfs_folder_open(&volume->storage, opening->path, opening->access, error);
     if (err == -EBUSY)
         dfs_call_describe(error, DFS_CHANNEL_VOLUME, opening->path);
-    if (err || opening->purpose == DFS_TO_CREATE || opening->access == DFS_FOLDER_RECEIVE)
+    return err || dfs_opening_makes(opening) ? err
+                                             : dfs_headers_read(&volume->headers, volume->storage, error);
+}
+
+static int open_bucket(struct dfs_unlocked *volume, const struct dfs_opening *opening,
+                       const struct dfs_binding *binding, struct dfs_error *error)
+{
+    struct dfs_bucket_parts parts;
+    int err = dfs_bucket_use_open(&volume->use, &parts, &volume->headers, opening, binding, error);
+    if (err)
         return err;
-    return dfs_headers_read(&volume->headers, volume->storage, error);
+    volume->storage = parts.storage;
+    volume->bucket = dfs_bucket_of(parts.storage);
+    volume->cache = parts.cache;
+    volume->address = parts.address;
+    return 0;
+}
+
+static int open_cache(struct dfs_unlocked *volume, const struct dfs_opening *opening,
+                      const struct dfs_binding *binding, struct dfs_error *error)
+{
+    if (dfs_opening_writes(opening) || dfs_opening_makes(opening))
+        return dfs_fail(error, -EROFS,
+                        "this is a cache, which can only be read as it is; to write, give its volume, %s",
+                        binding->url);
+    if (opening->settings && *opening->settings->cache)
+        return dfs_fail(error, -EINVAL, "this is a cache itself; leave out cache=");
+    int err = open_bucket(volume, opening, binding, error);
+    snprintf(volume->address.text, sizeof volume->address.text, "%s", opening->path);
+    return err;
+}
+
+int dfs_cli_open(struct dfs_unlocked *volume, const struct dfs_opening *opening, struct dfs_error *error)
+{
+    *volume = (struct dfs_unlocked){.access = opening->access};
+    if (dfs_is_s3_url(opening->path))
+        return open_bucket(volume, opening, NULL, error);
+    struct dfs_binding binding;
+    int is_cache = dfs_cache_folder_identify(&binding, opening->path, error);
+    if (is_cache < 0)
+        return is_cache;
+    return is_cache ? open_cache(volume, opening, &binding, error) : open_folder(volume, opening, error);
 }
 
 int dfs_cli_ask_key(struct dfs_unlocked *volume, const struct dfs_key_source *source, struct dfs_error *error)
@@ -30,12 +71,32 @@ int dfs_cli_ask_key(struct dfs_unlocked *volume, const struct dfs_key_source *so
     return err;
 }
 
+/* The claim takes up what this machine had not published, and that may be a change of keys. */
+static int check_same_keys(const struct dfs_unlocked *volume, struct dfs_error *error)
+{
+    struct dfs_headers now = {0};
+    int err = dfs_headers_read(&now, volume->storage, error);
+    if (err || (err = dfs_headers_authenticate(&now, &volume->identity.master, error)) ||
+        dfs_headers_best(&now)->serial == dfs_headers_best(&volume->headers)->serial)
+        return err;
+    return dfs_fail(
+        error, -EAGAIN,
+        "an earlier change of keys had not been uploaded, and takes effect now; run the command again");
+}
+
 int dfs_cli_admit(struct dfs_unlocked *volume, struct dfs_error *error)
 {
     /* Only with the key, since a feature bit in a forged copy must not keep the volume read-only. */
-    if (volume->access == DFS_FOLDER_WRITE && volume->headers.authenticated)
-        return dfs_header_check_writable(dfs_headers_best(&volume->headers), error);
-    return 0;
+    int err = volume->access == DFS_FOLDER_WRITE && volume->headers.authenticated
+                  ? dfs_header_check_writable(dfs_headers_best(&volume->headers), error)
+                  : 0;
+    if (err || !volume->use)
+        return err;
+    err = dfs_bucket_use_admit(&volume->min_generation, volume->use,
+                               volume->identity.cipher ? &volume->identity : NULL, error);
+    return !err && volume->access == DFS_FOLDER_WRITE && volume->headers.authenticated
+               ? check_same_keys(volume, error)
+               : err;
 }
 
 int dfs_cli_unlock(struct dfs_unlocked *volume, const struct dfs_opening *opening,
@@ -56,16 +117,20 @@ int dfs_cli_probe(struct dfs_unlocked *volume, struct dfs_error *error)
 
 int dfs_cli_publish(struct dfs_unlocked *volume, struct dfs_error *error)
 {
-    (void)volume, (void)error;
-    return 0;
+    int err = volume->bucket ? dfs_bucket_publish(volume->bucket) : 0;
+    return err ? dfs_fail(error, err, "the change is not in the bucket yet: %s", strerror(-err)) : 0;
 }
 
 int dfs_cli_close(struct dfs_unlocked *volume, int err, struct dfs_error *error)
 {
-    (void)error;
-    OPENSSL_cleanse(&volume->identity, sizeof volume->identity);
-    if (volume->storage)
+    if (volume->use)
+        err = dfs_bucket_use_close(volume->use, err, error);
+    else if (volume->storage)
         volume->storage->ops->free(volume->storage);
+    OPENSSL_cleanse(&volume->identity, sizeof volume->identity);
     volume->storage = NULL;
+    volume->bucket = NULL;
+    volume->cache = NULL;
+    volume->use = NULL;
     return err;
 }

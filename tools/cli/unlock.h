@@ -18,6 +18,9 @@ struct dfs_unlocked {
     struct dfs_bucket *bucket;
     const char *cache; /* The absolute path of the bucket's cache. */
     struct dfs_bucket_use *use;
+    /* The generation that this machine has seen, or 0. Admitting checks it, but a bucket may change after
+     * that, so pass it on to dfs_volume_open() too. */
+    uint64_t min_generation;
 };
 
 /* Opens and locks the folder, or the bucket and its cache, reads the header, only then asks for the key,

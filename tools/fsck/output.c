@@ -179,7 +179,7 @@ static void print_verdict_on_mount(const struct dfs_output *output, const struct
     else
         printf(", and %" PRIu64
                " left; that needs the volume unmounted: then restore the damaged stored files from a "
-               "backup, or run dynafs-fsck --repair on its folder\n",
+               "backup, or run dynafs-fsck --repair on its folder or URL\n",
                result->remaining);
 }
 

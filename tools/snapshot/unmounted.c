@@ -27,9 +27,11 @@ static int open_volume(struct unmounted *self, bool writing, struct dfs_error *e
 {
     dfs_volume_abandon(self->volume);
     self->volume = NULL;
-    int err =
-        dfs_volume_open(&self->volume, self->unlocked.storage, &self->unlocked.identity,
-                        &(struct dfs_volume_options){.engine = self->engine, .read_only = !writing}, error);
+    int err = dfs_volume_open(&self->volume, self->unlocked.storage, &self->unlocked.identity,
+                              &(struct dfs_volume_options){.engine = self->engine,
+                                                           .read_only = !writing,
+                                                           .min_generation = self->unlocked.min_generation},
+                              error);
     self->writing = writing && !err;
     return err;
 }

@@ -1,0 +1,289 @@
+/* Every command but the mount, on a volume in a bucket. */
+#include <signal.h>
+
+#include "tests/s3/commands.h"
+
+#define FILL "head -c 3M /dev/urandom >big && cp big mnt/ && echo plain-words >mnt/small"
+#define HAS_BIG(volume) "rm -rf got && " FSCK "--extract got " volume " && cmp big got/big"
+#define NOTHING_CACHED "! find a -type f -size +8k | grep ."
+/* It has claimed the bucket by the time that it reads the new password. */
+#define WAITING_WRITER ADD_KEY "--new-passfile fifo $URL"
+
+static struct s3_server minio, seaweedfs, rclone;
+
+static void a_new_volume_takes_every_command(void **state)
+{
+    (void)state;
+    use_server(&minio, "minio");
+    expect_line(8, "there is no volume here", FSCK "$URL");
+    expect(0, "dynafs --passfile pw s3://bucket/", MKFS "$URL");
+    expect_line(1, "is a volume already", MKFS "$URL//");
+    expect_line(1, "other objects", MKFS "${URL%/v}");
+    expect(0, "Slot 1", ADD_KEY "--new-passfile pw2 $URL");
+    expect(0, "first", SNAPSHOT("create") "$URL first");
+    succeed(ELSEWHERE "dynafs-snapshot rollback --passfile pw2 $URL first");
+    succeed(SNAPSHOT("prune") "--keep-last 1 $URL");
+    succeed(FSCK "--repair $URL");
+
+    size_t objects = count_objects();
+    expect_line(12, "", "echo wrong | dynafs-snapshot create $URL second");
+    assert_int_equal(count_objects(), objects);
+    use_read_only(&minio, true);
+    expect(0, "clean", FSCK "$URL");
+    expect(0, "no damage", "dynafs-fsck --no-key $URL");
+    expect(0, "\"serial\": 2", "dynafs-key list --json $URL");
+    expect(0, "rollback", SNAPSHOT("list") "$URL");
+    expect_line(1, "s3:PutObject", SNAPSHOT("create") "$URL second");
+}
+
+static void options_are_checked(void **state)
+{
+    (void)state;
+    expect_line(2, "unknown option 'password'", "dynafs-copy -o password=words a b");
+    expect_line(2, "at least 32M", MKFS "-o cache_size=1M vol");
+    expect_line(2, "bucket or local", "dynafs-key list -o fsync=never vol");
+    expect_line(16, "above 0", FSCK "-o outage=0 vol");
+    expect_line(1, "only for a volume at s3://", MKFS "-o takeover vol");
+    succeed("test ! -e vol && " MKFS "vol");
+    expect_line(1, "only for a volume at s3://", "dynafs-copy -o grace=1h vol copy");
+    expect_line(1, "only for a volume at s3://", SNAPSHOT("list") "-o takeover vol");
+}
+
+static void copies_go_to_a_bucket_and_between_buckets_and_back(void **state)
+{
+    (void)state;
+    use_server(&minio, "minio");
+    in_folder_volume(FILL " && dynafs-copy mnt $URL");
+    expect(0, "Already up to date", "dynafs-copy vol $URL >/dev/null && dynafs-copy vol $URL");
+    in_folder_volume("echo more >mnt/more");
+    expect(0, "files sent (0.", "dynafs-copy vol $URL");
+    succeed("dynafs-copy $URL $URL-2 && " ELSEWHERE "dynafs-copy $URL-2 back && " HAS_BIG("back"));
+    succeed("diff -r -x ballast vol back && " NOTHING_CACHED);
+
+    expect_line(3, "inside the other", "dynafs-copy $URL $URL/inner");
+    size_t objects = count_objects();
+    expect(3, "another volume", MKFS "other && dynafs-copy other $URL");
+    assert_int_equal(count_objects(), objects);
+    expect(3, "newer", SNAPSHOT("create") "$URL there && dynafs-copy vol $URL");
+    succeed(ELSEWHERE SNAPSHOT("delete") "$URL there");
+}
+
+static void a_copy_heals_its_bucket(void **state)
+{
+    (void)state;
+    use_server(&minio, "minio");
+    in_folder_volume(FILL);
+    succeed("dynafs-copy -o grace=0 vol $URL");
+    harm_largest_object(FLIP_A_BIT);
+    expect(0, "Already up to date", "dynafs-copy vol $URL");
+    expect(4, "/big", FSCK "$URL");
+    expect(4, "checksum", "dynafs-fsck --no-key $URL");
+    expect(4, "checksum", "dynafs-copy $URL back");
+    expect(0, " 1 files sent", "dynafs-copy --verify -o grace=0 vol $URL");
+    succeed(FSCK "$URL");
+
+    harm_largest_object(DELETE_IT);
+    expect(4, "/big", FSCK "$URL");
+    expect(0, " 1 files sent", "dynafs-copy -o grace=0 vol $URL");
+    succeed(HAS_BIG("$URL"));
+
+    harm_largest_object(DELETE_IT);
+    expect(1, "repaired", FSCK "--repair $URL");
+    succeed(FSCK "$URL && " ELSEWHERE FSCK "$URL && " NOTHING_CACHED);
+}
+
+static void a_signal_leaves_no_claim_and_a_kill_one_that_this_machine_resumes(void **state)
+{
+    (void)state;
+    static const int signals[] = {SIGINT, SIGTERM};
+    use_server(&minio, "minio");
+    succeed(MKFS "$URL && dynafs-copy $URL vol");
+    for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) {
+        struct waiting writer = start_waiting(WAITING_WRITER);
+        expect_line(5, "takeover", ELSEWHERE "dynafs-copy vol $URL");
+        assert_int_equal(end_waiting(writer, signals[i]), 128 + signals[i]);
+        succeed(ELSEWHERE "dynafs-copy vol $URL");
+    }
+    assert_int_equal(end_waiting(start_waiting(WAITING_WRITER), SIGKILL), 128 + SIGKILL);
+    expect_line(1, "takeover", ELSEWHERE SNAPSHOT("create") "$URL one");
+    succeed("find " WRITER_CACHE " -type f | sort | xargs md5sum >before && " FSCK "$URL");
+    expect_line(8, "did not upload", FSCK "-o cache=$(echo " WRITER_CACHE ") $URL");
+    succeed("find " WRITER_CACHE " -type f | sort | xargs md5sum | cmp - before");
+    succeed(SNAPSHOT("create") "$URL one && " ELSEWHERE SNAPSHOT("create") "$URL two");
+}
+
+static void eight_readers_and_a_writer_share_a_machine(void **state)
+{
+    (void)state;
+    use_server(&minio, "minio");
+    succeed("echo fifo-words >pw && " MKFS "$URL");
+    struct waiting writer = start_waiting(ADD_KEY "--new-keyfile fifo $URL"), readers[8];
+    for (size_t i = 0; i < 8; i++)
+        readers[i] = start_waiting("dynafs-fsck --passfile fifo $URL");
+    assert_int_equal(end_waiting(writer, 0), 0);
+    expect(0, "8\n", "ls a/cache/dynafs/commands | wc -l");
+
+    /* Those that began before this have not seen the bucket go back. */
+    succeed(SNAPSHOT("create") "$URL later");
+    for (size_t i = 0; i < 8; i++)
+        assert_int_equal(end_waiting(readers[i], 0), 0);
+}
+
+static void a_replaced_writer_fails_and_its_cache_can_be_read(void **state)
+{
+    (void)state;
+    use_server(&minio, "minio");
+    in_folder_volume(FILL);
+    succeed("dynafs-copy vol $URL");
+    struct waiting writer = start_waiting(WAITING_WRITER);
+    succeed(ELSEWHERE SNAPSHOT("create") "-o takeover $URL theirs");
+    assert_int_equal(end_waiting(writer, 0), 1);
+    expect(0, "/a/state/dynafs/writers/", "! grep Slot out && cat out");
+
+    expect(12, "", "echo fifo-words | dynafs-snapshot list $URL");
+    succeed("echo fifo-words | dynafs-fsck --extract got " WRITER_CACHE " && cmp big got/big");
+    expect_line(8, "s3://bucket/", FSCK "--repair " WRITER_CACHE);
+    expect_line(1, "s3://bucket/", "dynafs-copy vol " WRITER_CACHE);
+    expect_line(1, "s3://bucket/", MKFS WRITER_CACHE);
+    expect_line(1, "--extract DIR /tmp/", SNAPSHOT("create") "$URL ours");
+    succeed("rm -r " WRITER_CACHE " && " SNAPSHOT("create") "$URL ours");
+}
+
+static void a_cache_is_private_and_bound(void **state)
+{
+    (void)state;
+    use_server(&minio, "minio");
+    succeed("mkdir -m 755 full c,d && touch full/mine");
+    expect_line(1, "neither empty nor a cache (it holds 'mine')", MKFS "-o cache=full $URL");
+    expect(0, "755 mine", "echo $(stat -c %a full) $(ls -A full)");
+    expect(0, "700", MKFS "-o 'cache=c\\,d,grace=1m' $URL && mv c,d c && stat -c %a c");
+    succeed(FSCK "-o cache=c $URL");
+    expect_line(1, "is the cache of s3://bucket/", MKFS "-o cache=c $URL-2");
+    expect_line(8, "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL=$AWS_ENDPOINT_URL/other " FSCK "-o cache=c $URL");
+    succeed("cp -a c moved && sed -Ei 's/(\"machine\": ?\")./\\1x/' moved/dynafs-cache");
+    expect_line(8, "another machine's", FSCK "-o cache=moved $URL");
+
+    /* The default cache follows the URL to a new volume, and one that the user named does not. */
+    succeed(SNAPSHOT("create") "$URL old");
+    delete_objects("");
+    succeed(ELSEWHERE MKFS "$URL");
+    expect_line(8, "no longer in the bucket", FSCK "-o cache=c $URL");
+    succeed(SNAPSHOT("create") "$URL old");
+
+    assert_int_equal(end_waiting(start_waiting(WAITING_WRITER), SIGKILL), 128 + SIGKILL);
+    delete_objects("");
+    expect_line(1, "remove that folder to give them up", MKFS "$URL");
+}
+
+static void the_home_folder_serves_without_the_variables(void **state)
+{
+    (void)state;
+    use_server(&minio, "minio");
+    succeed("export HOME=$PWD/home XDG_STATE_HOME=relative && unset XDG_CACHE_HOME && " MKFS "$URL && " FSCK
+            "$URL");
+    expect(0, "700\n700\n700\n",
+           "stat -c %a home/.local/state/dynafs/seen home/.*/*/*/writers/* home/.cache/*/*/*");
+    expect_line(8, "set XDG_STATE_HOME", "XDG_STATE_HOME=$PWD/pw " FSCK "$URL");
+}
+
+static void a_bucket_that_has_gone_back_is_refused(void **state)
+{
+    (void)state;
+    use_server(&minio, "minio");
+    succeed(MKFS "$URL && dynafs-copy $URL vol");
+    replace_objects("-old", "");
+    succeed(SNAPSHOT("create") "$URL newer && rm -r a/cache " WRITER_CACHE);
+    replace_objects("", "-old");
+    size_t objects = count_objects();
+    expect_line(1, "accept_older", "dynafs-key list $URL");
+    expect(3, "\"gone_back\"", "dynafs-copy --json vol $URL");
+    expect_line(8, "accept_older", FSCK "--repair $URL");
+    assert_int_equal(count_objects(), objects);
+
+    /* Records are easily made. Only the key shows that the volume is still the older one. */
+    succeed("for _ in 1 2 3; do " ELSEWHERE "dynafs-copy vol $URL || exit; done; dynafs-key list $URL");
+    objects = count_objects();
+    expect_line(1, "has seen generation", SNAPSHOT("create") "$URL other");
+    expect_line(8, "has seen generation", FSCK "$URL");
+    assert_int_equal(count_objects(), objects);
+    succeed(FSCK "-o accept_older $URL && " FSCK "$URL && dynafs-copy vol $URL");
+
+    expect_line(8, "is damaged", "for file in a/state/dynafs/seen/*; do echo >$file; done; " FSCK "$URL");
+    succeed(FSCK "-o accept_older $URL && " FSCK "$URL");
+}
+
+static void an_emptied_bucket_takes_a_new_volume_but_not_the_old_one_unasked(void **state)
+{
+    (void)state;
+    use_server(&minio, "minio");
+    succeed(MKFS "vol && dynafs-copy vol $URL && " ELSEWHERE FSCK "$URL");
+    delete_objects("");
+    expect_line(8, "has been emptied", FSCK "$URL");
+    expect_line(3, "has been emptied", "dynafs-copy vol $URL");
+    succeed("dynafs-copy -o accept_older vol $URL && dynafs-copy vol $URL");
+    expect_line(8, "accept_older", ELSEWHERE FSCK "$URL");
+
+    replace_objects("-old", "");
+    delete_objects("");
+    succeed(MKFS "$URL && " FSCK "$URL && " ELSEWHERE FSCK "$URL");
+    replace_objects("", "-old");
+    expect_line(8, "accept_older", FSCK "$URL");
+}
+
+static void a_command_fails_unless_the_bucket_has_its_change(void **state)
+{
+    (void)state;
+    use_server(&minio, "minio");
+    succeed(MKFS "$URL");
+    struct waiting writer = start_waiting(WAITING_WRITER " -o outage=100ms");
+    s3_kill(&minio);
+    assert_int_equal(end_waiting(writer, 0), 1);
+    expect(0, "only in the cache", "! grep Slot out && cat out");
+    s3_restart(&minio);
+    expect_line(1, "run the command again", SNAPSHOT("create") "$URL one");
+    succeed("echo fifo-words | " ELSEWHERE "dynafs-snapshot create $URL one");
+}
+
+static void seaweedfs_gives_a_volume_back(void **state)
+{
+    (void)state;
+    use_server(&seaweedfs, "seaweedfs");
+    in_folder_volume(FILL);
+    succeed("dynafs-copy vol $URL && " SNAPSHOT("create") "$URL one && " FSCK "$URL");
+    succeed("dynafs-copy $URL vol && " HAS_BIG("--snapshot one vol"));
+    s3_stop(&seaweedfs);
+}
+
+static void a_store_that_ignores_the_condition_is_refused_for_writing(void **state)
+{
+    (void)state;
+    use_server(&rclone, "rclone");
+    expect_line(1, "ignores conditional PUTs", MKFS "$URL");
+    expect(1, "ignores conditional PUTs", MKFS "vol && dynafs-copy vol $URL");
+    assert_int_equal(count_objects(), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        command_test(a_new_volume_takes_every_command),
+        command_test(options_are_checked),
+        command_test(copies_go_to_a_bucket_and_between_buckets_and_back),
+        command_test(a_copy_heals_its_bucket),
+        command_test(a_signal_leaves_no_claim_and_a_kill_one_that_this_machine_resumes),
+        command_test(eight_readers_and_a_writer_share_a_machine),
+        command_test(a_replaced_writer_fails_and_its_cache_can_be_read),
+        command_test(a_cache_is_private_and_bound),
+        command_test(the_home_folder_serves_without_the_variables),
+        command_test(a_bucket_that_has_gone_back_is_refused),
+        command_test(an_emptied_bucket_takes_a_new_volume_but_not_the_old_one_unasked),
+        command_test(a_command_fails_unless_the_bucket_has_its_change),
+        command_test(seaweedfs_gives_a_volume_back),
+        command_test(a_store_that_ignores_the_condition_is_refused_for_writing),
+    };
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    s3_stop(&minio);
+    s3_stop(&seaweedfs);
+    s3_stop(&rclone);
+    return failed;
+}

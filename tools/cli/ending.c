@@ -1,0 +1,106 @@
+#include "tools/cli/ending.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <unistd.h>
+
+#include "kernels/bytes.h"
+
+enum { PATIENCE_S = 30 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct dfs_ending *endings; /* Guarded by `lock`. */
+static atomic_int caught;
+static sem_t signalled;
+
+static void die(int ignored)
+{
+    (void)ignored;
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, caught);
+    signal(caught, SIG_DFL);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+    raise(caught);
+}
+
+static void note_signal(int number)
+{
+    int first = 0, saved = errno;
+    if (atomic_compare_exchange_strong(&caught, &first, number)) {
+        sigaction(SIGALRM, &(struct sigaction){.sa_handler = die}, NULL);
+        alarm(PATIENCE_S);
+        sem_post(&signalled);
+    }
+    errno = saved;
+}
+
+static void *watch(void *unused)
+{
+    while (sem_wait(&signalled))
+        continue;
+    pthread_mutex_lock(&lock);
+    for (const struct dfs_ending *ending = endings; ending; ending = ending->next)
+        ending->run(ending->context);
+    die(0);
+    return unused;
+}
+
+/* Only SIGINT is final the second time, since timeout(1) and a closing terminal send theirs twice. */
+static int start(void)
+{
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
+    sigset_t all, usual;
+    pthread_t thread;
+    sem_init(&signalled, 0, 0);
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &usual);
+    int err = -pthread_create(&thread, NULL, watch, NULL);
+    pthread_sigmask(SIG_SETMASK, &usual, NULL);
+    if (err)
+        return err;
+    pthread_detach(thread);
+    for (size_t i = 0; i < DFS_COUNT(signals); i++) {
+        struct sigaction inherited, action = {.sa_handler = note_signal};
+        action.sa_flags = SA_RESTART | (signals[i] == SIGINT ? (int)SA_RESETHAND : 0);
+        if (sigaction(signals[i], NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
+            sigaction(signals[i], &action, NULL);
+    }
+    return 0;
+}
+
+int dfs_ending_hold(void)
+{
+    static bool started;
+    int err = started ? 0 : start();
+    started = !err;
+    if (started)
+        pthread_mutex_lock(&lock);
+    return err;
+}
+
+void dfs_ending_allow(void)
+{
+    pthread_mutex_unlock(&lock);
+    while (caught)
+        pause();
+}
+
+void dfs_ending_add(struct dfs_ending *ending)
+{
+    ending->next = endings;
+    endings = ending;
+}
+
+void dfs_ending_remove(const struct dfs_ending *ending)
+{
+    struct dfs_ending **link = &endings;
+    while (*link && *link != ending)
+        link = &(*link)->next;
+    if (*link)
+        *link = ending->next;
+}
