@@ -41,7 +41,8 @@ int dfs_keys_take(struct dfs_shared_keys **keys, struct dfs_fs *fs, uint64_t ino
     struct dfs_files *files = fs->files;
     struct dfs_shared_keys **slot = &files->keys[ino % DFS_CACHED_KEYS];
     pthread_mutex_lock(&files->lock);
-    struct dfs_shared_keys *found = *slot && (*slot)->ino == ino ? *slot : NULL;
+    struct dfs_shared_keys *found =
+        *slot && memcmp(&(*slot)->nonce, nonce, sizeof *nonce) == 0 ? *slot : NULL;
     if (found)
         found->users++;
     pthread_mutex_unlock(&files->lock);
@@ -56,7 +57,7 @@ int dfs_keys_take(struct dfs_shared_keys **keys, struct dfs_fs *fs, uint64_t ino
         free(made);
         return err;
     }
-    made->ino = ino;
+    made->nonce = *nonce;
     made->users = 2;
     pthread_mutex_lock(&files->lock);
     struct dfs_shared_keys *evicted = *slot;

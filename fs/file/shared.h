@@ -15,7 +15,8 @@ struct dfs_area {
 
 struct dfs_shared_keys {
     struct dfs_file_keys *keys;
-    uint64_t ino;
+    struct dfs_file_nonce
+        nonce;      /* It names the file better than a number, which a repair may give out again. */
     unsigned users; /* The cache is one. */
 };
 
