@@ -175,8 +175,8 @@ static uint32_t pointer_map_of(uint32_t number)
     return number - (number - FIRST_POINTER_MAP) % (POINTERS_PER_MAP + 1);
 }
 
-/* Returns 1 if that is a page of a table or an index, or else 0 or an error. */
-static int is_in_tree(struct side *side, uint32_t number)
+/* Returns what the pointer map says that a page is, or 0 if it has no entry there, or an error. */
+static int read_pointer(uint32_t *parent, struct side *side, uint32_t number)
 {
     if (number <= FIRST_POINTER_MAP || number > side->scan.page_count || number == pointer_map_of(number))
         return 0;
@@ -185,8 +185,28 @@ static int is_in_tree(struct side *side, uint32_t number)
     side->map_number = err ? 0 : map;
     if (err)
         return err;
-    uint8_t type = side->map[(number - map - 1) * POINTER_LEN];
-    return type == POINTER_TO_ROOT || type == POINTER_TO_CHILD;
+    const uint8_t *pointer = side->map + (number - map - 1) * POINTER_LEN;
+    *parent = (uint32_t)pointer[1] << 24 | pointer[2] << 16 | pointer[3] << 8 | pointer[4];
+    return pointer[0];
+}
+
+/* Returns 1 if that is a page of a table or an index, or else 0 or an error. */
+static int is_in_tree(struct side *side, uint32_t number)
+{
+    int type = read_pointer(&(uint32_t){0}, side, number);
+    return type < 0 ? type : type == POINTER_TO_ROOT || type == POINTER_TO_CHILD;
+}
+
+/* A long record may change in its overflow pages alone, so this adds the page on which it begins. */
+static int add_owner(struct dfs_array *page_nos, struct side *side, uint32_t number)
+{
+    int type = POINTER_TO_LATER_OVERFLOW;
+    for (unsigned steps = 0; type == POINTER_TO_LATER_OVERFLOW && steps <= MAX_PAYLOAD / DFS_PAGE_SIZE + 1;
+         steps++)
+        type = read_pointer(&number, side, number);
+    if (type == POINTER_TO_FIRST_OVERFLOW)
+        return dfs_array_push(page_nos, &(uint32_t){number - 1});
+    return type < 0 ? type : 0;
 }
 
 /* A page that is freed may keep its bytes, and then only its pointer map differs. */
@@ -245,10 +265,25 @@ int dfs_btree_compare(struct dfs_pages *pages, struct dfs_pages *base, struct df
         uint32_t number = ((uint32_t *)page_nos->items)[i] + 1;
         if (number >= FIRST_POINTER_MAP && number == pointer_map_of(number))
             err = add_freed(page_nos, sides, number);
+        if (!err)
+            err = add_owner(page_nos, &sides[0], number);
     }
     dfs_array_sort(page_nos, sizeof(uint32_t), by_number);
     for (unsigned i = 0; !err && i < 2; i++)
         err = scan_side(&sides[i], page_nos);
     free(payload);
     return err;
+}
+
+const struct dfs_shape *dfs_btree_shape(const struct dfs_array *shapes, const struct dfs_record *record)
+{
+    const struct dfs_shape *all = shapes->items;
+    for (const struct dfs_shape *shape = all; shape < all + shapes->count; shape++) {
+        bool fits = shape->in_index == record->in_index && strlen(shape->types) == record->count;
+        for (unsigned i = 0; fits && i < record->count; i++)
+            fits = record->columns[i].type == shape->types[i];
+        if (fits)
+            return shape;
+    }
+    return NULL;
 }

@@ -1,7 +1,7 @@
 /* Reading SQLite's file format without SQLite, which gives up at the first page that is lost. */
 #pragma once
 
-#include "fs/store/schema.h"
+#include "fs/store/ddl.h"
 
 struct dfs_column {
     char type;            /* 'i' for an integer, 'b' for a blob, 'n' for NULL and '?' for anything else. */
@@ -15,6 +15,9 @@ struct dfs_record {
     unsigned count; /* 0 if it cannot be parsed. Only the first DFS_MAX_COLUMNS are kept. */
     struct dfs_column columns[DFS_MAX_COLUMNS];
 };
+
+/* Which of the shapes from dfs_ddl_shapes() a record has, or NULL. */
+const struct dfs_shape *dfs_btree_shape(const struct dfs_array *shapes, const struct dfs_record *record);
 
 /* Visits each record of each b-tree page that is in use, but for the schema's and those that run on into a
  * lost page. The trees' roots are the pages from 3 to `last_root`. A nonzero answer ends the scan and becomes

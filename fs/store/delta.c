@@ -142,23 +142,10 @@ static bool is_lawful_name(const struct dfs_column *name)
            (len > 2 || memcmp(name->bytes, "..", len) != 0);
 }
 
-static const struct dfs_shape *shape_of(const struct delta *delta, const struct dfs_record *record)
-{
-    const struct dfs_shape *shapes = delta->shapes.items;
-    for (const struct dfs_shape *shape = shapes; shape < shapes + delta->shapes.count; shape++) {
-        bool fits = shape->in_index == record->in_index && strlen(shape->types) == record->count;
-        for (unsigned i = 0; fits && i < record->count; i++)
-            fits = record->columns[i].type == shape->types[i];
-        if (fits)
-            return shape;
-    }
-    return NULL;
-}
-
 static int take_record(void *context, const struct dfs_record *record, bool gained)
 {
     struct delta *delta = context;
-    const struct dfs_shape *shape = shape_of(delta, record);
+    const struct dfs_shape *shape = dfs_btree_shape(&delta->shapes, record);
     if (!shape)
         return -EUCLEAN;
     if (shape->index) {

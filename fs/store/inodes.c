@@ -26,6 +26,12 @@ int dfs_inode_row_get(struct dfs_inode *inode, struct dfs_store *store, uint64_t
     return found > 0 ? 0 : found ? found : -ENOENT;
 }
 
+int dfs_inode_row_next(uint64_t *ino, struct dfs_store *store, uint64_t after)
+{
+    return dfs_sql_numbers(ino, store, "SELECT ino FROM inode WHERE ino > ? ORDER BY ino LIMIT 1",
+                           DFS_ARGS(DFS_INT(after)));
+}
+
 int dfs_inode_row_put(struct dfs_store *store, const struct dfs_inode *inode)
 {
     size_t nonce_len = S_ISREG(inode->mode) ? sizeof inode->nonce : 0;

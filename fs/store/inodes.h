@@ -22,6 +22,8 @@ struct dfs_inode {
 };
 
 int dfs_inode_row_get(struct dfs_inode *inode, struct dfs_store *store, uint64_t ino);
+/* Finds the lowest inode number above `after`. */
+int dfs_inode_row_next(uint64_t *ino, struct dfs_store *store, uint64_t after);
 int dfs_inode_row_put(struct dfs_store *store, const struct dfs_inode *inode);
 /* With its target and its extended attributes, but not its extents. Many attributes go in steps: it then
  * returns 1, and the inode stays until a call in a later operation returns 0. */

@@ -116,7 +116,8 @@ static int make_plan(struct dfs_cleaning_plan *plan, struct dfs_cleaner *cleaner
         const struct dfs_pinned_segment *pinned = dfs_catalog_pinned(catalog, usage->id, true);
         struct dfs_candidate candidate = {
             *usage, usage->state == DFS_SEGMENT_OPEN && usage->id.mount == volume->writing->id,
-            is_resting(cleaner, dfs_table_item(&cleaner->excluded, usage->id.seq)),
+            (pinned && cleaner->spares_pinned) ||
+                is_resting(cleaner, dfs_table_item(&cleaner->excluded, usage->id.seq)),
             .pinned = pinned ? dfs_max(1, pinned->use.live) : 0};
         err = dfs_array_push(&candidates, &candidate);
     }

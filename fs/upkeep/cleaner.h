@@ -15,6 +15,7 @@ struct dfs_backoff {
 /* Set `volume`, and zero the rest. It belongs to one thread. */
 struct dfs_cleaner {
     struct dfs_volume *volume;
+    bool spares_pinned; /* May be set too: it then moves no chunk that a snapshot holds. */
     pthread_t thread;
     uint64_t rounds;
     bool unfinished; /* The last round left something for a later one to try. */

@@ -79,7 +79,7 @@ static int list_data_uses(struct dfs_array *uses, struct dfs_catalog_entry *entr
 
 /* Under the commit lock, which keeps every segment of the first commit from being deleted before the second.
  */
-static int pin(struct dfs_volume *volume, const char *name)
+static int pin(struct dfs_volume *volume, const char *name, const struct timespec *time)
 {
     struct dfs_catalog *old = dfs_pages_catalog(volume->fs.pages), *new = NULL;
     struct dfs_array usages = {0}, uses = {0};
@@ -89,7 +89,7 @@ static int pin(struct dfs_volume *volume, const char *name)
     int err = dfs_volume_checkpoint(&usages, volume);
     if (!err)
         err = dfs_pages_draft_entry(&entry, &uses, volume->fs.pages);
-    entry.time = now;
+    entry.time = time ? *time : now;
     memcpy(entry.name, name, strlen(name) + 1);
     if (!err)
         err = list_data_uses(&uses, &entry, &usages);
@@ -105,8 +105,8 @@ static int pin(struct dfs_volume *volume, const char *name)
 }
 
 /* Under the lock of the snapshots. */
-static int create(struct dfs_volume *volume, const char *name, enum dfs_intent intent,
-                  struct dfs_error *error)
+static int create(struct dfs_volume *volume, const char *name, const struct timespec *time,
+                  enum dfs_intent intent, struct dfs_error *error)
 {
     int err = check_limits(volume, name, error);
     if (err)
@@ -116,20 +116,21 @@ static int create(struct dfs_volume *volume, const char *name, enum dfs_intent i
         err = dfs_fs_leave(&volume->fs, dfs_fs_enter(&volume->fs, intent));
     if (!err) {
         pthread_mutex_lock(&volume->writing->commit_lock);
-        err = pin(volume, name);
+        err = pin(volume, name, time);
         pthread_mutex_unlock(&volume->writing->commit_lock);
     }
     return err ? explain(err, "make", volume, error) : 0;
 }
 
+/* A NULL `time` stands for now. */
 static int create_locking(struct dfs_snapshot *made, struct dfs_volume *volume, const char *name,
-                          enum dfs_intent intent, struct dfs_error *error)
+                          const struct timespec *time, enum dfs_intent intent, struct dfs_error *error)
 {
     int err = dfs_snapshot_check_name(name, error);
     if (err || !volume->writing)
         return err ? err : explain(-EROFS, "make", volume, error);
     pthread_mutex_lock(&volume->writing->snapshots_lock);
-    err = create(volume, name, intent, error);
+    err = create(volume, name, time, intent, error);
     if (!err && made)
         err = dfs_snapshot_find(made, volume, name, error);
     pthread_mutex_unlock(&volume->writing->snapshots_lock);
@@ -139,13 +140,19 @@ static int create_locking(struct dfs_snapshot *made, struct dfs_volume *volume, 
 int dfs_snapshot_create(struct dfs_snapshot *made, struct dfs_volume *volume, const char *name,
                         struct dfs_error *error)
 {
-    return create_locking(made, volume, name, DFS_TO_GROW, error);
+    return create_locking(made, volume, name, NULL, DFS_TO_GROW, error);
+}
+
+int dfs_snapshot_create_dated(struct dfs_snapshot *made, struct dfs_volume *volume, const char *name,
+                              struct timespec time, struct dfs_error *error)
+{
+    return create_locking(made, volume, name, &time, DFS_TO_GROW, error);
 }
 
 int dfs_pinning_save(struct dfs_snapshot *made, struct dfs_volume *volume, const char *name,
                      struct dfs_error *error)
 {
-    return create_locking(made, volume, name, DFS_TO_TIDY, error);
+    return create_locking(made, volume, name, NULL, DFS_TO_TIDY, error);
 }
 
 /* On a full disk each deletion uses up ballast, so the next must not come before the room is back. The

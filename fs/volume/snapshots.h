@@ -33,6 +33,10 @@ size_t dfs_snapshot_count(struct dfs_volume *volume);
 int dfs_snapshot_create(struct dfs_snapshot *made, struct dfs_volume *volume, const char *name,
                         struct dfs_error *error);
 
+/* The same for the copy of another volume's snapshot, which keeps its time. */
+int dfs_snapshot_create_dated(struct dfs_snapshot *made, struct dfs_volume *volume, const char *name,
+                              struct timespec time, struct dfs_error *error);
+
 /* A full disk does not refuse it. Views of the snapshot go on working, and its room comes back when the last
  * is closed. */
 int dfs_snapshot_delete(struct dfs_volume *volume, const char *name, struct dfs_error *error);
