@@ -3,7 +3,7 @@ dfs_layer(dfs_mount mount dfs_cli dfs_fuse)
 dfs_layer(dfs_bench bench dfs_cli m)
 dfs_layer(dfs_copy copy dfs_cli dfs_replica)
 dfs_layer(dfs_fsck fsck dfs_cli dfs_check)
-dfs_layer(dfs_key key dfs_cli)
+dfs_layer(dfs_key key dfs_cli dfs_rotate)
 dfs_layer(dfs_snapshot snapshot dfs_cli dfs_fuse)
 
 add_custom_target(programs)

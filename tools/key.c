@@ -6,6 +6,7 @@
 #include "fs/header/header.h"
 #include "kernels/bytes.h"
 #include "tools/cli/cli.h"
+#include "tools/key/rotate.h"
 #include "tools/key/slots.h"
 
 static const char help[] =
@@ -14,19 +15,24 @@ static const char help[] =
     "       dynafs-key change [KEY] [NEW] [--slot N] VOLUME\n"
     "       dynafs-key remove [KEY] [--slot N] VOLUME\n"
     "       dynafs-key recovery [KEY] VOLUME\n"
-    "Manage the keys of a dynafs volume. It may be mounted, and VOLUME may be its mount point.\n\n"
+    "       dynafs-key rotate [KEY] [NEW] [OPTION]... VOLUME NEW_VOLUME\n"
+    "Manage the keys of a dynafs volume. Except for rotate, it may be mounted, and VOLUME\n"
+    "may be its mount point.\n\n"
     "  list                 show the cipher, the format and the key slots; needs no key\n"
     "  add                  add a password or a key file\n"
     "  change               replace KEY; given the recovery key, replace a forgotten password\n"
     "  remove               remove KEY, unless it is the last\n"
-    "  recovery             print a new recovery key, which replaces any earlier one\n\n" DFS_KEY_HELP
+    "  recovery             print a new recovery key, which replaces any earlier one\n"
+    "  rotate               after a leak: copy all files and snapshots under a new master "
+    "key\n\n" DFS_KEY_HELP
     "\nNEW describes the new key; without a file, the terminal or standard input gives it:\n"
     "  --new-passfile FILE  the new password is the first line of FILE\n"
     "  --new-keyfile FILE   the new key is all the bytes of FILE\n"
     "  --kdf-memory MIB     memory for its Argon2id hash (default: as for the present key)\n"
-    "  --kdf-time MS        time to tune that hash to (default 1000)\n\n"
+    "  --kdf-time MS        time to tune that hash to (default 1000)\n\n" DFS_ROTATE_HELP "\n"
     "  --slot N             act on slot N, as list shows it, instead of the slot of KEY\n"
-    "  --json               list as JSON\n" DFS_BUCKET_HELP "  -h, --help           show this help\n"
+    "  --json               print the result of list or rotate as JSON\n" DFS_BUCKET_HELP
+    "  -h, --help           show this help\n"
     "  -V, --version        show the version\n\n"
     "Exit status: 0 success, 1 failure, 2 wrong usage, 12 wrong key.\n";
 
@@ -93,7 +99,7 @@ static int take_option(void *context, int option, const char *argument, struct d
 static int take_operands(const struct command **command, struct dfs_key_request *request, int count,
                          char **words, struct dfs_error *error)
 {
-    static const char names[] = "list, add, change, remove or recovery";
+    static const char names[] = "list, add, change, remove, recovery or rotate";
     if (count == 0)
         return dfs_fail(error, -EINVAL, "give a command (%s) and a volume", names);
     for (size_t i = 0; i < DFS_COUNT(commands); i++) {
@@ -113,7 +119,7 @@ static int take_operands(const struct command **command, struct dfs_key_request 
     if (!(takes & TAKES_SLOT) && request->slot >= 0)
         return dfs_fail(error, -EINVAL, "only change and remove take --slot");
     if (!(takes & TAKES_JSON) && request->json)
-        return dfs_fail(error, -EINVAL, "only list takes --json");
+        return dfs_fail(error, -EINVAL, "only list and rotate take --json");
     /* A password manager prints notes after the password, and one must not become the new password. */
     if ((takes & TAKES_NEW) && !request->key.argument && !request->new_key.argument && !isatty(STDIN_FILENO))
         return dfs_fail(error, -EINVAL,
@@ -124,6 +130,8 @@ static int take_operands(const struct command **command, struct dfs_key_request 
 int main(int argc, char **argv)
 {
     dfs_cli_harden();
+    if (dfs_rotate_is_asked(argc, argv))
+        return dfs_rotate_main(argc, argv, help);
     struct dfs_key_request request = {.slot = -1};
     const struct command *command = NULL;
     struct dfs_error error;

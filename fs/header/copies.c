@@ -118,6 +118,10 @@ static int explain_unusable(const struct dfs_headers *headers, struct dfs_storag
     if (dfs_headers_unreadable(headers))
         return refuse_unreadable(dfs_headers_unreadable(headers), error);
     bool none = copies[0].state == DFS_COPY_MISSING && copies[1].state == DFS_COPY_MISSING;
+    if (none && exists(storage, DFS_UNFINISHED_HEADER, NULL) > 0)
+        return dfs_fail(error, -EINPROGRESS,
+                        "dynafs-key rotate has not finished writing this volume; if it is no longer running, "
+                        "run the same command again, and keep the old volume until it succeeds");
     if (none && exists(storage, "head", NULL) > 0 && exists(storage, "head.bak", NULL) > 0)
         return dfs_fail(error, -ENOENT,
                         "the volume has lost header and header.bak, which hold its keys; restore either from "

@@ -11,6 +11,9 @@ enum { DFS_HEADER_COPIES = 2, DFS_MARKER_NAME_LEN = sizeof "volume-" - 1 + DFS_I
 
 extern const char *const dfs_header_names[DFS_HEADER_COPIES];
 
+/* The name under which a volume that dynafs-key rotate is still writing keeps its header. */
+#define DFS_UNFINISHED_HEADER "rotation.header"
+
 enum dfs_copy_state {
     DFS_COPY_GOOD,
     DFS_COPY_STALE,       /* The other copy supersedes it. */

@@ -97,6 +97,9 @@ _dynafs_offer_options() {
     *:change) options="$key $kdf --new-passfile --new-keyfile --slot" ;;
     *:remove) options="$key --slot" ;;
     *:recovery) options=$key ;;
+    *:rotate)
+        options="$key $kdf --new-passfile --new-keyfile --cipher --allow-weak-cipher --chunk-size --engine --json"
+        ;;
     *:speed) options="--cipher --sizes --threads --engine --chunk-size --vector --rounds --json" ;;
     *:stats) options="--cipher --keys --seed --json" ;;
     *:keystream) options="--cipher --key --nonce --bytes --engine" ;;
@@ -112,7 +115,7 @@ _dynafs() {
     local ciphers="meaa aes-256-gcm orsca plbc aes-256-gcm-siv meaa-bare aes-gcm-siv-fk"
     local program=${1##*/} subcommands='' subcommand='' word
     case $program in
-    dynafs-key) subcommands="list add change remove recovery" ;;
+    dynafs-key) subcommands="list add change remove recovery rotate" ;;
     dynafs-snapshot) subcommands="create list delete prune diff rollback" ;;
     dynafs-bench) subcommands="speed stats keystream" ;;
     esac

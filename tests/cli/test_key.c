@@ -66,7 +66,7 @@ static void refusals_change_nothing(void **state)
     expect_line(1, "empty", "dynafs-key change --passfile one --new-passfile /dev/null vol");
     expect_line(1, "cannot print", "dynafs-key recovery --passfile one vol >/dev/full");
     expect_line(2, "both keys", "cat one two | dynafs-key change vol");
-    expect_line(2, "unknown command 'rotate'", "dynafs-key rotate vol");
+    expect_line(2, "unknown command 'renew'", "dynafs-key renew vol");
     expect_line(2, "only add and change", "dynafs-key remove --passfile one --new-passfile two vol");
     expect_line(2, "0 to 15", "dynafs-key remove --slot 16 vol");
     expect_line(2, "'--password';", "dynafs-key remove --password=one vol");

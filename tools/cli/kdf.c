@@ -24,6 +24,16 @@ int dfs_kdf_request_set(struct dfs_kdf_request *request, enum dfs_kdf_option opt
     return 0;
 }
 
+uint32_t dfs_cli_present_memory_mib(const struct dfs_headers *headers)
+{
+    for (int i = 0; i < DFS_SLOTS; i++) {
+        const struct dfs_slot *slot = &dfs_headers_best(headers)->slots[(headers->slot + i) % DFS_SLOTS];
+        if (slot->kind == DFS_SECRET_PASSWORD || slot->kind == DFS_SECRET_KEYFILE)
+            return slot->cost.memory_mib;
+    }
+    return DFS_KDF_DEFAULT_MIB;
+}
+
 int dfs_cli_make_slot(struct dfs_slot *slot, const struct dfs_identity *identity,
                       const struct dfs_secret *secret, const struct dfs_kdf_request *request,
                       struct dfs_error *error)

@@ -3,7 +3,7 @@
 
 #include <getopt.h>
 
-#include "fs/header/slot.h"
+#include "fs/header/copies.h"
 
 enum dfs_kdf_option { DFS_OPT_KDF_MEMORY = 1056, DFS_OPT_KDF_TIME };
 
@@ -22,6 +22,10 @@ struct dfs_kdf_request {
 /* Returns -EINVAL, which is wrong usage, for a bad value. */
 DFS_MUST_CHECK int dfs_kdf_request_set(struct dfs_kdf_request *request, enum dfs_kdf_option option,
                                        const char *argument, struct dfs_error *error);
+
+/* The default memory for a new key of an unlocked volume: that of its present password or key file. Whoever
+ * chose less than the usual default may have a machine that has no more. */
+uint32_t dfs_cli_present_memory_mib(const struct dfs_headers *headers);
 
 /* Tunes the password hash to this machine, and wraps the master key under `secret`. */
 DFS_MUST_CHECK int dfs_cli_make_slot(struct dfs_slot *slot, const struct dfs_identity *identity,

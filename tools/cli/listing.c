@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "fs/base/json.h"
-
 enum { DATE_LEN = 32 };
 
 static void format_date(char text[static DATE_LEN], uint64_t seconds)
@@ -13,6 +11,20 @@ static void format_date(char text[static DATE_LEN], uint64_t seconds)
     struct tm fields;
     if (!gmtime_r(&when, &fields) || !strftime(text, DATE_LEN, "%Y-%m-%d %H:%M UTC", &fields))
         snprintf(text, DATE_LEN, "unknown");
+}
+
+void dfs_listing_print_slots(FILE *out, const struct dfs_header *header)
+{
+    fprintf(out, "Slot  Kind          Created               Argon2id\n");
+    for (unsigned i = 0; i < DFS_SLOTS; i++) {
+        const struct dfs_slot *slot = &header->slots[i];
+        if (slot->kind == DFS_SECRET_NONE)
+            continue;
+        char date[DATE_LEN];
+        format_date(date, slot->created);
+        fprintf(out, "%4u  %-12s  %-20s  %u MiB, %u %s\n", i, dfs_secret_kind_name(slot->kind), date,
+                slot->cost.memory_mib, slot->cost.passes, slot->cost.passes == 1 ? "pass" : "passes");
+    }
 }
 
 void dfs_listing_print(FILE *out, const struct dfs_headers *headers)
@@ -33,19 +45,11 @@ void dfs_listing_print(FILE *out, const struct dfs_headers *headers)
             fprintf(out, "Warning:     %s is %s; dynafs-fsck --repair rewrites it\n", copy->name,
                     dfs_copy_state_name(copy->state));
     }
-    fprintf(out, "\nSlot  Kind          Created               Argon2id\n");
-    for (unsigned i = 0; i < DFS_SLOTS; i++) {
-        const struct dfs_slot *slot = &header->slots[i];
-        if (slot->kind == DFS_SECRET_NONE)
-            continue;
-        char date[DATE_LEN];
-        format_date(date, slot->created);
-        fprintf(out, "%4u  %-12s  %-20s  %u MiB, %u %s\n", i, dfs_secret_kind_name(slot->kind), date,
-                slot->cost.memory_mib, slot->cost.passes, slot->cost.passes == 1 ? "pass" : "passes");
-    }
+    fputc('\n', out);
+    dfs_listing_print_slots(out, header);
 }
 
-static json_t *slots_json(const struct dfs_header *header)
+json_t *dfs_listing_slots_json(const struct dfs_header *header)
 {
     static const char *const kinds[] = {
         [DFS_SECRET_PASSWORD] = "password",
@@ -81,5 +85,5 @@ int dfs_listing_print_json(FILE *out, const struct dfs_headers *headers)
                                                {"weak_cipher", json_boolean(header->cipher->weak)},
                                                {"chunk_size", dfs_json_u64(header->chunk_size)},
                                                {"serial", dfs_json_u64(header->serial)}, {"copies", states},
-                                               {"slots", slots_json(header)}));
+                                               {"slots", dfs_listing_slots_json(header)}));
 }

@@ -83,23 +83,11 @@ static int choose_recovery(struct edit *edit, struct dfs_error *error)
     return choose_of_kind(edit, DFS_SECRET_RECOVERY, error);
 }
 
-/* Whoever chose less memory than the default may have a machine that has no more. */
-static uint32_t present_memory_mib(const struct edit *edit)
-{
-    for (int i = 0; i < DFS_SLOTS; i++) {
-        const struct dfs_slot *slot =
-            &header_of(edit)->slots[(edit->keyring.volume.headers.slot + i) % DFS_SLOTS];
-        if (slot->kind == DFS_SECRET_PASSWORD || slot->kind == DFS_SECRET_KEYFILE)
-            return slot->cost.memory_mib;
-    }
-    return DFS_KDF_DEFAULT_MIB;
-}
-
 static int prepare_new_key(struct edit *edit, struct dfs_error *error)
 {
     struct dfs_kdf_request kdf = edit->request->kdf;
     if (!kdf.memory_mib)
-        kdf.memory_mib = present_memory_mib(edit);
+        kdf.memory_mib = dfs_cli_present_memory_mib(&edit->keyring.volume.headers);
     int err = dfs_key_source_read_new(&edit->secret, &edit->request->new_key, error);
     return err ? err
                : dfs_cli_make_slot(&edit->slot, &edit->keyring.volume.identity, &edit->secret, &kdf, error);
@@ -192,7 +180,7 @@ static int run(const struct dfs_key_request *request, const struct steps *steps,
         steps->announce(&edit, before);
         if (before != DFS_SECRET_NONE)
             dfs_log(LOG_WARNING, "the old key still opens any backup of the header, and through it this "
-                                 "volume; if that key leaked, copy the files to a new volume");
+                                 "volume; if that key leaked, run dynafs-key rotate");
     }
     dfs_secret_free(&edit.secret);
     return dfs_keyring_close(&edit.keyring, err, error);
