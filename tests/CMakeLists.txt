@@ -55,6 +55,8 @@ target_compile_definitions(rotate_command PRIVATE SAMPLES="${CMAKE_CURRENT_SOURC
 dfs_tests(mount cli_support dfs_fuse)
 add_dependencies(mount_support dynafs dynafs-copy dynafs-fsck)
 add_dependencies(mount_snapshots dynafs-snapshot)
+add_dependencies(mount_advice dynafs-snapshot)
+target_compile_definitions(mount_advice PRIVATE DYNAFS_SOURCE="${PROJECT_SOURCE_DIR}")
 add_dependencies(mount_snapdir dynafs-snapshot)
 add_dependencies(mount_follow dynafs-snapshot)
 add_subdirectory(mount/rigged)

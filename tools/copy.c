@@ -6,6 +6,7 @@
 #include "fs/base/json.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/progress.h"
+#include "tools/copy/advice.h"
 #include "tools/copy/destination.h"
 
 /* While one thread waits for a sync, others read and write. */
@@ -202,7 +203,11 @@ static int run(int argc, char **argv)
     request.source = argv[optind];
     request.dest = argv[optind + 1];
     struct dfs_error error;
-    int err = copy(&request, &error);
+    int err = dfs_copy_check_order(argv, &error);
+    if (err)
+        request.result.outcome = DFS_OUTCOME_FOREIGN;
+    else if ((err = copy(&request, &error)) == -ENOENT)
+        dfs_copy_advise(argv, &error);
     if (err)
         dfs_log(LOG_ERR, "%s", error.text);
     status = outcomes[request.result.outcome].status;

@@ -12,6 +12,7 @@
 #include "tools/mount/background.h"
 #include "tools/mount/commands.h"
 #include "tools/mount/force.h"
+#include "tools/mount/locate.h"
 #include "tools/mount/places.h"
 
 struct job {
@@ -163,11 +164,13 @@ static int control_mount(const struct dfs_arguments *arguments)
     if (arguments->all)
         return dfs_force_all();
     char mountpoint[PATH_MAX];
-    int status = dfs_places_resolve(mountpoint, arguments->mountpoint);
-    if (status)
-        return status;
     struct dfs_error error;
-    int err;
+    int err = dfs_locate_mount(mountpoint, arguments->mountpoint, &error);
+    if (err)
+        return dfs_cli_fail(arguments->mountpoint, err, &error);
+    /* This command must not be what keeps the mount in use. */
+    if (chdir("/"))
+        return dfs_cli_fail(NULL, -EIO, &(struct dfs_error){"cannot change to /; check its permissions"});
     if (arguments->force)
         err = dfs_command_force(mountpoint, &error);
     else if (arguments->action == DFS_ACTION_UNMOUNT)

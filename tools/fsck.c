@@ -12,6 +12,7 @@
 
 #include "fs/base/mounts.h"
 #include "tools/cli/cli.h"
+#include "tools/cli/suggest.h"
 #include "tools/cli/unlock.h"
 #include "tools/fsck/mounted.h"
 
@@ -340,6 +341,10 @@ int main(int argc, char **argv)
         return usage("--no-key takes neither a key nor --keep");
     if ((request.snapshot || request.path) && request.output.mode != DFS_FSCK_EXTRACT)
         return usage("--snapshot and --path go with --extract; a check always covers every snapshot");
+    if (request.target && dfs_suggest_volume_last(&error, argv, request.target)) {
+        dfs_suggest_usage(&error);
+        return DFS_FSCK_USAGE;
+    }
     request.output.volume = argv[optind];
     bool mount_point = is_mount(request.output.volume);
     if (request.rate && (!mount_point || asks_for_folder(&request)))

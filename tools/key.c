@@ -6,6 +6,7 @@
 #include "fs/header/header.h"
 #include "kernels/bytes.h"
 #include "tools/cli/cli.h"
+#include "tools/cli/suggest.h"
 #include "tools/key/rotate.h"
 #include "tools/key/slots.h"
 
@@ -26,7 +27,7 @@ static const char help[] =
     "  rotate               after a leak: copy all files and snapshots under a new master "
     "key\n\n" DFS_KEY_HELP
     "\nNEW describes the new key; without a file, the terminal or standard input gives it:\n"
-    "  --new-passfile FILE  the new password is the first line of FILE\n"
+    "  --new-passfile FILE  the new password is in FILE, which has only that line\n"
     "  --new-keyfile FILE   the new key is all the bytes of FILE\n"
     "  --kdf-memory MIB     memory for its Argon2id hash (default: as for the present key)\n"
     "  --kdf-time MS        time to tune that hash to (default 1000)\n\n" DFS_ROTATE_HELP "\n"
@@ -96,16 +97,27 @@ static int take_option(void *context, int option, const char *argument, struct d
     }
 }
 
+static const struct command *find_command(const char *name)
+{
+    for (size_t i = 0; i < DFS_COUNT(commands); i++) {
+        if (strcmp(name, commands[i].name) == 0)
+            return &commands[i];
+    }
+    return NULL;
+}
+
+static bool is_command(const char *word)
+{
+    return find_command(word) != NULL;
+}
+
 static int take_operands(const struct command **command, struct dfs_key_request *request, int count,
                          char **words, struct dfs_error *error)
 {
     static const char names[] = "list, add, change, remove, recovery or rotate";
     if (count == 0)
         return dfs_fail(error, -EINVAL, "give a command (%s) and a volume", names);
-    for (size_t i = 0; i < DFS_COUNT(commands); i++) {
-        if (strcmp(words[0], commands[i].name) == 0)
-            *command = &commands[i];
-    }
+    *command = find_command(words[0]);
     if (!*command)
         return dfs_fail(error, -EINVAL, "unknown command '%s': use %s", words[0], names);
     if (count != 2)
@@ -139,6 +151,8 @@ int main(int argc, char **argv)
     if (!dfs_cli_take_options(&status, &(struct dfs_cli_syntax){help, options, take_option}, &request, argc,
                               argv))
         return dfs_cli_finish(status);
+    if (dfs_suggest_command_first(&error, argv, is_command))
+        return dfs_suggest_usage(&error);
     if (take_operands(&command, &request, argc - optind, argv + optind, &error))
         return dfs_cli_usage("%s", error.text);
 

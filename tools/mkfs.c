@@ -14,6 +14,7 @@
 #include "fs/volume/volume.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/kdf.h"
+#include "tools/cli/recognise.h"
 #include "tools/cli/unlock.h"
 
 static const char help[] =
@@ -361,6 +362,10 @@ int main(int argc, char **argv)
         return dfs_cli_usage("%s needs --allow-weak-cipher, as what protects the data is %s",
                              request.cipher->name, request.cipher->protection);
     request.path = argv[optind];
+    if (dfs_is_mount_point(request.path))
+        return dfs_cli_fail(request.path, -EEXIST,
+                            &(struct dfs_error){"a volume is mounted here already, so what you save here is "
+                                                "encrypted; for another volume, choose a new folder"});
     int err = make_volume(&request, &error);
     return dfs_cli_finish(err ? dfs_cli_fail(request.path, err, &error) : DFS_EXIT_OK);
 }

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "tools/cli/cli.h"
+#include "tools/cli/suggest.h"
 #include "tools/snapshot/actions.h"
 
 static const char help[] =
@@ -115,15 +116,26 @@ static int check_options(const struct job *job, struct dfs_error *error)
     return 0;
 }
 
+static const struct command *find_command(const char *name)
+{
+    for (size_t i = 0; i < DFS_COUNT(commands); i++) {
+        if (strcmp(name, commands[i].name) == 0)
+            return &commands[i];
+    }
+    return NULL;
+}
+
+static bool is_command(const char *word)
+{
+    return find_command(word) != NULL;
+}
+
 static int take_operands(struct job *job, int count, char **words, struct dfs_error *error)
 {
     static const char names[] = "create, list, delete, prune, diff or rollback";
     if (count == 0)
         return dfs_fail(error, -EINVAL, "give a command (%s) and a target", names);
-    for (size_t i = 0; i < DFS_COUNT(commands); i++) {
-        if (strcmp(words[0], commands[i].name) == 0)
-            job->command = &commands[i];
-    }
+    job->command = find_command(words[0]);
     if (!job->command)
         return dfs_fail(error, -EINVAL, "unknown command '%s': use %s", words[0], names);
     if (count < 2 + job->command->min_names || count > 2 + job->command->max_names)
@@ -175,6 +187,9 @@ int main(int argc, char **argv)
     if (!dfs_cli_take_options(&status, &(struct dfs_cli_syntax){help, options, take_option}, &job, argc,
                               argv))
         return dfs_cli_finish(status);
+    if (dfs_suggest_command_first(&error, argv, is_command) ||
+        (argc - optind > 2 && is_command(argv[optind]) && dfs_suggest_volume_at(&error, argv, optind + 1)))
+        return dfs_suggest_usage(&error);
     if (take_operands(&job, argc - optind, argv + optind, &error))
         return dfs_cli_usage("%s", error.text);
     int err = run(&job, &error);

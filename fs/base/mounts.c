@@ -206,6 +206,25 @@ static bool is_dead(const char *mountpoint)
     return failed && (errno == ENOTCONN || errno == ECONNABORTED);
 }
 
+unsigned dfs_control_locate_all(char mountpoint[static PATH_MAX], const char *source)
+{
+    struct mounts mounts;
+    if (!open_mounts(&mounts))
+        return 0;
+    unsigned count = 0;
+    for (const struct mntent *entry; (entry = next_mount(&mounts));) {
+        char topmost[PATH_MAX];
+        if (is_dynafs(entry) && strcmp(entry->mnt_fsname, source) == 0 &&
+            is_credible(owner_of(entry), source) && dfs_control_find(topmost, entry->mnt_dir, NULL) == 0 &&
+            strcmp(topmost, source) == 0) {
+            snprintf(mountpoint, PATH_MAX, "%s", entry->mnt_dir);
+            count++;
+        }
+    }
+    endmntent(mounts.table);
+    return count;
+}
+
 int dfs_control_check_alive(const char *mountpoint, struct dfs_error *error)
 {
     if (!is_dead(mountpoint))

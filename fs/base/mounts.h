@@ -34,6 +34,9 @@ bool dfs_control_locate(char mountpoint[static PATH_MAX], const char *source, de
  * owner. A URL alone matches a mount from any endpoint. A locked mount does not count. */
 bool dfs_control_locate_writer(char mountpoint[static PATH_MAX], const char *address);
 
+/* Counts the uncovered mounts of that source by the same users, of any kind, and finds one of them. */
+unsigned dfs_control_locate_all(char mountpoint[static PATH_MAX], const char *source);
+
 /* The user who made the FUSE mount that is topmost there, as the kernel has it, or -1. */
 uid_t dfs_control_owner(const char *mountpoint);
 

@@ -128,8 +128,8 @@ static int explain_unusable(const struct dfs_headers *headers, struct dfs_storag
                         "a backup");
     if (none)
         return dfs_fail(error, -ENOENT,
-                        "not a dynafs volume, as it has no header; check the path, or make one with "
-                        "dynafs-mkfs");
+                        "not a dynafs volume, as it has no header; name the folder that dynafs-mkfs made, "
+                        "and not the one that you mount it on");
     for (unsigned i = 0; i < DFS_HEADER_COPIES; i++) {
         if (copies[i].state == DFS_COPY_UNSUPPORTED)
             return refuse_unsupported(&copies[i], error);

@@ -29,6 +29,52 @@ static void one_password_opens_by_every_route(void **state)
     assert_null(strstr(terminal.screen, "lait"));
 }
 
+/* Types wrong passwords, and then `last`. */
+static void mistype(struct terminal *terminal, unsigned wrong, const char *last)
+{
+    terminal_start(terminal, "exec dynafs-key add --new-passfile new" QUICK "'my vol'");
+    for (unsigned i = 0; i < wrong; i++)
+        terminal_answer(terminal, "Password: ", "wrong\r");
+    terminal_answer(terminal, "Password: ", last);
+}
+
+static void a_terminal_gets_three_tries_and_then_a_pointer_to_the_recovery_key(void **state)
+{
+    (void)state;
+    make_header("pw");
+    expect(0, "", "mv vol 'my vol' && echo new >new");
+    struct terminal terminal;
+    mistype(&terminal, 2, "wrong\r");
+    assert_int_equal(terminal_finish(&terminal), 12);
+    assert_non_null(strstr(terminal.screen, "has no recovery key"));
+    expect(0, "", "echo pw | dynafs-key recovery 'my vol'");
+    mistype(&terminal, 2, "wrong\r");
+    assert_int_equal(terminal_finish(&terminal), 12);
+    assert_non_null(strstr(terminal.screen, "type your recovery key"));
+    assert_non_null(strstr(terminal.screen, ": dynafs-key change 'my vol'\r\n"));
+    mistype(&terminal, 2, "pw\r");
+    assert_int_equal(terminal_finish(&terminal), 0);
+    expect_line(12, "wrong password", "printf 'wrong\\npw\\n' | dynafs-key recovery 'my vol'");
+}
+
+static void only_a_new_password_must_be_alone_in_its_file(void **state)
+{
+    (void)state;
+    make_header("pw");
+    expect(0, "",
+           "printf 'pw\\nnotes\\n' >pw; printf '# vault password\\nnew\\n' >comment; "
+           "{ echo new; yes '' | head -n 40000; echo late; } >long; printf 'new\\r\\n\\r\\n \\t\\n' >blank");
+    expect_line(1, "'comment' has a second line", "dynafs-key add --passfile pw --new-passfile comment vol");
+    expect_line(1, "second line", "dynafs-key change --passfile pw --new-passfile long vol");
+    expect_line(1, "second line", "dynafs-key change --passfile pw vol <comment");
+    expect_line(1, "second line", "dynafs-mkfs --passfile comment other");
+    expect_line(1, "second line", "cat comment | dynafs-mkfs --passfile /dev/stdin other");
+    expect(0, "", "test ! -e other && dynafs-mkfs --extpass 'cat pw'" QUICK "other");
+    expect(0, "", "cat pw | dynafs-mkfs" QUICK "piped && echo pw | dynafs-key recovery piped");
+    expect(0, "", "dynafs-key change --passfile pw --new-passfile blank" QUICK "other");
+    expect(0, "", "echo new | dynafs-key recovery other");
+}
+
 static void a_passfile_leaves_standard_input_unread(void **state)
 {
     (void)state;
@@ -141,6 +187,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(one_password_opens_by_every_route),
+        scratch_test(a_terminal_gets_three_tries_and_then_a_pointer_to_the_recovery_key),
+        scratch_test(only_a_new_password_must_be_alone_in_its_file),
         scratch_test(a_passfile_leaves_standard_input_unread),
         scratch_test(a_pipe_that_stays_open_is_not_waited_for),
         scratch_test(no_key_is_not_a_wrong_key),

@@ -1,8 +1,11 @@
 #include "tools/cli/recognise.h"
 
+#include <unistd.h>
+
 #include "fs/base/mounts.h"
 #include "fs/header/copies.h"
 #include "fs/log/folder.h"
+#include "tools/cli/bucket_cache.h"
 
 bool dfs_folder_volume_id(uint8_t id[static DFS_VOLUME_ID_LEN], const char *path)
 {
@@ -43,5 +46,14 @@ bool dfs_is_mount_point(const char *path)
 
 bool dfs_names_volume(const char *path)
 {
-    return dfs_address_is_url(path) || dfs_is_mount_point(path) || dfs_is_volume_folder(path);
+    struct dfs_binding binding;
+    return dfs_address_is_url(path) || dfs_is_mount_point(path) || dfs_is_volume_folder(path) ||
+           dfs_cache_folder_identify(&binding, path, NULL) > 0;
+}
+
+bool dfs_is_no_volume(const char *path)
+{
+    char header[PATH_MAX];
+    snprintf(header, sizeof header, "%s/%s", path, dfs_header_names[0]);
+    return access(header, F_OK) && (errno == ENOENT || errno == ENOTDIR) && !dfs_names_volume(path);
 }

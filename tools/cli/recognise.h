@@ -11,8 +11,11 @@ bool dfs_is_volume_folder(const char *path);
 /* Is a dynafs volume mounted on exactly that folder? */
 bool dfs_is_mount_point(const char *path);
 
-/* Is it either of those, or a URL? */
+/* Is it either of those, a URL, or the folder of a bucket's cache? */
 bool dfs_names_volume(const char *path);
+
+/* Is it surely none of them? A folder that this user may not look into may be one. */
+bool dfs_is_no_volume(const char *path);
 
 /* The id that the header in that folder claims. Returns false if there is no usable header. */
 bool dfs_folder_volume_id(uint8_t id[static DFS_VOLUME_ID_LEN], const char *path);

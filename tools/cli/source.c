@@ -1,5 +1,6 @@
 #include "tools/cli/source.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -80,12 +81,44 @@ static int read_keyfile(struct dfs_secret *key, const char *path, struct dfs_err
     return 0;
 }
 
-static int read_passfile(struct dfs_secret *text, const char *path, struct dfs_error *error)
+static bool is_regular(int fd)
+{
+    struct stat st;
+    return fstat(fd, &st) == 0 && S_ISREG(st.st_mode);
+}
+
+static bool has_text(const uint8_t *bytes, size_t len)
+{
+    for (size_t i = 0; i < len; i++) {
+        if (!isspace(bytes[i]))
+            return true;
+    }
+    return false;
+}
+
+/* `text` is what fill() has read from `fd`. A pipe is not waited for, so only what has arrived counts. */
+static bool has_second_line(const struct dfs_secret *text, int fd)
+{
+    const uint8_t *feed = memchr(text->bytes, '\n', text->len);
+    if (!feed)
+        return false;
+    uint8_t more[256];
+    bool found = has_text(feed, text->bytes + text->len - feed), regular = is_regular(fd);
+    for (ssize_t count; regular && !found && (count = read(fd, more, sizeof more)) > 0;)
+        found = has_text(more, count);
+    explicit_bzero(more, sizeof more);
+    return found;
+}
+
+static int read_passfile(struct dfs_secret *text, bool *second_line, const char *path,
+                         struct dfs_error *error)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0)
         return cannot_read("password file", path, -errno, error);
     int err = fill(text, fd, true);
+    if (!err && second_line)
+        *second_line = has_second_line(text, fd);
     close(fd);
     return err ? cannot_read("password file", path, err, error) : 0;
 }
@@ -109,9 +142,12 @@ static int read_command(struct dfs_secret *text, const char *command, struct dfs
                     WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));
 }
 
-static int read_input(struct dfs_secret *text, struct dfs_error *error)
+/* A pipe may come from a password manager, which prints notes after the password. */
+static int read_input(struct dfs_secret *text, bool *second_line, struct dfs_error *error)
 {
     int err = fill(text, STDIN_FILENO, true);
+    if (!err && second_line)
+        *second_line = is_regular(STDIN_FILENO) && has_second_line(text, STDIN_FILENO);
     if (!err && text->len)
         return 0;
     return dfs_fail(error, -ENODATA,
@@ -120,7 +156,7 @@ static int read_input(struct dfs_secret *text, struct dfs_error *error)
                     err ? "unreadable" : "empty");
 }
 
-static bool is_terminal(const struct dfs_key_source *source)
+bool dfs_key_source_is_terminal(const struct dfs_key_source *source)
 {
     return !source->argument && isatty(STDIN_FILENO);
 }
@@ -139,8 +175,9 @@ static int parse_password(struct dfs_secret *password, const struct dfs_secret *
     return dfs_fail(error, err, "%s", why.text);
 }
 
-static int read_secret(struct dfs_secret *secret, const struct dfs_key_source *source, const char *question,
-                       struct dfs_error *error)
+/* Unless `second_line` is NULL, it learns whether a password file has text after its first line. */
+static int read_secret(struct dfs_secret *secret, bool *second_line, const struct dfs_key_source *source,
+                       const char *question, struct dfs_error *error)
 {
     *secret = (struct dfs_secret){0};
     if (source->option == DFS_OPT_KEYFILE) {
@@ -154,11 +191,12 @@ static int read_secret(struct dfs_secret *secret, const struct dfs_key_source *s
     if (err)
         return dfs_fail(error, err, "out of memory");
     if (source->option == DFS_OPT_PASSFILE)
-        err = read_passfile(&text, source->argument, error);
+        err = read_passfile(&text, second_line, source->argument, error);
     else if (source->option == DFS_OPT_EXTPASS)
         err = read_command(&text, source->argument, error);
     else
-        err = is_terminal(source) ? dfs_prompt(&text, question, error) : read_input(&text, error);
+        err = dfs_key_source_is_terminal(source) ? dfs_prompt(&text, question, error)
+                                                 : read_input(&text, second_line, error);
     if (!err)
         err = parse_password(secret, &text, source, error);
     dfs_secret_free(&text);
@@ -168,17 +206,26 @@ static int read_secret(struct dfs_secret *secret, const struct dfs_key_source *s
 int dfs_key_source_read(struct dfs_secret *secret, const struct dfs_key_source *source,
                         struct dfs_error *error)
 {
-    return read_secret(secret, source, "Password: ", error);
+    return read_secret(secret, NULL, source, "Password: ", error);
 }
 
 int dfs_key_source_read_new(struct dfs_secret *secret, const struct dfs_key_source *source,
                             struct dfs_error *error)
 {
-    int err = read_secret(secret, source, "New password: ", error);
-    if (err || !is_terminal(source))
+    bool second_line = false;
+    int err = read_secret(secret, &second_line, source, "New password: ", error);
+    if (!err && second_line) {
+        dfs_secret_free(secret);
+        return dfs_fail(
+            error, -EINVAL,
+            "the password file '%s' has a second line of text, but only its first line would be the "
+            "password; leave nothing but the password in it, or use it as a key file",
+            source->argument ? source->argument : "/dev/stdin");
+    }
+    if (err || !dfs_key_source_is_terminal(source))
         return err;
     struct dfs_secret again;
-    err = read_secret(&again, source, "Repeat it: ", error);
+    err = read_secret(&again, NULL, source, "Repeat it: ", error);
     if (!err && (again.len != secret->len || !dfs_secrets_equal(again.bytes, secret->bytes, again.len)))
         err = dfs_fail(error, -EINVAL, "the two passwords differ, so nothing was changed; try again");
     dfs_secret_free(&again);

@@ -37,11 +37,15 @@ DFS_MUST_CHECK int dfs_key_source_set(struct dfs_key_source *source, enum dfs_ke
 DFS_MUST_CHECK int dfs_key_source_set_mount_option(struct dfs_key_source *source, const char *option,
                                                    struct dfs_error *error);
 
+/* Will a person be asked? */
+bool dfs_key_source_is_terminal(const struct dfs_key_source *source);
+
 /* Reads a secret, for the caller to free; never returns -EKEYREJECTED. At a prompt, a signal takes its usual
  * course once the terminal is restored, so call these before setsid() and before any thread starts. */
 DFS_MUST_CHECK int dfs_key_source_read(struct dfs_secret *secret, const struct dfs_key_source *source,
                                        struct dfs_error *error);
 
-/* The same for a secret that is being chosen: a terminal is asked twice. */
+/* The same for a secret that is being chosen: a terminal is asked twice, and a password file with a second
+ * line of text is refused, since its first may be a comment. */
 DFS_MUST_CHECK int dfs_key_source_read_new(struct dfs_secret *secret, const struct dfs_key_source *source,
                                            struct dfs_error *error);

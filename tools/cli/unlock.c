@@ -6,6 +6,7 @@
 #include "fs/base/call.h"
 #include "fs/bucket/bucket.h"
 #include "tools/cli/bucket_use.h"
+#include "tools/cli/suggest.h"
 
 static int open_folder(struct dfs_unlocked *volume, const struct dfs_opening *opening,
                        struct dfs_error *error)
@@ -60,15 +61,54 @@ int dfs_cli_open(struct dfs_unlocked *volume, const struct dfs_opening *opening,
     return is_cache ? open_cache(volume, opening, &binding, error) : open_folder(volume, opening, error);
 }
 
-int dfs_cli_ask_key(struct dfs_unlocked *volume, const struct dfs_key_source *source, struct dfs_error *error)
+static int try_key(struct dfs_unlocked *volume, const struct dfs_key_source *source, struct dfs_error *error)
 {
-    mlock(&volume->identity, sizeof volume->identity);
     struct dfs_secret secret;
     int err = dfs_key_source_read(&secret, source, error);
     if (!err)
         err = dfs_headers_unlock(&volume->identity, &volume->headers, &secret, error);
     dfs_secret_free(&secret);
     return err;
+}
+
+static bool has_slot(const struct dfs_unlocked *volume, enum dfs_secret_kind kind)
+{
+    return dfs_header_find_slot(dfs_headers_best(&volume->headers), kind) >= 0;
+}
+
+static int point_to_recovery(const struct dfs_unlocked *volume, struct dfs_error *error)
+{
+    if (!has_slot(volume, DFS_SECRET_RECOVERY))
+        return dfs_fail(
+            error, -EKEYREJECTED,
+            "wrong password three times, and this volume has no recovery key; check Caps Lock and "
+            "the keyboard layout, or use another of the keys that 'dynafs-key list' shows");
+    struct dfs_address address = volume->address;
+    if (dfs_address_is_url(address.text))
+        address.text[strcspn(address.text, "\n")] = '\0';
+    struct dfs_error why = {
+        "wrong password three times; if you have forgotten it, type your recovery key at the "
+        "same prompt"};
+    dfs_suggest_append(
+        &why, ", and choose a new password with:", (char *[]){"dynafs-key", "change", address.text, NULL});
+    return dfs_fail(error, -EKEYREJECTED, "%s", why.text);
+}
+
+int dfs_cli_ask_key(struct dfs_unlocked *volume, const struct dfs_key_source *source, struct dfs_error *error)
+{
+    enum { TRIES = 3 };
+    mlock(&volume->identity, sizeof volume->identity);
+    bool typing_may_help = dfs_key_source_is_terminal(source) &&
+                           (has_slot(volume, DFS_SECRET_PASSWORD) || has_slot(volume, DFS_SECRET_RECOVERY));
+    for (unsigned tries = 1;; tries++) {
+        struct dfs_error why;
+        int err = try_key(volume, source, &why);
+        if (err != -EKEYREJECTED || !typing_may_help)
+            return err ? dfs_fail(error, err, "%s", why.text) : 0;
+        if (tries == TRIES)
+            return point_to_recovery(volume, error);
+        dfs_log(LOG_WARNING, "%s", why.text);
+    }
 }
 
 /* The claim takes up what this machine had not published, and that may be a change of keys. */

@@ -24,8 +24,8 @@ struct dfs_unlocked {
 };
 
 /* Opens and locks the folder, or the bucket and its cache, reads the header, only then asks for the key,
- * unlocks, and admits. Returns -EKEYREJECTED for a wrong key and -EBUSY for a volume in use; pass any
- * failure, with the path, to dfs_cli_fail(). A failure leaves nothing to close.
+ * unlocks, and admits. Returns -EKEYREJECTED for a wrong key, at a terminal after three tries, and -EBUSY for
+ * a volume in use; pass any failure, with the path, to dfs_cli_fail(). A failure leaves nothing to close.
  *
  * The folder of a cache opens only to read, and shows what its last writer had not published too. Fork first,
  * since memory locks and a bucket's threads do not survive that, and change the directory only afterwards.

@@ -5,6 +5,27 @@
 #include <string.h>
 
 #include "tools/cli/cli.h"
+#include "tools/mount/advice.h"
+
+/* clang-format off */
+#define EXAMPLE \
+    "Example:\n" \
+    "  dynafs-mkfs ~/.vault      # make an encrypted volume, once\n" \
+    "  mkdir ~/vault\n" \
+    "  dynafs ~/.vault ~/vault   # mount it, and use its files in ~/vault\n" \
+    "  dynafs --unmount ~/vault\n\n" \
+    "The other commands, each with its own --help and man page:\n" \
+    "  dynafs-mkfs      make a volume\n" \
+    "  dynafs-key       add, change and remove passwords and keys\n" \
+    "  dynafs-snapshot  make, compare and go back to snapshots\n" \
+    "  dynafs-copy      back up, restore or move a volume\n" \
+    "  dynafs-fsck      check and repair a volume, or rescue its files\n" \
+    "  dynafs-bench     measure the ciphers\n"
+/* clang-format on */
+
+static const char introduction[] =
+    "Usage: dynafs VOLUME MOUNTPOINT\n"
+    "Mount an encrypted volume. 'dynafs --help' lists the options.\n\n" EXAMPLE;
 
 static const char help[] =
     "Usage: dynafs [KEY] [-f] [--engine auto|gpu|cpu] [--idle TIME] VOLUME MOUNTPOINT [-o OPTIONS]\n"
@@ -30,6 +51,7 @@ static const char help[] =
     "  --prometheus         print the status's figures, and no names, for a textfile collector\n"
     "  -h, --help           show this help\n"
     "  -V, --version        show the version\n\n"
+    "--unmount, --status and --compact also take the volume, or any path inside the mount.\n\n" EXAMPLE "\n"
     "Exit status: 0 success, 1 failure, 2 wrong usage, 12 wrong key.\n";
 
 enum { OPT_ENGINE = 256, OPT_IDLE, OPT_STATUS, OPT_COMPACT, OPT_JSON, OPT_PROMETHEUS, OPT_FORCE, OPT_ALL };
@@ -200,6 +222,12 @@ int dfs_arguments_parse(struct dfs_arguments *arguments, int argc, char **argv)
 {
     *arguments = (struct dfs_arguments){.action = DFS_ACTION_MOUNT, .engine = DFS_ENGINE_AUTO};
     bool helper = value_of(program_invocation_short_name, "mount.") != NULL, any_for_mounting = false;
+    if (argc < 2 && !helper) {
+        fputs(introduction, stderr);
+        return DFS_EXIT_USAGE;
+    }
+    if (!helper && dfs_advise_on_first_word(argv))
+        return DFS_EXIT_USAGE;
     for (int option; (option = getopt_long(argc, argv, helper ? ":fo:snvt:N:hV" : ":fo:uhV", long_options,
                                            NULL)) != -1;) {
         int status = 0;
@@ -234,5 +262,9 @@ int dfs_arguments_parse(struct dfs_arguments *arguments, int argc, char **argv)
         if (status)
             return status;
     }
+    /* The words that mount(8) passes are not those that its user typed. */
+    if (!helper && arguments->action == DFS_ACTION_MOUNT && !*arguments->unknown_option &&
+        dfs_advise_on_operands(argc, argv))
+        return DFS_EXIT_USAGE;
     return take_operands(arguments, any_for_mounting, argc - optind, argv + optind);
 }

@@ -10,6 +10,7 @@
 
 #include "fs/fuse/control.h"
 #include "tools/cli/cli.h"
+#include "tools/cli/recognise.h"
 
 static int resolve(char resolved[static PATH_MAX], const char *path, const char *if_absent)
 {
@@ -19,11 +20,6 @@ static int resolve(char resolved[static PATH_MAX], const char *path, const char 
         return 0;
     dfs_error_set(&error, "%s; check the path%s", strerror(-err), err == -ENOENT ? if_absent : "");
     return dfs_cli_fail(path, err, &error);
-}
-
-int dfs_places_resolve(char resolved[static PATH_MAX], const char *path)
-{
-    return resolve(resolved, path, "");
 }
 
 static bool is_within(const char *path, const char *folder)
@@ -62,6 +58,17 @@ static int check_mountpoint(const struct dfs_places *places, struct dfs_error *e
         return dfs_fail(error, -EINVAL,
                         "the volume lies inside the mount point, which would hide it; choose another folder");
     return 0;
+}
+
+static int check_hides_no_volume(const char *mountpoint, struct dfs_error *error)
+{
+    if (!dfs_is_volume_folder(mountpoint))
+        return 0;
+    return dfs_fail(
+        error, -EINVAL,
+        "the mount point is itself a volume, which the mount would hide; mount on an empty folder, "
+        "and if dynafs-mkfs was run on one of the two by mistake, mount each to see which has your "
+        "files");
 }
 
 static int check_writable(const char *volume, struct dfs_error *error)
@@ -108,6 +115,8 @@ int dfs_places_check(struct dfs_places *places, const struct dfs_arguments *argu
     struct dfs_error error;
     int err = check_mountpoint(places, &error);
     if (err)
+        return dfs_cli_fail(arguments->mountpoint, err, &error);
+    if (!arguments->options.nonempty && (err = check_hides_no_volume(places->mountpoint, &error)))
         return dfs_cli_fail(arguments->mountpoint, err, &error);
     if (!arguments->options.read_only && (err = check_writable(places->volume, &error)))
         return dfs_cli_fail(arguments->volume, err, &error);

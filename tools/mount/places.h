@@ -9,8 +9,7 @@ struct dfs_places {
     char volume[PATH_MAX], mountpoint[PATH_MAX]; /* Absolute, and free of symlinks. */
 };
 
-/* These return an exit code, having printed any complaint. The second first enters the namespace, if any. */
-int dfs_places_resolve(char resolved[static PATH_MAX], const char *path);
+/* Returns an exit code, having printed any complaint. It first enters the namespace, if any. */
 int dfs_places_check(struct dfs_places *places, const struct dfs_arguments *arguments);
 
 /* Just before mounting: clears a locked mount from the mount point, and with `warn` warns of files there. */
