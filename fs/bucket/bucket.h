@@ -55,6 +55,10 @@ struct dfs_bucket_options {
     /* For checks and copies, which must see the bucket itself: forgets what is cached of it, and lists it, so
      * that a file which has lost an object shows that at its end too. */
     bool fresh;
+    /* For a command, which can fail as a whole and be run again. Every append is first admitted, and fails as
+     * that does. Only time in which no bytes move counts towards `outage_ms`, and once one wait has timed
+     * out, all later ones do at once. */
+    bool one_shot;
     /* Only to read: shows the files as the cache's last writer left them, with what it had not published. */
     bool unpublished;
 

@@ -276,7 +276,8 @@ static int explain_unpublished(struct dfs_bucket *bucket, int err, struct dfs_er
             "%s, so the last changes are only in the cache; save them with dynafs-fsck --extract DIR CACHE",
             status.trouble.text);
     return dfs_fail(error, err,
-                    "the last changes are only in the cache (%s); mount again on this machine to upload them",
+                    "the last changes are only in the cache (%s); the next mount or command that writes "
+                    "to the volume from this machine uploads them",
                     *status.trouble.text ? status.trouble.text : strerror(-err));
 }
 

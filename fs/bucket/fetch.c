@@ -70,7 +70,22 @@ static int judge_absence(struct dfs_bucket *bucket, const struct dfs_fetch *fetc
         return dfs_is_loss(err) || err == -ENOTSUP ? -ESTALE : err;
     bool named;
     struct dfs_piece piece = source_of(bucket, fetch, &named);
-    return dfs_object_compare(&piece.object, &tried.object) != 0 ? -ERESTART : named ? -ENODATA : -ESTALE;
+    if (dfs_object_compare(&piece.object, &tried.object) != 0)
+        return -ERESTART;
+    dfs_bucket_lock(bucket);
+    if (named && bucket->options.fresh)
+        fetch->file->absent = tried.object;
+    dfs_bucket_unlock(bucket);
+    return named ? -ENODATA : -ESTALE;
+}
+
+/* A check asks for each chunk of a lost object by itself, and each try would cost a GET and a LIST. */
+static bool is_known_absent(struct dfs_bucket *bucket, const struct dfs_fetch *fetch, struct dfs_piece piece)
+{
+    dfs_bucket_lock(bucket);
+    bool absent = dfs_object_compare(&fetch->file->absent, &piece.object) == 0;
+    dfs_bucket_unlock(bucket);
+    return absent;
 }
 
 static int try_download(struct dfs_bucket *bucket, struct dfs_fetch *fetch)
@@ -81,6 +96,8 @@ static int try_download(struct dfs_bucket *bucket, struct dfs_fetch *fetch)
         struct dfs_piece piece = source_of(bucket, fetch, &named);
         if (!piece.len)
             return -ESTALE;
+        if (is_known_absent(bucket, fetch, piece))
+            return -ENODATA;
         ssize_t got = dfs_remote_get(dfs_bucket_requester(bucket, DFS_TRY_ONCE, NULL), fetch->bytes,
                                      piece.len, dfs_object_key(piece.object).text, piece.off);
         err = got == -ENOENT    ? judge_absence(bucket, fetch, piece)

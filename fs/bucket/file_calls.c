@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "fs/base/clock.h"
 #include "fs/bucket/calls.h"
 #include "fs/bucket/fetch.h"
 #include "fs/bucket/publisher.h"
@@ -130,13 +131,16 @@ static int bucket_append(struct dfs_storage *storage, struct dfs_handle *file, c
     struct handle *handle = handle_at(file);
     if (!handle->spool)
         return handle->file ? -EBADF : bucket->disk->ops->append(bucket->disk, handle->local, data, len);
+    int err = bucket->options.one_shot ? dfs_bucket_admit(bucket) : 0;
+    if (err)
+        return err;
     dfs_publisher_reserve(bucket, len);
     size_t done = 0, step;
-    int err;
+    uint64_t began_ns = dfs_now_ns();
     do {
         err = dfs_spool_append(handle->spool, &step, handle->local, (const uint8_t *)data + done, len - done);
         done += step;
-    } while (err == -ENOSPC && dfs_publisher_relieve(bucket, len - done));
+    } while (err == -ENOSPC && dfs_publisher_relieve(bucket, len - done, began_ns));
     dfs_cache_unreserve(bucket->cache, len - done);
     return err;
 }

@@ -18,6 +18,7 @@ struct dfs_bucket_file {
     uint64_t lost_end; /* If not 0, a listing has shown that the object with the byte before this is gone. */
     /* fetch.c's: the block that was read last, counted from 1, and how many before it were read in order. */
     uint32_t last_block, streak;
+    struct dfs_object_id absent; /* With `fresh`: the last of its objects that was found to be lost. */
     struct dfs_bucket_file *next_dead;
 };
 

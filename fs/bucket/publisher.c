@@ -209,14 +209,17 @@ int dfs_bucket_admit(struct dfs_bucket *bucket)
     return err;
 }
 
-/* Returns false at once if publishing can free nothing. */
-static bool await_progress(struct dfs_bucket *bucket)
+/* Returns false at once if publishing can free nothing, or if a command has waited long enough. */
+static bool await_progress(struct dfs_bucket *bucket, uint64_t began_ns)
 {
     dfs_bucket_lock(bucket);
     bool behind = !dfs_bucket_check_publishing(bucket) && dfs_bucket_is_behind(bucket);
     if (behind) {
         dfs_bucket_urge(bucket);
-        pthread_cond_wait(&bucket->writer.progress, &bucket->lock);
+        if (bucket->options.one_shot)
+            behind = dfs_bucket_wait(bucket, &bucket->writer.progress, began_ns) == 0;
+        else
+            pthread_cond_wait(&bucket->writer.progress, &bucket->lock);
     }
     dfs_bucket_unlock(bucket);
     return behind;
@@ -224,13 +227,14 @@ static bool await_progress(struct dfs_bucket *bucket)
 
 void dfs_publisher_reserve(struct dfs_bucket *bucket, uint64_t len)
 {
+    uint64_t began_ns = dfs_now_ns();
     for (bool anyway = false; !dfs_cache_reserve(bucket->cache, len, anyway);)
-        anyway = !await_progress(bucket);
+        anyway = !await_progress(bucket, began_ns);
 }
 
-bool dfs_publisher_relieve(struct dfs_bucket *bucket, uint64_t len)
+bool dfs_publisher_relieve(struct dfs_bucket *bucket, uint64_t len, uint64_t began_ns)
 {
-    return dfs_cache_shed(bucket->cache, len) || await_progress(bucket);
+    return dfs_cache_shed(bucket->cache, len) || await_progress(bucket, began_ns);
 }
 
 void dfs_bucket_note_generation(struct dfs_bucket *bucket, uint64_t generation)

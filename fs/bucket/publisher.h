@@ -13,5 +13,5 @@ int dfs_publisher_start(struct dfs_bucket *bucket);
 void dfs_publisher_reserve(struct dfs_bucket *bucket, uint64_t len);
 
 /* Without the lock, for a disk that has refused `len` bytes: frees what it can, and returns whether another
- * try may work. */
-bool dfs_publisher_relieve(struct dfs_bucket *bucket, uint64_t len);
+ * try may work. The append began at `began_ns`. */
+bool dfs_publisher_relieve(struct dfs_bucket *bucket, uint64_t len, uint64_t began_ns);

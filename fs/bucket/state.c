@@ -5,6 +5,7 @@
 
 #include "fs/base/clock.h"
 #include "fs/base/interrupt.h"
+#include "kernels/bytes.h"
 
 #define INTERRUPT_LOOK_NS (100 * DFS_MS)
 
@@ -86,6 +87,20 @@ uint64_t dfs_bucket_urge(struct dfs_bucket *bucket)
     return writer->asked = writer->offered.changes;
 }
 
+static bool has_timed_out(struct dfs_bucket *bucket, uint64_t began_ns, uint64_t now_ns)
+{
+    if (!bucket->options.one_shot)
+        return (now_ns - began_ns) / DFS_MS >= bucket->options.outage_ms;
+    struct dfs_traffic traffic;
+    dfs_retrier_traffic(&traffic, &bucket->retrier);
+    if (bucket->moved_bytes != traffic.sent_bytes + traffic.received_bytes) {
+        bucket->moved_bytes = traffic.sent_bytes + traffic.received_bytes;
+        bucket->moved_ns = now_ns;
+    }
+    bucket->timed_out |= (now_ns - dfs_max(began_ns, bucket->moved_ns)) / DFS_MS >= bucket->options.outage_ms;
+    return bucket->timed_out;
+}
+
 int dfs_bucket_wait(struct dfs_bucket *bucket, pthread_cond_t *cond, uint64_t began_ns)
 {
     uint64_t now_ns = dfs_now_ns();
@@ -94,7 +109,7 @@ int dfs_bucket_wait(struct dfs_bucket *bucket, pthread_cond_t *cond, uint64_t be
     /* A signal does not cut short what is about to succeed: few programs expect EINTR from a disk. */
     if (now_ns - began_ns >= INTERRUPT_LOOK_NS && dfs_interrupt_asked())
         return -EINTR;
-    if ((now_ns - began_ns) / DFS_MS >= bucket->options.outage_ms)
+    if (has_timed_out(bucket, began_ns, now_ns))
         return -ETIMEDOUT;
     dfs_cond_wait_until(cond, &bucket->lock, now_ns + INTERRUPT_LOOK_NS);
     return 0;

@@ -71,6 +71,10 @@ struct dfs_bucket {
     bool skipped_damage;      /* That has the newest record's number, but the files of an older one. */
     bool half_applied;        /* Memory ran out while the files were moved on to a record. */
     uint64_t stale_reads;
+    /* With `one_shot`: the bytes sent and received, when that was last seen to grow, and whether it has
+     * stopped. */
+    uint64_t moved_bytes, moved_ns;
+    bool timed_out;
     struct dfs_fetchers fetchers;
     struct dfs_bucket_writer writer;
 };

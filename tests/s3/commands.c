@@ -178,6 +178,19 @@ void replace_objects(const char *to, const char *from)
     close_place(&dest);
 }
 
+void lose_objects_since(const char *earlier)
+{
+    struct place now = open_place(""), before = open_place(earlier);
+    for (size_t i = 0; i < now.objects.count; i++) {
+        const char *key = object_at(&now, i)->key;
+        if (strncmp(key, "objects/", strlen("objects/")) == 0 &&
+            get_text(before.remote, key, 0, 1) == -ENOENT)
+            assert_gives(now.remote->ops->remove(now.remote, key, &last_error), 0);
+    }
+    close_place(&now);
+    close_place(&before);
+}
+
 size_t count_objects(void)
 {
     struct place place = open_place("");

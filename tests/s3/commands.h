@@ -9,6 +9,10 @@
 #define SNAPSHOT(command) "dynafs-snapshot " command " --passfile pw "
 #define ADD_KEY "dynafs-key add --passfile pw" QUICK
 
+/* The first writes two files to the mount, and the second asserts that a volume has the larger one. */
+#define FILL "head -c 3M /dev/urandom >big && cp big mnt/ && echo plain-words >mnt/small"
+#define HAS_BIG(volume) "rm -rf got && " FSCK "--extract got " volume " && cmp big got/big"
+
 /* The commands' state and caches lie in the folder "a". This begins a command that has those of another
  * machine, in "b". */
 #define ELSEWHERE "XDG_STATE_HOME=$PWD/b/state XDG_CACHE_HOME=$PWD/b/cache "
@@ -44,6 +48,8 @@ int end_waiting(struct waiting waiting, int signal_number);
 /* These act on the objects behind the commands' back. `from` and `to` are suffixes of $URL. */
 void delete_objects(const char *suffix);
 void replace_objects(const char *to, const char *from);
+/* Deletes the objects that `earlier` lacks, but no record. */
+void lose_objects_since(const char *earlier);
 size_t count_objects(void);
 enum harm { FLIP_A_BIT, DELETE_IT };
 void harm_largest_object(enum harm harm);

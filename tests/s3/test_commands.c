@@ -3,13 +3,11 @@
 
 #include "tests/s3/commands.h"
 
-#define FILL "head -c 3M /dev/urandom >big && cp big mnt/ && echo plain-words >mnt/small"
-#define HAS_BIG(volume) "rm -rf got && " FSCK "--extract got " volume " && cmp big got/big"
 #define NOTHING_CACHED "! find a -type f -size +8k | grep ."
 /* It has claimed the bucket by the time that it reads the new password. */
 #define WAITING_WRITER ADD_KEY "--new-passfile fifo $URL"
 
-static struct s3_server minio, seaweedfs, rclone;
+static struct s3_server minio;
 
 static void a_new_volume_takes_every_command(void **state)
 {
@@ -212,6 +210,21 @@ static void a_bucket_that_has_gone_back_is_refused(void **state)
     succeed(FSCK "-o accept_older $URL && " FSCK "$URL");
 }
 
+static void a_repair_gives_up_commits_only_when_asked(void **state)
+{
+    (void)state;
+    use_server(&minio, "minio");
+    succeed(MKFS "$URL && " SNAPSHOT("create") "$URL one");
+    replace_objects("-old", "");
+    succeed(SNAPSHOT("create") "$URL two && " ELSEWHERE FSCK "$URL");
+    lose_objects_since("-old");
+    expect(4, "bad-head", FSCK "$URL");
+    expect(12, "add -o accept_older", FSCK "--repair $URL");
+    expect(1, "repaired", FSCK "--repair -o accept_older $URL");
+    succeed(FSCK "$URL");
+    expect_line(8, "has seen generation", ELSEWHERE FSCK "$URL");
+}
+
 static void an_emptied_bucket_takes_a_new_volume_but_not_the_old_one_unasked(void **state)
 {
     (void)state;
@@ -244,25 +257,6 @@ static void a_command_fails_unless_the_bucket_has_its_change(void **state)
     succeed("echo fifo-words | " ELSEWHERE "dynafs-snapshot create $URL one");
 }
 
-static void seaweedfs_gives_a_volume_back(void **state)
-{
-    (void)state;
-    use_server(&seaweedfs, "seaweedfs");
-    in_folder_volume(FILL);
-    succeed("dynafs-copy vol $URL && " SNAPSHOT("create") "$URL one && " FSCK "$URL");
-    succeed("dynafs-copy $URL vol && " HAS_BIG("--snapshot one vol"));
-    s3_stop(&seaweedfs);
-}
-
-static void a_store_that_ignores_the_condition_is_refused_for_writing(void **state)
-{
-    (void)state;
-    use_server(&rclone, "rclone");
-    expect_line(1, "ignores conditional PUTs", MKFS "$URL");
-    expect(1, "ignores conditional PUTs", MKFS "vol && dynafs-copy vol $URL");
-    assert_int_equal(count_objects(), 0);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -276,14 +270,11 @@ int main(void)
         command_test(a_cache_is_private_and_bound),
         command_test(the_home_folder_serves_without_the_variables),
         command_test(a_bucket_that_has_gone_back_is_refused),
+        command_test(a_repair_gives_up_commits_only_when_asked),
         command_test(an_emptied_bucket_takes_a_new_volume_but_not_the_old_one_unasked),
         command_test(a_command_fails_unless_the_bucket_has_its_change),
-        command_test(seaweedfs_gives_a_volume_back),
-        command_test(a_store_that_ignores_the_condition_is_refused_for_writing),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     s3_stop(&minio);
-    s3_stop(&seaweedfs);
-    s3_stop(&rclone);
     return failed;
 }

@@ -1,9 +1,9 @@
-/* The client against real servers. */
+/* The client against real servers, and the commands against those that are not MinIO. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "tests/s3/checks.h"
+#include "tests/s3/commands.h"
 
 static struct s3_server minio, minio_tls, seaweedfs, rclone;
 
@@ -102,7 +102,6 @@ static void seaweedfs_keeps_the_contract(void **state)
     (void)state;
     s3_need(&seaweedfs, "seaweedfs");
     check_server(-EEXIST);
-    s3_stop(&seaweedfs);
 }
 
 static void rclone_keeps_it_but_ignores_the_condition(void **state)
@@ -110,7 +109,25 @@ static void rclone_keeps_it_but_ignores_the_condition(void **state)
     (void)state;
     s3_need(&rclone, "rclone");
     check_server(0);
-    s3_stop(&rclone);
+}
+
+static void seaweedfs_gives_a_volume_back(void **state)
+{
+    (void)state;
+    use_server(&seaweedfs, "seaweedfs");
+    in_folder_volume(FILL);
+    succeed("dynafs-copy vol $URL && " SNAPSHOT("create") "$URL one && " FSCK "$URL");
+    succeed("dynafs-copy $URL vol && " HAS_BIG("--snapshot one vol"));
+    s3_stop(&seaweedfs);
+}
+
+static void a_store_that_ignores_the_condition_is_refused_for_writing(void **state)
+{
+    (void)state;
+    use_server(&rclone, "rclone");
+    expect_line(1, "ignores conditional PUTs", MKFS "$URL");
+    expect(1, "ignores conditional PUTs", MKFS "vol && dynafs-copy vol $URL");
+    assert_int_equal(count_objects(), 0);
 }
 
 static void certificates_are_verified(void **state)
@@ -226,7 +243,9 @@ int main(void)
         cmocka_unit_test(an_outage_passes_and_a_wait_can_be_cancelled),
         cmocka_unit_test(certificates_are_verified),
         cmocka_unit_test(seaweedfs_keeps_the_contract),
+        command_test(seaweedfs_gives_a_volume_back),
         cmocka_unit_test(rclone_keeps_it_but_ignores_the_condition),
+        command_test(a_store_that_ignores_the_condition_is_refused_for_writing),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     s3_stop(&minio);

@@ -299,10 +299,10 @@ static int remove_entry(const char *path, const struct stat *st, int type, struc
     return remove(path);
 }
 
-/* The state goes first, since it names the rest. */
+/* The state goes last, since files without it would pass for changes that have lost their names. */
 int dfs_cache_folder_empty(struct dfs_cache_folder *cache, struct dfs_error *error)
 {
-    static const char *const names[] = {"state", "files", "kept", "ballast"};
+    static const char *const names[] = {"files", "kept", "ballast", "state"};
     for (size_t i = 0; i < DFS_COUNT(names); i++) {
         if (has(cache->path, names[i]) &&
             nftw(inside(cache->path, names[i]).text, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT))

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "fs/volume/lines.h"
 #include "fs/volume/view.h"
@@ -80,6 +81,7 @@ static int open_storage(struct dfs_bucket_use *use, struct dfs_remote *remote, s
         .takeover = settings->takeover,
         .accept_older = settings->accept_older,
         .fresh = use->purpose == DFS_TO_SWEEP && !use->unpublished,
+        .one_shot = use->purpose != DFS_TO_MOUNT,
         .unpublished = use->unpublished,
         .seen = hear,
         .context = use};
@@ -185,6 +187,45 @@ static int open_use(struct dfs_bucket_use *use, struct dfs_headers *headers,
         dfs_endpoint_name(use->site.endpoint));
 }
 
+static int release(struct dfs_bucket_use *use, struct dfs_error *error)
+{
+    struct dfs_error why;
+    int err = dfs_bucket_release(dfs_bucket_of(use->storage), &why);
+    if (err)
+        return dfs_fail(error, err, "%s; the cache is %s", why.text, use->cache.path);
+    return dfs_cache_folder_set_writing(&use->cache, false, error);
+}
+
+static bool leaves_nothing(const struct dfs_bucket_use *use)
+{
+    const struct dfs_cache_folder *cache = &use->cache;
+    return cache->lock_fd >= 0 && !cache->chosen && !cache->binding.writing &&
+           (use->writes ? use->purpose == DFS_TO_SWEEP && use->opened : use->purpose != DFS_TO_MOUNT);
+}
+
+/* The bucket then has what a power cut at this moment would have left, which every command allows for. */
+static void end_at_signal(void *context)
+{
+    struct dfs_bucket_use *use = context;
+    struct dfs_error error;
+    if (use->claimed && isatty(STDERR_FILENO))
+        dfs_log(LOG_NOTICE, "releasing %s; press Ctrl-C again to stop at once", use->site.url.text);
+    if (use->claimed && release(use, &error))
+        dfs_log(LOG_ERR, "%s: %s", use->site.url.text, error.text);
+    dfs_bucket_give_up(dfs_bucket_of(use->storage));
+    if (leaves_nothing(use))
+        dfs_cache_folder_empty(&use->cache, NULL);
+}
+
+static int prepare_for_signals(struct dfs_bucket_use *use, struct dfs_error *error)
+{
+    use->ending = (struct dfs_ending){.run = end_at_signal, .context = use};
+    int err = dfs_ending_add(&use->ending);
+    if (err)
+        dfs_error_set(error, "cannot start a thread: %s; raise the limit on processes", strerror(-err));
+    return err;
+}
+
 int dfs_bucket_use_open(struct dfs_bucket_use **out, struct dfs_bucket_parts *parts,
                         struct dfs_headers *headers, const struct dfs_opening *opening,
                         const struct dfs_binding *binding, struct dfs_error *error)
@@ -201,6 +242,8 @@ int dfs_bucket_use_open(struct dfs_bucket_use **out, struct dfs_bucket_parts *pa
     pthread_mutex_init(&use->lock, NULL);
     int err = open_use(use, headers, opening, binding ? binding->url : opening->path, error);
     use->opened = !err;
+    if (!err && use->purpose != DFS_TO_MOUNT)
+        err = prepare_for_signals(use, error);
     if (!err)
         *parts = (struct dfs_bucket_parts){use->storage, use->cache.path, dfs_site_address(&use->site)};
     return err;
@@ -242,24 +285,6 @@ static int judge_generation(uint64_t *min_generation, struct dfs_bucket_use *use
     return 0;
 }
 
-static int release(struct dfs_bucket_use *use, struct dfs_error *error)
-{
-    struct dfs_error why;
-    int err = dfs_bucket_release(dfs_bucket_of(use->storage), &why);
-    if (err)
-        return dfs_fail(error, err, "%s; the cache is %s", why.text, use->cache.path);
-    return dfs_cache_folder_set_writing(&use->cache, false, error);
-}
-
-/* The bucket then has what a power cut at this moment would have left, which every command allows for. */
-static void release_at_signal(void *context)
-{
-    struct dfs_bucket_use *use = context;
-    struct dfs_error error;
-    if (release(use, &error))
-        dfs_log(LOG_ERR, "%s: %s", use->site.url.text, error.text);
-}
-
 /* The cache is marked first, so that no crash leaves it with changes and without the mark. */
 static int claim(struct dfs_bucket_use *use, struct dfs_error *error)
 {
@@ -288,19 +313,6 @@ static int claim(struct dfs_bucket_use *use, struct dfs_error *error)
         use->cache.path);
 }
 
-static int claim_until_signal(struct dfs_bucket_use *use, struct dfs_error *error)
-{
-    int err = dfs_ending_hold();
-    if (err)
-        return dfs_fail(error, err, "cannot start a thread: %s; raise the limit on processes",
-                        strerror(-err));
-    use->ending = (struct dfs_ending){.run = release_at_signal, .context = use};
-    if (!(err = claim(use, error)))
-        dfs_ending_add(&use->ending);
-    dfs_ending_allow();
-    return err;
-}
-
 int dfs_bucket_use_admit(uint64_t *min_generation, struct dfs_bucket_use *use,
                          const struct dfs_identity *identity, struct dfs_error *error)
 {
@@ -313,31 +325,35 @@ int dfs_bucket_use_admit(uint64_t *min_generation, struct dfs_bucket_use *use,
     use->admitted = !err;
     if (err || !use->writes)
         return err;
-    return use->purpose == DFS_TO_MOUNT ? claim(use, error) : claim_until_signal(use, error);
+    dfs_ending_hold();
+    err = claim(use, error);
+    dfs_ending_allow();
+    return err;
 }
 
-/* A mount tells the bucket of its commits as it goes. A command's are looked up at its end. It may have made
- * the volume, and if it was a repair, it may have given up commits with the user's consent. */
-static int finish_command(struct dfs_bucket_use *use, bool succeeded, struct dfs_error *error)
+/* A mount tells the bucket of its commits as it goes. A command's are looked up at its end, as is the volume
+ * that it may have made. */
+static uint64_t find_last_generation(struct dfs_bucket_use *use)
 {
     struct dfs_headers headers;
     uint64_t generation = 0;
-    if (succeeded && read_headers(use, &headers, NULL) == 0 && use->identity)
+    if (use->purpose != DFS_TO_MOUNT && read_headers(use, &headers, NULL) == 0 && use->identity)
         find_generation(&generation, use, NULL);
-    dfs_ending_hold();
-    dfs_ending_remove(&use->ending);
+    return generation;
+}
+
+/* A repair may have given up commits, with the user's consent. */
+static int finish_writing(struct dfs_bucket_use *use, uint64_t generation, struct dfs_error *error)
+{
     int err = release(use, error);
-    if (!err) {
-        pthread_mutex_lock(&use->lock);
-        use->gone_back |= generation && use->settings.accept_older &&
-                          generation < dfs_memory_generation(&use->memory, use->volume);
-        pthread_mutex_unlock(&use->lock);
-        remember(use, mark_of(use, generation));
-    }
-    if (!err && *use->volume && !*use->cache.binding.volume)
-        err = dfs_cache_folder_bind(&use->cache, use->volume, error);
-    dfs_ending_allow();
-    return err;
+    if (err)
+        return err;
+    pthread_mutex_lock(&use->lock);
+    use->gone_back |= generation && use->settings.accept_older &&
+                      generation < dfs_memory_generation(&use->memory, use->volume);
+    pthread_mutex_unlock(&use->lock);
+    remember(use, mark_of(use, generation));
+    return *use->cache.binding.volume ? 0 : dfs_cache_folder_bind(&use->cache, use->volume, error);
 }
 
 /* The layers above know only an error number, and their advice is for a disk. */
@@ -350,15 +366,11 @@ static void explain(const struct dfs_bucket_use *use, int err, struct dfs_error 
         dfs_error_set(error,
                       "this took so long that the volume's writer has deleted files that it needed; try "
                       "again, or mount the writer with a longer -o grace=TIME");
+    else if (err == -ETIMEDOUT && !*status.trouble.text)
+        dfs_error_set(error, "%s has stopped answering (%s)", dfs_endpoint_name(use->site.endpoint),
+                      said.text);
     else if (*status.trouble.text && !strstr(said.text, status.trouble.text))
         dfs_error_set(error, "%s (%s)", status.trouble.text, said.text);
-}
-
-static bool leaves_nothing(const struct dfs_bucket_use *use)
-{
-    const struct dfs_cache_folder *cache = &use->cache;
-    return cache->lock_fd >= 0 && !cache->chosen && !cache->binding.writing &&
-           (use->writes ? use->purpose == DFS_TO_SWEEP && use->opened : use->purpose != DFS_TO_MOUNT);
 }
 
 int dfs_bucket_use_close(struct dfs_bucket_use *use, int err, struct dfs_error *error)
@@ -366,10 +378,11 @@ int dfs_bucket_use_close(struct dfs_bucket_use *use, int err, struct dfs_error *
     if (err && error && use->opened)
         explain(use, err, error);
     struct dfs_error why;
-    int release_err = 0;
-    if (use->claimed)
-        release_err = use->purpose == DFS_TO_MOUNT ? release(use, &why) : finish_command(use, !err, &why);
-    else if (!err && use->opened && !use->admitted)
+    uint64_t generation = use->claimed && !err ? find_last_generation(use) : 0;
+    dfs_ending_hold();
+    dfs_ending_remove(&use->ending);
+    int release_err = use->claimed ? finish_writing(use, generation, &why) : 0;
+    if (!err && use->opened && !use->admitted)
         remember(use, mark_of(use, 0));
     if (release_err && err && error)
         dfs_log(LOG_WARNING, "%s: %s", use->site.url.text, why.text);
@@ -381,5 +394,6 @@ int dfs_bucket_use_close(struct dfs_bucket_use *use, int err, struct dfs_error *
     dfs_cache_folder_close(&use->cache);
     pthread_mutex_destroy(&use->lock);
     free(use);
+    dfs_ending_allow();
     return err;
 }

@@ -73,14 +73,23 @@ static int start(void)
     return 0;
 }
 
-int dfs_ending_hold(void)
+int dfs_ending_add(struct dfs_ending *ending)
 {
     static bool started;
     int err = started ? 0 : start();
-    started = !err;
-    if (started)
-        pthread_mutex_lock(&lock);
-    return err;
+    if (err)
+        return err;
+    started = true;
+    dfs_ending_hold();
+    ending->next = endings;
+    endings = ending;
+    dfs_ending_allow();
+    return 0;
+}
+
+void dfs_ending_hold(void)
+{
+    pthread_mutex_lock(&lock);
 }
 
 void dfs_ending_allow(void)
@@ -88,12 +97,6 @@ void dfs_ending_allow(void)
     pthread_mutex_unlock(&lock);
     while (caught)
         pause();
-}
-
-void dfs_ending_add(struct dfs_ending *ending)
-{
-    ending->next = endings;
-    endings = ending;
 }
 
 void dfs_ending_remove(const struct dfs_ending *ending)

@@ -9,11 +9,14 @@ struct dfs_ending {
     struct dfs_ending *next;
 };
 
-/* Between these two, no such work begins. If a signal has come, the second does not return. Call them from
- * the main thread. The first returns an error if it cannot start the thread, and then needs no second. */
-int dfs_ending_hold(void);
+/* Call all of these from the main thread. */
+
+/* The first call starts the thread, which may fail, and catches the signals from then on. */
+int dfs_ending_add(struct dfs_ending *ending);
+
+/* Between these two, no such work begins. If a signal has come, one of them does not return. */
+void dfs_ending_hold(void);
 void dfs_ending_allow(void);
 
-/* Call these between those. Removing one that was never added does nothing. */
-void dfs_ending_add(struct dfs_ending *ending);
+/* Call it between those. Removing one that was never added does nothing. */
 void dfs_ending_remove(const struct dfs_ending *ending);
