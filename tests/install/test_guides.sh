@@ -78,7 +78,9 @@ follow_page() (
 
 for file in "$checkout"/README.md "$checkout"/docs/*.md; do
     name=$(basename "$file" .md)
-    # The commands of these two pages are benchmarks, which take minutes.
-    [[ $name != performance && $name != papers ]] || continue
+    case $name in
+    performance | papers) continue ;; # Their commands are benchmarks, which take minutes.
+    unlocking) continue ;;            # Its commands change the system. The tests that use machine.sh run them.
+    esac
     if (($# == 2)) || [[ " ${*:3} " == *" $name "* ]]; then follow_page "$name" "$file"; fi
 done
