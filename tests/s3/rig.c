@@ -128,8 +128,10 @@ void s3_resume(const struct s3_server *server)
 
 void s3_kill(struct s3_server *server)
 {
-    if (server->pid > 0 && kill(server->pid, SIGKILL) == 0)
+    if (server->pid > 0 && kill(server->pid, SIGKILL) == 0) {
         waitpid(server->pid, NULL, 0);
+        waitpid(spawn_script(STDERR_FILENO, "tidy", server->folder, NULL), NULL, 0);
+    }
     server->pid = 0;
 }
 

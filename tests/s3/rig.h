@@ -26,7 +26,8 @@ void s3_clear_environment(void);
 
 /* Makes sure that the server runs, even if an earlier test left it paused or killed, and sets the AWS_*
  * variables, HOME and XDG_* for it. Skips the test if the server is not installed. `server` begins zeroed,
- * and `kind` is "minio", "minio-tls", "seaweedfs" or "rclone". */
+ * and `kind` is "minio", "minio-tls", "seaweedfs" or "rclone". SeaweedFS holds writes back for its first 15
+ * s. */
 void s3_need(struct s3_server *server, const char *kind);
 
 /* Kills it and deletes its folder. It does nothing to one that was never started. */

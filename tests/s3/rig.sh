@@ -33,6 +33,7 @@ s3_kill() {
     kill -KILL "$s3_pid"
     wait "$s3_pid" 2>/dev/null || true
     s3_pid=
+    "$s3_script" tidy "$s3_dir"
 }
 
 # Exports a key that can only read. Call it in a subshell to keep the other.

@@ -77,7 +77,10 @@ static void check_server(int second_create)
             check_large_object(remote);
         remote->ops->free(remote);
     }
+}
 
+static void check_refusals(void)
+{
     struct dfs_remote *remote = s3_open("s3://no-such-bucket/p");
     assert_fails(list_page(remote, "", NULL, 1), -EACCES, "has no bucket 'no-such-bucket'; create it");
     assert_fails(get_text(remote, "a", 0, 1), -EACCES, "has no bucket");
@@ -95,6 +98,15 @@ static void minio_keeps_the_contract(void **state)
     (void)state;
     s3_need(&minio, "minio");
     check_server(-EEXIST);
+    check_refusals();
+}
+
+/* SeaweedFS holds writes back for 15 s after it starts, so this runs first, and its other tests last. */
+static void seaweedfs_refuses_a_wrong_bucket_or_key(void **state)
+{
+    (void)state;
+    s3_need(&seaweedfs, "seaweedfs");
+    check_refusals();
 }
 
 static void seaweedfs_keeps_the_contract(void **state)
@@ -109,6 +121,7 @@ static void rclone_keeps_it_but_ignores_the_condition(void **state)
     (void)state;
     s3_need(&rclone, "rclone");
     check_server(0);
+    check_refusals();
 }
 
 static void seaweedfs_gives_a_volume_back(void **state)
@@ -237,15 +250,16 @@ static void an_outage_passes_and_a_wait_can_be_cancelled(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(seaweedfs_refuses_a_wrong_bucket_or_key),
         cmocka_unit_test(minio_keeps_the_contract),
         cmocka_unit_test(a_temporary_key_that_only_reads_is_told_what_it_lacks),
         cmocka_unit_test(one_of_many_threads_creates_a_key),
         cmocka_unit_test(an_outage_passes_and_a_wait_can_be_cancelled),
         cmocka_unit_test(certificates_are_verified),
-        cmocka_unit_test(seaweedfs_keeps_the_contract),
-        command_test(seaweedfs_gives_a_volume_back),
         cmocka_unit_test(rclone_keeps_it_but_ignores_the_condition),
         command_test(a_store_that_ignores_the_condition_is_refused_for_writing),
+        cmocka_unit_test(seaweedfs_keeps_the_contract),
+        command_test(seaweedfs_gives_a_volume_back),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     s3_stop(&minio);
