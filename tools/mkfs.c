@@ -1,7 +1,6 @@
 /* dynafs-mkfs: makes a new volume. */
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <limits.h>
 #include <openssl/crypto.h>
 #include <signal.h>
@@ -15,6 +14,7 @@
 #include "tools/cli/cli.h"
 #include "tools/cli/kdf.h"
 #include "tools/cli/recognise.h"
+#include "tools/cli/new_folder.h"
 #include "tools/cli/unlock.h"
 
 static const char help[] =
@@ -101,18 +101,6 @@ static int check_empty(const struct dfs_unlocked *volume, struct dfs_error *erro
     return err;
 }
 
-static int cannot_make_folder(int err, struct dfs_error *error)
-{
-    return dfs_fail(error, err, "cannot make the folder: %s; check that its parent exists and is writable",
-                    strerror(-err));
-}
-
-static char *parent_of(char buffer[static PATH_MAX], const char *path)
-{
-    snprintf(buffer, PATH_MAX, "%s", path);
-    return dirname(buffer);
-}
-
 /* Spares the user from typing a password twice for a folder that will not do. */
 static int check_place(const struct dfs_opening *opening, struct dfs_error *error)
 {
@@ -120,11 +108,10 @@ static int check_place(const struct dfs_opening *opening, struct dfs_error *erro
     struct dfs_opening peek = *opening;
     peek.access = DFS_FOLDER_PEEK;
     struct dfs_unlocked volume;
-    char buffer[PATH_MAX];
     int err = dfs_cli_open(&volume, &peek, error);
     err = dfs_cli_close(&volume, err ? err : check_empty(&volume, error), error);
     if (err == -ENOENT)
-        return access(parent_of(buffer, path), W_OK | X_OK) ? cannot_make_folder(-errno, error) : 0;
+        return dfs_new_folder_check_parent(path, error);
     if (!err && access(path, W_OK))
         err = dfs_fail(error, -EACCES, "cannot write in the folder: %s; choose another", strerror(errno));
     return err;
@@ -198,21 +185,6 @@ static void block_signals(sigset_t *usual)
     pthread_sigmask(SIG_BLOCK, &all, usual);
 }
 
-static int make_folder(bool *made, const char *path, struct dfs_error *error)
-{
-    *made = mkdir(path, 0700) == 0;
-    if (!*made)
-        return errno == EEXIST ? 0 : cannot_make_folder(-errno, error);
-    struct dfs_storage *parent;
-    char buffer[PATH_MAX];
-    int err = dfs_folder_open(&parent, parent_of(buffer, path), DFS_FOLDER_PEEK, NULL);
-    if (!err) {
-        err = parent->ops->sync_dir(parent, ".");
-        parent->ops->free(parent);
-    }
-    return err ? cannot_make_folder(err, error) : 0;
-}
-
 static void adopt(struct dfs_unlocked *volume, const struct keys *keys)
 {
     mlock(&volume->identity, sizeof volume->identity);
@@ -229,7 +201,8 @@ static int make_in_folder(struct keys *keys, const struct dfs_opening *opening, 
     block_signals(NULL);
     bool made;
     struct dfs_unlocked volume = {0};
-    if (!(err = make_folder(&made, opening->path, error)) && !(err = dfs_cli_open(&volume, opening, error))) {
+    if (!(err = dfs_new_folder_make(&made, opening->path, error)) &&
+        !(err = dfs_cli_open(&volume, opening, error))) {
         adopt(&volume, keys);
         err = fill(&volume, &header, error);
     }

@@ -124,6 +124,11 @@ void dfs_bucket_note_generation(struct dfs_bucket *bucket, uint64_t generation);
  * too, so go by the mark to tell whether it has moved. */
 int dfs_bucket_refresh(struct dfs_bucket *bucket, struct dfs_error *error);
 
+/* For a reader that needs the volume at rest: returns -EBUSY, and says whose it is, if the newest record that
+ * it has read carries a claim. `identity` may be NULL. */
+int dfs_bucket_check_unclaimed(struct dfs_bucket *bucket, const struct dfs_identity *identity,
+                               struct dfs_error *error);
+
 struct dfs_bucket_status {
     struct dfs_bucket_mark mark;
     bool claimed, fenced, local_fsync;

@@ -316,3 +316,19 @@ int dfs_bucket_release(struct dfs_bucket *bucket, struct dfs_error *error)
     dfs_bucket_tell(bucket);
     return 0;
 }
+
+int dfs_bucket_check_unclaimed(struct dfs_bucket *bucket, const struct dfs_identity *identity,
+                               struct dfs_error *error)
+{
+    dfs_bucket_lock(bucket);
+    struct dfs_record_head newest = bucket->record.head;
+    dfs_bucket_unlock(bucket);
+    if (!(newest.flags & DFS_RECORD_CLAIMED))
+        return 0;
+    struct dfs_error holder;
+    dfs_host_describe(&holder, &newest, identity);
+    return dfs_fail(error, -EBUSY,
+                    "%s; unmount it there, or if that writer is gone for good, mount the volume once with -o "
+                    "takeover and unmount it",
+                    holder.text);
+}

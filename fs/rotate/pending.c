@@ -18,14 +18,12 @@ static int refuse_entry(void *error, const char *name)
     if (is_lost_and_found(name) || strcmp(name, DFS_PROBE_FILE) == 0 ||
         strcmp(name, DFS_UNFINISHED_HEADER ".new") == 0)
         return 0;
-    return dfs_fail(error, -ENOTEMPTY, "the folder is not empty (it holds '%s'); choose an empty or new one",
-                    name);
+    return dfs_fail(error, -ENOTEMPTY, "it is not empty (it holds '%s'); choose an empty or new place", name);
 }
 
 static int cannot_read(int err, struct dfs_error *error)
 {
-    return dfs_fail(error, err, "cannot read the folder: %s; check the disk and the permissions",
-                    strerror(-err));
+    return dfs_fail(error, err, "cannot read it: %s; check the disk and the permissions", strerror(-err));
 }
 
 /* The one header stands for both copies, so that it can be unlocked like any other. */
@@ -38,7 +36,7 @@ static int read_unfinished(struct dfs_headers *headers, struct dfs_storage *stor
     int err = dfs_header_parse(&copy.header, copy.bytes, len, &copy.why);
     if (err)
         return dfs_fail(error, err,
-                        "the interrupted rotation's header %s; delete the folder, and start again",
+                        "the interrupted rotation's header %s; delete the unfinished volume, and start again",
                         copy.why.text);
     *headers = (struct dfs_headers){.copies = {copy, copy}, .slot = -1};
     return 0;
@@ -55,10 +53,8 @@ int dfs_pending_inspect(struct dfs_pending *pending, struct dfs_storage *storage
         pending->state = DFS_PENDING_PUBLISHED;
         err = dfs_storage_check_len(storage, DFS_RECORD_FILE, 0);
         if (err == -ENOENT)
-            return dfs_fail(
-                error, -ENOTEMPTY,
-                "the folder is not empty: it is a finished volume already; choose an empty or new "
-                "one");
+            return dfs_fail(error, -ENOTEMPTY,
+                            "it is a finished volume already; choose an empty or new place");
     } else {
         pending->state = DFS_PENDING_EMPTY;
         err = storage->ops->list(storage, ".", refuse_entry, error);
@@ -73,7 +69,7 @@ int dfs_pending_unlock(struct dfs_identity *identity, struct dfs_pending *pendin
     if (err == -EKEYREJECTED)
         dfs_error_set(error, "wrong new %s; give the one that the interrupted rotation was given%s",
                       dfs_secret_kind_name(secret->kind),
-                      pending->state == DFS_PENDING_UNFINISHED ? ", or delete this folder and start again"
+                      pending->state == DFS_PENDING_UNFINISHED ? ", or delete this volume and start again"
                                                                : "");
     return err;
 }

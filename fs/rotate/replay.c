@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "fs/bucket/bucket.h"
 #include "fs/rotate/contents.h"
 #include "fs/rotate/edit.h"
 #include "fs/rotate/metadata.h"
@@ -39,16 +40,19 @@ static int save(struct dfs_rotation_job *job, struct dfs_position next)
     return dfs_record_save(job->rotation->new.storage, job->rotation->new.identity, &job->record);
 }
 
-/* All before `next` has been begun. Shows the progress, and records it if that is due. */
+/* All before `next` has been begun. Shows the progress, waits for a bucket that is behind, and records the
+ * progress if that is due. */
 static int reach(struct replay *replay, struct dfs_position next)
 {
     struct dfs_rotation_job *job = replay->job;
     uint64_t interval = job->rotation->save_interval ? job->rotation->save_interval : DEFAULT_SAVE_INTERVAL;
     dfs_job_show(job, "copy", job->record.work_done, job->record.work_total);
-    if (job->record.work_done - replay->saved_work < interval)
-        return 0;
+    struct dfs_bucket *bucket = dfs_bucket_of(job->rotation->new.storage);
+    int err = bucket ? dfs_bucket_admit(bucket) : 0;
+    if (err || job->record.work_done - replay->saved_work < interval)
+        return err;
     replay->saved_work = job->record.work_done;
-    int err = dfs_pump_flush(replay->contents.pump);
+    err = dfs_pump_flush(replay->contents.pump);
     if (!err)
         err = dfs_volume_commit(replay->new.volume, DFS_COMMIT_QUICK);
     return err ? err : save(job, next);

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "fs/bucket/bucket.h"
 #include "fs/check/check.h"
 #include "fs/rotate/pending.h"
 #include "fs/rotate/replay.h"
@@ -118,11 +119,14 @@ static int begin_or_resume(struct dfs_rotation_job *job, struct dfs_error *error
     return is_recorded_commit(job, status_of(job->old.volume).hash) ? 0 : refuse_changed(error);
 }
 
-/* So that the verification reads what the disk has, and not what the kernel remembers writing. */
+/* So that the verification reads what the disk or the bucket has, and not what a cache remembers writing. */
 static int forget_cached(struct dfs_volume *volume, struct dfs_storage *storage)
 {
     struct dfs_array segments = {0};
-    int err = dfs_volume_segments(&segments, volume);
+    struct dfs_bucket *bucket = dfs_bucket_of(storage);
+    int err = bucket ? dfs_bucket_publish(bucket) : 0;
+    if (!err)
+        err = dfs_volume_segments(&segments, volume);
     for (size_t i = 0; !err && i < segments.count; i++) {
         struct dfs_path path = dfs_segment_path(((struct dfs_usage *)segments.items)[i].id, DFS_DATA);
         struct dfs_handle *file;

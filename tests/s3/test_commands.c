@@ -257,6 +257,43 @@ static void a_command_fails_unless_the_bucket_has_its_change(void **state)
     succeed("echo fifo-words | " ELSEWHERE "dynafs-snapshot create $URL one");
 }
 
+#define ROTATE "dynafs-key rotate --passfile pw --new-passfile pw2" QUICK
+#define ROTATE_BACK "dynafs-key rotate --passfile pw2 --new-passfile pw" QUICK
+
+static void a_rotation_goes_to_a_bucket_and_between_buckets_and_back(void **state)
+{
+    (void)state;
+    use_server(&minio, "minio");
+    in_folder_volume(FILL " && dynafs-snapshot create mnt first");
+    /* The limit on a file's size kills it while it fills its cache. */
+    expect(0, "XFSZ", "(ulimit -f 2500; " ROTATE "vol $URL); kill -l $?");
+    expect(0, "\"resumed\": true", ROTATE "--json vol $URL");
+    expect_line(1, "lies inside it", ROTATE_BACK "$URL $URL/inner");
+
+    size_t objects = count_objects();
+    expect(0, "Wrote and verified", ELSEWHERE ROTATE_BACK "$URL ${URL}2");
+    assert_int_equal(count_objects(), objects);
+    use_read_only(&minio, true);
+    expect(0, "older versions of its objects", ROTATE "${URL}2 back");
+    succeed("dynafs-fsck --passfile pw2 --extract got --snapshot first back && cmp big got/big");
+}
+
+static void a_rotation_refuses_a_bucket_that_has_or_gets_a_writer(void **state)
+{
+    (void)state;
+    use_server(&minio, "minio");
+    succeed(MKFS "$URL");
+    struct waiting writer = start_waiting(ELSEWHERE WAITING_WRITER);
+    expect_line(1, "is writing to it", ROTATE "$URL new");
+    assert_int_equal(end_waiting(writer, SIGTERM), 128 + SIGTERM);
+
+    struct waiting rotation =
+        start_waiting("dynafs-key rotate --passfile pw --new-passfile fifo" QUICK "$URL new");
+    succeed(ELSEWHERE SNAPSHOT("create") "$URL late");
+    assert_int_equal(end_waiting(rotation, 0), 1);
+    expect(0, "opened for writing during the rotation", "test ! -e new/header && cat out");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -273,6 +310,8 @@ int main(void)
         command_test(a_repair_gives_up_commits_only_when_asked),
         command_test(an_emptied_bucket_takes_a_new_volume_but_not_the_old_one_unasked),
         command_test(a_command_fails_unless_the_bucket_has_its_change),
+        command_test(a_rotation_goes_to_a_bucket_and_between_buckets_and_back),
+        command_test(a_rotation_refuses_a_bucket_that_has_or_gets_a_writer),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     s3_stop(&minio);

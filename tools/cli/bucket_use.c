@@ -132,7 +132,9 @@ static int judge_records(struct dfs_bucket_use *use, struct dfs_error *error)
 static int look(struct dfs_bucket_use *use, struct dfs_headers *headers, struct dfs_error *error)
 {
     int header_err = read_headers(use, headers, error);
-    if (use->unpublished || (header_err && header_err != -ENOENT))
+    /* A rotation that resumes finds its own unfinished volume. */
+    bool headerless = header_err == -ENOENT || (header_err == -EINPROGRESS && use->purpose == DFS_TO_CREATE);
+    if (use->unpublished || (header_err && !headerless))
         return header_err;
     int err = judge_records(use, error);
     if (err)

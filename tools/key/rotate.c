@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "fs/bucket/bucket.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/progress.h"
 #include "tools/key/rotate_report.h"
@@ -14,7 +15,8 @@ struct run {
     struct dfs_unlocked old;
     struct dfs_rotate_target new;
     struct dfs_rotate_report report;
-    const char *blamed; /* The path that an error is about, or NULL if its text says which volume. */
+    uint64_t old_record; /* The newest of the old volume's bucket at the start, if it has one. */
+    const char *blamed;  /* The path that an error is about, or NULL if its text says which volume. */
 };
 
 static void show_progress(void *progress, const char *step, uint64_t done, uint64_t total)
@@ -96,11 +98,41 @@ static int finish(struct run *run, struct dfs_error *error)
     return err ? err : dfs_pending_end(new->storage, &new->identity.master, error);
 }
 
+/* A bucket's cache, given as the volume, is locked and so has no writer. */
+static struct dfs_bucket *shared_bucket(const struct run *run)
+{
+    return dfs_address_is_url(run->request.old_path) ? run->old.bucket : NULL;
+}
+
+static uint64_t newest_record(struct dfs_bucket *bucket)
+{
+    struct dfs_bucket_status status;
+    dfs_bucket_status(&status, bucket);
+    return status.mark.record;
+}
+
+/* A reader of a bucket keeps no writer out, and sees nothing of one until it looks. */
+static int check_old_bucket_again(struct run *run, struct dfs_error *error)
+{
+    struct dfs_bucket *bucket = shared_bucket(run);
+    int result = bucket ? dfs_bucket_refresh(bucket, error) : 0;
+    if (result < 0 || !bucket || newest_record(bucket) == run->old_record)
+        return result < 0 ? result : 0;
+    return dfs_fail(
+        error, -ESTALE,
+        "it was opened for writing during the rotation; unmount it and run the same command again, "
+        "which goes on if nothing has changed");
+}
+
 static int unlock_old(struct run *run, struct dfs_error *error)
 {
     int err = dfs_cli_ask_key(&run->old, &run->request.key, error);
     if (!err)
         err = dfs_cli_admit(&run->old, error);
+    if (!err && shared_bucket(run)) {
+        run->old_record = newest_record(run->old.bucket);
+        err = dfs_bucket_check_unclaimed(run->old.bucket, &run->old.identity, error);
+    }
     /* What such a feature stores would be left out of the new volume. */
     return err ? err : dfs_header_check_writable(dfs_headers_best(&run->old.headers), error);
 }
@@ -127,6 +159,9 @@ static int rotate(struct run *run, struct dfs_error *error)
     run->report = (struct dfs_rotate_report){
         .request = request, .old = dfs_headers_best(&run->old.headers), .new = &run->new.header};
     if ((err = copy_and_verify(run, error)))
+        return err;
+    run->blamed = request->old_path;
+    if ((err = check_old_bucket_again(run, error)))
         return err;
     run->blamed = request->new_path;
     return finish(run, error);

@@ -139,43 +139,50 @@ static int make_keys(struct dfs_rotate_target *target, const struct dfs_rotate_r
 }
 
 static int begin(struct dfs_rotate_target *target, const struct dfs_rotate_request *request,
-                 const struct dfs_unlocked *old, struct dfs_error *error)
+                 const struct dfs_unlocked *old, const struct dfs_secret *secret, struct dfs_error *error)
 {
-    struct dfs_secret secret;
-    int err = dfs_key_source_read_new(&secret, &request->new_key, error);
-    if (!err)
-        err = refuse_old_key(&secret, dfs_headers_best(&old->headers), error);
+    int err = refuse_old_key(secret, dfs_headers_best(&old->headers), error);
     if (!err && !target->volume.storage)
         err = make_folder(target, request, error);
-    if (!err)
-        err = make_keys(target, request, old, &secret, error);
-    dfs_secret_free(&secret);
+    return err ? err : make_keys(target, request, old, secret, error);
+}
+
+static int resume(struct dfs_rotate_target *target, const struct dfs_secret *secret, struct dfs_error *error)
+{
+    mlock(&target->volume.identity, sizeof target->volume.identity);
+    int err = dfs_pending_unlock(&target->volume.identity, &target->pending, secret, error);
+    target->header = *dfs_headers_best(&target->pending.headers);
     return err;
 }
 
-static int resume(struct dfs_rotate_target *target, const struct dfs_rotate_request *request,
-                  struct dfs_error *error)
+/* Claiming a bucket takes up what an interrupted run had not uploaded, which may be all that it wrote. */
+static int look_again(struct dfs_rotate_target *target, const struct dfs_rotate_request *request,
+                      const struct dfs_secret *secret, struct dfs_error *error)
 {
-    if (!request->new_key.argument && isatty(STDIN_FILENO))
-        dfs_log(LOG_NOTICE,
-                "resuming an interrupted rotation; now give the new password that you chose for it");
-    struct dfs_secret secret;
-    mlock(&target->volume.identity, sizeof target->volume.identity);
-    int err = dfs_key_source_read(&secret, &request->new_key, error);
-    if (!err)
-        err = dfs_pending_unlock(&target->volume.identity, &target->pending, &secret, error);
-    dfs_secret_free(&secret);
-    target->header = *dfs_headers_best(&target->pending.headers);
-    return err;
+    enum dfs_pending_state before = target->pending.state;
+    int err = dfs_pending_inspect(&target->pending, target->volume.storage, error);
+    if (err || target->pending.state == before)
+        return err;
+    err = check_same_options(request, dfs_headers_best(&target->pending.headers), error);
+    return err ? err : resume(target, secret, error);
 }
 
 int dfs_rotate_target_unlock(struct dfs_rotate_target *target, const struct dfs_rotate_request *request,
                              const struct dfs_unlocked *old, struct dfs_error *error)
 {
-    int err = target->pending.state == DFS_PENDING_EMPTY ? begin(target, request, old, error)
-                                                         : resume(target, request, error);
+    bool empty = target->pending.state == DFS_PENDING_EMPTY;
+    if (!empty && !request->new_key.argument && isatty(STDIN_FILENO))
+        dfs_log(LOG_NOTICE,
+                "resuming an interrupted rotation; now give the new password that you chose for it");
+    struct dfs_secret secret;
+    int err = (empty ? dfs_key_source_read_new : dfs_key_source_read)(&secret, &request->new_key, error);
+    if (!err)
+        err = empty ? begin(target, request, old, &secret, error) : resume(target, &secret, error);
     if (!err)
         err = dfs_cli_admit(&target->volume, error);
+    if (!err && target->volume.bucket)
+        err = look_again(target, request, &secret, error);
+    dfs_secret_free(&secret);
     return err ? err : dfs_cli_probe(&target->volume, error);
 }
 
