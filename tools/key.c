@@ -108,7 +108,7 @@ static const struct command *find_command(const char *name)
 
 static bool is_command(const char *word)
 {
-    return find_command(word) != NULL;
+    return find_command(word) || strcmp(word, "rotate") == 0;
 }
 
 static int take_operands(const struct command **command, struct dfs_key_request *request, int count,

@@ -13,8 +13,8 @@
 #include "fs/volume/volume.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/kdf.h"
-#include "tools/cli/recognise.h"
 #include "tools/cli/new_folder.h"
+#include "tools/cli/recognise.h"
 #include "tools/cli/unlock.h"
 
 static const char help[] =

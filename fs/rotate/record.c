@@ -1,9 +1,9 @@
-/* The file is a random nonce, the fields under AES-256-GCM, and the tag. Numbers are little-endian. */
+/* The file is a box, as a head is, around these fields. Numbers are little-endian. */
 #include "fs/rotate/record.h"
 
 #include <openssl/crypto.h>
 
-#include "crypto/aead.h"
+#include "fs/pages/seal.h"
 
 enum {
     ID_OFF = 0,
@@ -14,7 +14,7 @@ enum {
     DONE_OFF = WINDOW_OFF + 8,
     TOTAL_OFF = DONE_OFF + 8,
     FIELDS_LEN = TOTAL_OFF + 8,
-    FILE_LEN = DFS_NONCE_LEN + FIELDS_LEN + DFS_TAG_LEN,
+    FILE_LEN = FIELDS_LEN + DFS_BOX_OVERHEAD,
 };
 
 bool dfs_position_is_before(struct dfs_position one, struct dfs_position other)
@@ -33,16 +33,14 @@ static int derive_key(struct dfs_key *key, const struct dfs_identity *identity)
 int dfs_record_load(struct dfs_rotation_record *record, struct dfs_storage *storage,
                     const struct dfs_identity *identity)
 {
-    uint8_t bytes[FILE_LEN + 1], *fields = bytes + DFS_NONCE_LEN;
+    uint8_t bytes[FILE_LEN + 1], fields[FIELDS_LEN];
     ssize_t len = dfs_storage_read_file(storage, bytes, sizeof bytes, DFS_RECORD_FILE);
     if (len != FILE_LEN)
         return len < 0 ? (int)len : -EBADMSG;
     struct dfs_key key;
-    struct dfs_aead_params params = {.key = &key};
-    memcpy(&params.nonce, bytes, DFS_NONCE_LEN);
     int err = derive_key(&key, identity);
     if (!err)
-        err = dfs_aead_open(fields, fields, FIELDS_LEN, fields + FIELDS_LEN, &params);
+        err = dfs_box_open(fields, FIELDS_LEN, bytes, &key, NULL, 0);
     OPENSSL_cleanse(&key, sizeof key);
     if (err)
         return err;
@@ -58,7 +56,7 @@ int dfs_record_load(struct dfs_rotation_record *record, struct dfs_storage *stor
 int dfs_record_save(struct dfs_storage *storage, const struct dfs_identity *identity,
                     const struct dfs_rotation_record *record)
 {
-    uint8_t bytes[FILE_LEN], *fields = bytes + DFS_NONCE_LEN;
+    uint8_t bytes[FILE_LEN], fields[FIELDS_LEN];
     memcpy(fields + ID_OFF, record->old_id, sizeof record->old_id);
     memcpy(fields + COMMIT_OFF, &record->old_commit, sizeof record->old_commit);
     dfs_store64(fields + TREE_OFF, record->next.tree);
@@ -67,13 +65,9 @@ int dfs_record_save(struct dfs_storage *storage, const struct dfs_identity *iden
     dfs_store64(fields + DONE_OFF, record->work_done);
     dfs_store64(fields + TOTAL_OFF, record->work_total);
     struct dfs_key key;
-    struct dfs_aead_params params = {.key = &key};
-    int err = dfs_random(&params.nonce, sizeof params.nonce);
-    memcpy(bytes, &params.nonce, DFS_NONCE_LEN);
+    int err = derive_key(&key, identity);
     if (!err)
-        err = derive_key(&key, identity);
-    if (!err)
-        err = dfs_aead_seal(fields, fields + FIELDS_LEN, fields, FIELDS_LEN, &params);
+        err = dfs_box_seal(bytes, fields, FIELDS_LEN, &key, NULL, 0);
     OPENSSL_cleanse(&key, sizeof key);
     return err ? err : dfs_storage_replace_file(storage, DFS_RECORD_FILE, bytes, sizeof bytes);
 }

@@ -1,7 +1,5 @@
 /* The record of how far a rotation has come: a small file in the new volume, encrypted under its master key.
- * It is written only once all that it claims is durable. Nothing but a later run of the same version reads
- * it.
- */
+ * It is written only once all that it claims is durable. */
 #pragma once
 
 #include "fs/base/identity.h"

@@ -109,6 +109,8 @@ static void mistakes_are_refused_and_leave_nothing(void **state)
     expect_line(2, "--engine takes", ROTATE "--engine fast old new");
     expect_line(2, "only for a volume at s3://", ROTATE "-o takeover old new");
     expect_line(2, "cannot give both keys", "dynafs-key rotate old new");
+    expect_line(2, " old new", ROTATE "new old");
+    expect_line(2, "dynafs-key rotate old new", "dynafs-key old rotate new");
     expect_line(1, "lies inside it", ROTATE "old old");
     expect_line(1, "lies inside it", ROTATE "old link/data/new");
     expect_line(1, "lies inside it", ROTATE "link old/new/");
@@ -196,6 +198,20 @@ static void a_terminal_gets_a_progress_bar_and_a_recovery_key(void **state)
     assert_new_is_old();
 }
 
+static void a_terminal_can_resume_and_gets_the_recovery_key_then(void **state)
+{
+    (void)state;
+    kill_a_run();
+    struct terminal terminal;
+    terminal_start(&terminal, "dynafs-key rotate --json --passfile password old new >said");
+    terminal_answer(&terminal, "Password: ", "a slip\n");
+    terminal_answer(&terminal, "Password: ", NEW_PASSWORD "\n");
+    assert_ok(terminal_finish(&terminal));
+    assert_non_null(strstr(terminal.screen, "It replaces any that an interrupted run showed"));
+    expect(0, "\"has_recovery_key\": true", "! grep 'This recovery key' said && cat said");
+    expect(0, "recovery key", "dynafs-key list new");
+}
+
 static void a_gpu_gets_large_jobs_in_both_directions(void **state)
 {
     (void)state;
@@ -229,6 +245,7 @@ int main(void)
         scratch_test(an_unfinished_volume_is_good_only_for_resuming),
         scratch_test(a_run_that_could_not_report_can_be_repeated),
         scratch_test(a_terminal_gets_a_progress_bar_and_a_recovery_key),
+        scratch_test(a_terminal_can_resume_and_gets_the_recovery_key_then),
         scratch_test(a_gpu_gets_large_jobs_in_both_directions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -7,6 +7,7 @@
 #include "fs/bucket/bucket.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/progress.h"
+#include "tools/cli/target.h"
 #include "tools/key/rotate_report.h"
 #include "tools/key/rotate_target.h"
 
@@ -124,6 +125,18 @@ static int check_old_bucket_again(struct run *run, struct dfs_error *error)
         "which goes on if nothing has changed");
 }
 
+static int open_old(struct run *run, struct dfs_error *error)
+{
+    const char *path = run->request.old_path;
+    struct dfs_target target;
+    if (dfs_target_find(&target, path, NULL) == 0 && target.named_mount)
+        return dfs_fail(error, -EINVAL, "this is a mount point; unmount it, and give its volume, which is %s",
+                        target.volume);
+    struct dfs_opening opening = {path, DFS_FOLDER_READ, dfs_rotate_request_settings(&run->request, path),
+                                  DFS_TO_SWEEP};
+    return dfs_cli_open(&run->old, &opening, error);
+}
+
 static int unlock_old(struct run *run, struct dfs_error *error)
 {
     int err = dfs_cli_ask_key(&run->old, &run->request.key, error);
@@ -140,10 +153,8 @@ static int unlock_old(struct run *run, struct dfs_error *error)
 static int rotate(struct run *run, struct dfs_error *error)
 {
     const struct dfs_rotate_request *request = &run->request;
-    struct dfs_opening opening = {request->old_path, DFS_FOLDER_READ,
-                                  dfs_rotate_request_settings(request, request->old_path), DFS_TO_SWEEP};
     run->blamed = request->old_path;
-    int err = dfs_cli_open(&run->old, &opening, error);
+    int err = open_old(run, error);
     if (err)
         return err;
     run->blamed = request->new_path;

@@ -5,6 +5,7 @@
 
 #include "fs/base/address.h"
 #include "tools/cli/cli.h"
+#include "tools/cli/suggest.h"
 
 enum {
     OPT_NEW_PASSFILE = 256,
@@ -114,7 +115,11 @@ bool dfs_rotate_request_parse(int *status, struct dfs_rotate_request *request, i
     int err = take_operands(request, argc - optind - 1, argv + optind + 1, &error);
     if (err)
         *status = dfs_cli_usage("%s", error.text);
-    return !err;
+    else if (dfs_suggest_volume_at(&error, argv, optind + 1))
+        *status = dfs_suggest_usage(&error);
+    else
+        return true;
+    return false;
 }
 
 const struct dfs_bucket_settings *dfs_rotate_request_settings(const struct dfs_rotate_request *request,

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "fs/remote/s3.h"
 #include "tools/cli/new_folder.h"
 
 static bool is_same_file(const struct stat *one, const struct stat *other)
@@ -35,21 +36,20 @@ static bool lies_in_folder(const char *path, const char *folder)
     return found;
 }
 
-static bool lies_under_url(const char *url, const char *prefix)
+static bool lies_inside(const char *path, const char *volume)
 {
-    size_t len = strlen(prefix);
-    while (prefix[len - 1] == '/')
-        len--;
-    return strncmp(url, prefix, len) == 0 && (url[len] == '/' || !url[len]);
+    if (!dfs_address_is_url(path) && !dfs_address_is_url(volume))
+        return lies_in_folder(path, volume);
+    struct dfs_s3_url inner, outer;
+    if (dfs_s3_url_parse(&inner, path, NULL) || dfs_s3_url_parse(&outer, volume, NULL))
+        return false;
+    size_t len = strlen(outer.text);
+    return strncmp(inner.text, outer.text, len) == 0 && (inner.text[len] == '/' || !inner.text[len]);
 }
 
 static int check_apart(const struct dfs_rotate_request *request, struct dfs_error *error)
 {
-    bool inside =
-        dfs_address_is_url(request->old_path)
-            ? lies_under_url(request->new_path, request->old_path)
-            : !dfs_address_is_url(request->new_path) && lies_in_folder(request->new_path, request->old_path);
-    if (inside)
+    if (lies_inside(request->new_path, request->old_path))
         return dfs_fail(
             error, -EINVAL,
             "this is the old volume or lies inside it, and that must stay as it is; choose a place "
@@ -167,17 +167,33 @@ static int look_again(struct dfs_rotate_target *target, const struct dfs_rotate_
     return err ? err : resume(target, secret, error);
 }
 
+/* As with any other password, a terminal gets three tries. */
+static int ask_and_resume(struct dfs_secret *secret, struct dfs_rotate_target *target,
+                          const struct dfs_key_source *source, struct dfs_error *error)
+{
+    enum { TRIES = 3 };
+    bool typed = dfs_key_source_is_terminal(source);
+    if (typed)
+        dfs_log(LOG_NOTICE,
+                "resuming an interrupted rotation; now give the new password that you chose for it");
+    for (unsigned tries = 1;; tries++) {
+        int err = dfs_key_source_read(secret, source, error);
+        if (err || (err = resume(target, secret, error)) != -EKEYREJECTED || !typed || tries == TRIES)
+            return err;
+        dfs_secret_free(secret);
+        dfs_log(LOG_WARNING, "%s", error->text);
+    }
+}
+
 int dfs_rotate_target_unlock(struct dfs_rotate_target *target, const struct dfs_rotate_request *request,
                              const struct dfs_unlocked *old, struct dfs_error *error)
 {
-    bool empty = target->pending.state == DFS_PENDING_EMPTY;
-    if (!empty && !request->new_key.argument && isatty(STDIN_FILENO))
-        dfs_log(LOG_NOTICE,
-                "resuming an interrupted rotation; now give the new password that you chose for it");
     struct dfs_secret secret;
-    int err = (empty ? dfs_key_source_read_new : dfs_key_source_read)(&secret, &request->new_key, error);
-    if (!err)
-        err = empty ? begin(target, request, old, &secret, error) : resume(target, &secret, error);
+    int err;
+    if (target->pending.state != DFS_PENDING_EMPTY)
+        err = ask_and_resume(&secret, target, &request->new_key, error);
+    else if (!(err = dfs_key_source_read_new(&secret, &request->new_key, error)))
+        err = begin(target, request, old, &secret, error);
     if (!err)
         err = dfs_cli_admit(&target->volume, error);
     if (!err && target->volume.bucket)
