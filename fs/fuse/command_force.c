@@ -5,10 +5,11 @@
 #include <unistd.h>
 
 #include "fs/base/call.h"
+#include "fs/base/clock.h"
 #include "fs/fuse/commands.h"
 #include "fs/fuse/control.h"
 
-enum { INNER_WAIT_MS = 60 * 1000 };
+enum { INNER_WAIT_MS = 60 * 1000, DRAIN_WAIT_S = 60 };
 
 static int force_inner_daemon(const struct dfs_call *call, struct dfs_error *reply)
 {
@@ -108,12 +109,24 @@ static int drop_caches(struct dfs_daemon *daemon)
     return err;
 }
 
+/* Waits until no request is being handled, and no store through a mapping waits for its turn. */
+static int drain(const struct dfs_daemon *daemon)
+{
+    uint64_t deadline = dfs_now_ns() + DRAIN_WAIT_S * DFS_SECOND;
+    while (daemon->cutoff.under_way || daemon->mapped_answered != daemon->mapped_received) {
+        if (dfs_now_ns() > deadline)
+            return -ETIMEDOUT;
+        usleep(1000);
+    }
+    return 0;
+}
+
 static int cut_off(struct dfs_daemon *daemon, struct dfs_error *reply)
 {
-    int err = dfs_cutoff_drain(&daemon->cutoff);
+    int err = drain(daemon);
     if (!err && !(err = drop_caches(daemon))) {
         act_on_mounts(daemon, dfs_control_write_back);
-        err = dfs_cutoff_drain(&daemon->cutoff);
+        err = drain(daemon);
     }
     if (err == -ETIMEDOUT)
         return dfs_fail(reply, err,

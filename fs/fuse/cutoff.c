@@ -3,13 +3,11 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
-#include "fs/base/clock.h"
 #include "fs/base/locked.h"
 #include "fs/base/mounts.h"
-
-enum { DRAIN_WAIT_S = 60 };
 
 void dfs_cutoff_destroy(struct dfs_cutoff *cutoff)
 {
@@ -17,7 +15,8 @@ void dfs_cutoff_destroy(struct dfs_cutoff *cutoff)
     pthread_mutex_destroy(&cutoff->lock);
 }
 
-/* These requests bring no change and take away nothing from the volume, or must not be answered at all. */
+/* These requests neither read nor change a file. Some must not be answered at all, and refusing the others
+ * would make our own commands take the mount for dead. */
 static bool is_housekeeping(const struct fuse_in_header *request)
 {
     switch (request->opcode) {
@@ -26,10 +25,12 @@ static bool is_housekeeping(const struct fuse_in_header *request)
     case FUSE_INTERRUPT:
     case FUSE_RELEASE:
     case FUSE_RELEASEDIR:
+    case FUSE_STATFS:
         return true;
     case FUSE_GETXATTR: {
         const char *name = (const char *)(request + 1) + sizeof(struct fuse_getxattr_in);
-        return request->nodeid == FUSE_ROOT_ID && strcmp(name, DFS_MAPPED_XATTR) == 0;
+        return request->nodeid == FUSE_ROOT_ID &&
+               strncmp(name, DFS_XATTR_PREFIX, strlen(DFS_XATTR_PREFIX)) == 0;
     }
     default:
         return false;
@@ -81,17 +82,6 @@ void dfs_cutoff_refuse(const struct dfs_cutoff *cutoff, int device, const struct
     }
     if (write(device, &reply, reply.header.len) < 0 && errno != ENOENT && errno != ENODEV)
         dfs_log(LOG_ERR, "cannot write to /dev/fuse: %s", strerror(errno));
-}
-
-int dfs_cutoff_drain(const struct dfs_cutoff *cutoff)
-{
-    uint64_t deadline = dfs_now_ns() + DRAIN_WAIT_S * DFS_SECOND;
-    while (cutoff->under_way) {
-        if (dfs_now_ns() > deadline)
-            return -ETIMEDOUT;
-        usleep(1000);
-    }
-    return 0;
 }
 
 int dfs_cutoff_remember(struct dfs_cutoff *cutoff, uint64_t ino)

@@ -38,9 +38,6 @@ bool dfs_cutoff_enter(struct dfs_cutoff *cutoff, const struct fuse_in_header *re
 void dfs_cutoff_refuse(const struct dfs_cutoff *cutoff, int device, const struct fuse_in_header *request);
 void dfs_cutoff_leave(struct dfs_cutoff *cutoff);
 
-/* Waits until no request is being handled. Returns -ETIMEDOUT after a minute. */
-int dfs_cutoff_drain(const struct dfs_cutoff *cutoff);
-
 /* Count a lookup of an inode in the snapshot directory, before the kernel hears of it, and its FORGET. */
 int dfs_cutoff_remember(struct dfs_cutoff *cutoff, uint64_t ino);
 void dfs_cutoff_forget(struct dfs_cutoff *cutoff, uint64_t ino, uint64_t count);

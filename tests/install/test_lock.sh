@@ -28,6 +28,14 @@ mount_and_hold by-hand sh remount
 as_ada sh block1
 expect_kept by-hand
 
+# mount(8) replaces a locked mount too.
+echo "/home/ada/.vault $vault fuse.dynafs noauto,user" >/etc/fstab
+mount_and_hold from-fstab mount $vault
+as_ada sh block1
+mount_and_hold again mount $vault
+as_ada sh block1
+expect_kept again
+
 read_section "Lock before sleep" 3
 unit=/usr/local/lib/systemd/system/dynafs-lock.service
 sh block1

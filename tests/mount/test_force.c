@@ -118,6 +118,20 @@ static void the_mount_point_stays_locked_until_the_next_mount_or_unmount(void **
     shell("dynafs --unmount mnt && " NOT_MOUNTED " && rmdir mnt");
 }
 
+static void a_volume_or_an_inner_path_names_the_mount_and_several_may_ask_at_once(void **state)
+{
+    (void)state;
+    mount_volume("");
+    shell("mkdir mnt/dir && cd mnt/dir && " FORCE ".");
+    expect_line(1, LOCKED, "dynafs --status vol");
+    expect_line(1, LOCKED, "dynafs --status mnt/dir");
+    for (unsigned round = 0; round < 5; round++) {
+        mount_volume("");
+        shell(FORCE "vol & first=$!; " FORCE "mnt & second=$!; " FORCE "mnt && wait $first && wait $second");
+    }
+    shell("dynafs --unmount vol && " NOT_MOUNTED);
+}
+
 static void a_mount_whose_daemon_died_does_not_pass_for_locked(void **state)
 {
     (void)state;
@@ -329,6 +343,7 @@ int main(void)
         mount_test(open_and_mapped_files_are_kept_and_cut_off),
         mount_test(names_links_and_snapshots_leave_the_cache_too),
         mount_test(the_mount_point_stays_locked_until_the_next_mount_or_unmount),
+        mount_test(a_volume_or_an_inner_path_names_the_mount_and_several_may_ask_at_once),
         mount_test(a_mount_whose_daemon_died_does_not_pass_for_locked),
         mount_test(nothing_that_succeeded_is_lost_in_a_race),
         mount_test(a_mount_that_cannot_commit_goes_on_working),

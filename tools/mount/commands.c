@@ -132,21 +132,29 @@ static int write_back(const char *mountpoint, struct dfs_error *error)
                     "the mount is in use: mapped files are still being written; try again later");
 }
 
+/* Sets `ended` if the daemon ended instead of replying, as it does when someone else was quicker. */
+static int ask_while_mounted(bool *ended, const struct dfs_call *call, const char *command,
+                             struct dfs_error *error)
+{
+    struct dfs_answer answer;
+    if (dfs_call_ask(&answer, call, command, -1))
+        return fail_unheard(error);
+    *ended = answer.kind == DFS_ANSWER_FAREWELL;
+    if (*ended)
+        return pass_on(&answer, call, error);
+    if (!answer.err)
+        return 0;
+    dfs_call_quote(error, call, "still mounted: ", answer.said.text);
+    return -EIO;
+}
+
 static int unmount_with(const struct dfs_call *call, const char *mountpoint, const char *source,
                         struct dfs_error *error)
 {
-    struct dfs_answer answer;
+    bool ended = false;
     int err = write_back(mountpoint, error);
-    if (err)
+    if (err || (err = ask_while_mounted(&ended, call, DFS_COMMAND_COMMIT, error)) || ended)
         return err;
-    if (dfs_call_ask(&answer, call, DFS_COMMAND_COMMIT, -1))
-        return fail_unheard(error);
-    if (answer.kind == DFS_ANSWER_FAREWELL) /* Someone else was quicker. */
-        return pass_on(&answer, call, error);
-    if (answer.err) {
-        dfs_call_quote(error, call, "still mounted: ", answer.said.text);
-        return -EIO;
-    }
     /* A program may have stored through a mapping and let go of it while the commit ran. */
     dev_t device = dfs_control_device(mountpoint);
     if ((err = write_back(mountpoint, error)) || (err = dfs_control_detach(mountpoint, false, error)))
@@ -199,15 +207,9 @@ int dfs_command_unmount(const char *mountpoint, struct dfs_error *error)
 
 int dfs_command_force_daemon(const struct dfs_call *call, struct dfs_error *error)
 {
-    struct dfs_answer answer;
-    if (dfs_call_ask(&answer, call, DFS_COMMAND_FORCE, -1))
-        return fail_unheard(error);
-    if (answer.kind == DFS_ANSWER_FAREWELL)
-        return pass_on(&answer, call, error);
-    if (!answer.err)
-        return await_farewell(call, false, error);
-    dfs_call_quote(error, call, "still mounted: ", answer.said.text);
-    return -EIO;
+    bool ended = false;
+    int err = ask_while_mounted(&ended, call, DFS_COMMAND_FORCE, error);
+    return err || ended ? err : await_farewell(call, false, error);
 }
 
 int dfs_command_force(const char *mountpoint, struct dfs_error *error)
@@ -215,12 +217,16 @@ int dfs_command_force(const char *mountpoint, struct dfs_error *error)
     char source[PATH_MAX];
     struct dfs_call call = {0};
     int err = find_mount(source, mountpoint, error);
-    if (err || dfs_control_is_locked(mountpoint))
+    if (err)
         return err;
     if ((err = dfs_control_check_alive(mountpoint, error)) ||
         (err = dfs_call_open_mount(&call, mountpoint, error)))
-        return err;
-    err = dfs_command_force_daemon(&call, error);
+        return dfs_control_is_locked(mountpoint) ? 0 : err;
+    /* For a volume in a bucket, this commit also waits until the bucket has everything. */
+    bool ended = false;
+    dfs_control_write_back(mountpoint);
+    if (!(err = ask_while_mounted(&ended, &call, DFS_COMMAND_COMMIT, error)) && !ended)
+        err = dfs_command_force_daemon(&call, error);
     dfs_call_close(&call);
     return err;
 }

@@ -17,6 +17,7 @@ int dfs_command_compact(FILE *out, const char *mountpoint, enum dfs_form form, s
 int dfs_command_unmount(const char *mountpoint, struct dfs_error *error);
 
 /* The same although files are open, but it leaves the mount in place, locked. A failure to commit leaves it
- * working. The second is for a daemon that has been called already. */
+ * working. The second is for a daemon that has been called already, and does not wait for a bucket before it
+ * locks. */
 int dfs_command_force(const char *mountpoint, struct dfs_error *error);
 int dfs_command_force_daemon(const struct dfs_call *call, struct dfs_error *error);
