@@ -57,6 +57,16 @@ void dfs_datalog_free(struct dfs_datalog *log)
     free(log);
 }
 
+uint64_t dfs_datalog_unreported(struct dfs_datalog *log)
+{
+    uint64_t len = 0;
+    pthread_mutex_lock(&log->lock);
+    for (const struct dfs_data_segment *segment = log->segments; segment; segment = segment->next)
+        len += segment->open || segment->reported ? 0 : segment->size;
+    pthread_mutex_unlock(&log->lock);
+    return len;
+}
+
 uint64_t dfs_datalog_unsynced(struct dfs_datalog *log)
 {
     return log->unsynced;

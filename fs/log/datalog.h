@@ -40,6 +40,8 @@ int dfs_datalog_append(struct dfs_datalog *log, struct dfs_place *place, const v
 
 /* How many appended bytes are neither synced nor resolved, and so are held in memory. It takes no lock. */
 uint64_t dfs_datalog_unsynced(struct dfs_datalog *log);
+/* The bytes of the segments that are closed, but whose files stay open until a commit has reported them. */
+uint64_t dfs_datalog_unreported(struct dfs_datalog *log);
 
 /* A pinned segment must not be deleted. One that the log writes counts as pinned until it is closed, reported
  * and synced, except while it is doubtful: then only callers' pins count. These do no I/O. */

@@ -98,6 +98,8 @@ static struct dfs_room room_of(const struct dfs_ledger *ledger)
     /* Every commit rewrites a dozen pages however little has changed, so a full disk cannot afford early
      * ones. */
     room.early = dfs_min(ledger->max_commit / 2, room.commit);
+    /* A cache cannot drop a file that is open, and a segment's stays open until the next commit. */
+    room.closed = ledger->disk.cache / 8;
     room.tight = room.now[DFS_FOR_USERS] < dfs_max(ledger->segment_len, DFS_MIB);
     return room;
 }

@@ -51,6 +51,7 @@ struct dfs_room {
     uint64_t ballast; /* What is on the disk now. */
     uint64_t commit;  /* How much of the store may change before a commit is made. */
     uint64_t early;   /* A commit begins at this much already, so that changes need not wait for it. */
+    uint64_t closed;  /* How much may lie in closed segments before a commit is made, or 0 for any amount. */
     bool tight;       /* Users have room for less than a segment, or than one write. */
 };
 

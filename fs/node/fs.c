@@ -60,9 +60,21 @@ static int refusal(const struct dfs_fs *fs)
     return fs->read_only ? -EROFS : dfs_health_has(&fs->health, DFS_FAILED) ? -EIO : 0;
 }
 
+static bool has_closed_more_than(const struct dfs_fs *fs, uint64_t len)
+{
+    return len && dfs_datalog_unreported(fs->log) > len;
+}
+
 static bool is_commit_due(const struct dfs_fs *fs)
 {
-    return dfs_store_dirty_pages(fs->store) > fs->pace.dirty_due;
+    return dfs_store_dirty_pages(fs->store) > fs->pace.dirty_due ||
+           has_closed_more_than(fs, fs->pace.closed_limit / 2);
+}
+
+static bool is_commit_overdue(const struct dfs_fs *fs)
+{
+    return dfs_store_dirty_pages(fs->store) > fs->pace.dirty_limit ||
+           has_closed_more_than(fs, fs->pace.closed_limit);
 }
 
 /* What stands in the way of commits, if anything. */
@@ -89,8 +101,7 @@ static int keep_pace(struct dfs_fs *fs, bool deleting)
     if (!err && obstacle(fs) && !(deleting && obstacle(fs) == -ENOSPC))
         err = await_commit(fs, obstacle(fs));
     /* The committer wakes us as soon as it has frozen the pages, long before its round ends. */
-    while (!err && pace->commits.staffed && dfs_store_dirty_pages(fs->store) > pace->dirty_limit &&
-           !obstacle(fs) && !(err = refusal(fs))) {
+    while (!err && pace->commits.staffed && is_commit_overdue(fs) && !obstacle(fs) && !(err = refusal(fs))) {
         pace->commit_wanted = true;
         dfs_rounds_ask(&pace->commits);
         pthread_cond_wait(&pace->commits.progress, &fs->lock);
@@ -172,6 +183,7 @@ void dfs_fs_account(struct dfs_fs *fs)
     struct dfs_room room = dfs_ledger_room(fs->ledger);
     fs->pace.dirty_limit = dfs_max(MIN_DIRTY_LIMIT, room.commit / DFS_PAGE_SIZE);
     fs->pace.dirty_due = dfs_max(MIN_DIRTY_LIMIT, room.early / DFS_PAGE_SIZE);
+    fs->pace.closed_limit = room.closed;
 }
 
 static void call_committer(struct dfs_fs *fs)

@@ -28,6 +28,7 @@ struct dfs_pace {
     uint64_t unsynced_limit; /* And while more than this are not synced. */
     size_t dirty_due;        /* A commit is due once more pages than this are dirty. */
     size_t dirty_limit;      /* Any change waits while more pages than this are dirty. */
+    uint64_t closed_limit;   /* Or, unless this is 0, while closed segments of more bytes await a commit. */
 };
 
 /* Inodes in memory; see node.h. */
