@@ -82,8 +82,7 @@ static int consult_journal(struct dfs_bucket *bucket, struct dfs_error *error)
     struct dfs_record journal = {0};
     int err = dfs_journal_load(&journal, bucket, error);
     if (!bucket->options.unpublished) {
-        if (!err && !(journal.head.flags & DFS_RECORD_CLAIMED))
-            dfs_bucket_weed(bucket);
+        dfs_bucket_weed(bucket, err || journal.head.flags & DFS_RECORD_CLAIMED);
         err = 0;
     } else if (!err && !journal.head.token) {
         err = dfs_fail(error, -ENOENT,

@@ -82,10 +82,11 @@ struct dfs_bucket *dfs_bucket_of(struct dfs_storage *storage);
 
 /* Becomes the bucket's only writer, and takes up whatever this cache's last writer had not published. Call it
  * before opening the volume, as the files may change, but for the header. With `identity`, which may be NULL,
- * it seals this host's name into the claim, and can name another's. Among the errors:
- *   -EBUSY      another cache has the claim        -ENOTSUP    the store has no conditional puts
- *   -ENOTEMPTY  the place holds other objects      -EAGAIN     the header has changed since the opening
- *   -ENOTUNIQ   the cache has unpublished changes, but another writer has gone on without them */
+ * it seals this host's name into the claim, and can name another's. It may succeed only once for each
+ * opening. Among the errors: -EBUSY      another cache has the claim        -ENOTSUP    the store has no
+ * conditional puts -ENOTEMPTY  the place holds other objects      -EAGAIN     the header has changed since
+ * the opening -ENOTUNIQ   the cache has unpublished changes, but another writer has gone on without them
+ *   -EBADMSG    the cache has lost unpublished changes */
 int dfs_bucket_claim(struct dfs_bucket *bucket, const struct dfs_identity *identity, struct dfs_error *error);
 
 /* Publishes the rest, deletes what has had its grace, and gives up the claim. Of a file that is still open,

@@ -1,5 +1,6 @@
 #include "fs/bucket/claim.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -92,8 +93,10 @@ static int judge(struct claim *claim, const struct dfs_record_head *newest, bool
             "%s; let that writer end, read with -o ro, or if it is gone for good, give -o takeover",
             holder.text);
     }
-    bool may_have = !claim->resumes && own->flags & DFS_RECORD_CLAIMED;
-    int unpublished = may_have ? dfs_journal_has_unpublished(bucket, &claim->journal) : 0;
+    if (claim->resumes)
+        return dfs_journal_check_spools(bucket, &claim->journal, claim->by.error);
+    int unpublished =
+        own->flags & DFS_RECORD_CLAIMED ? dfs_journal_has_unpublished(bucket, &claim->journal) : 0;
     if (unpublished > 0)
         return dfs_fail(
             claim->by.error, -ENOTUNIQ,
@@ -129,6 +132,9 @@ static int make_terms(struct claim *claim, bool *skipped_damage)
     bucket->writer.names_version = terms->head.names_version;
     dfs_bucket_files_prune(&bucket->files, 0, UINT64_MAX);
     dfs_bucket_unlock(bucket);
+    /* The damaged record may itself be a fence, which no sound one lists yet. */
+    if (!err && *skipped_damage)
+        err = add_fence(&terms->fences, terms->head.number);
     if (!err && (terms->head.flags & DFS_RECORD_CLAIMED || *skipped_damage))
         err = add_fence(&terms->fences, terms->head.number + 1);
     return err ? dfs_fail(claim->by.error, err, "%s", strerror(-err)) : 0;
@@ -204,11 +210,10 @@ static int begin_writing(struct claim *claim)
         err = dfs_storage_ensure_dir(bucket->disk, DFS_SPOOL_FOLDER, ".");
     if (err)
         return cache_failed(err, claim->by.error);
-    dfs_bucket_weed(bucket);
+    dfs_bucket_weed(bucket, false);
     dfs_cache_reserve(bucket->cache, dfs_min(MAX_BALLAST_LEN, dfs_cache_use(bucket->cache).size / 4), true);
     dfs_bucket_lock(bucket);
     bucket->writer.claimed = true;
-    bucket->writer.releasing = false;
     bucket->storage.origin = bucket->record.head.lineage;
     dfs_bucket_unlock(bucket);
     dfs_bucket_tell(bucket);
@@ -222,6 +227,7 @@ int dfs_bucket_claim(struct dfs_bucket *bucket, const struct dfs_identity *ident
 {
     if (bucket->options.unpublished)
         return dfs_fail(error, -EROFS, "a cache's own changes can only be read");
+    assert(!bucket->writer.claimed && !bucket->writer.ending);
     struct claim claim = {bucket, identity, dfs_bucket_requester(bucket, DFS_TRY_BRIEFLY, error),
                           .header_id = header_id(bucket)};
     int err = dfs_journal_load(&claim.journal, bucket, error);

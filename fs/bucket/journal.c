@@ -136,6 +136,26 @@ int dfs_journal_has_unpublished(struct dfs_bucket *bucket, const struct dfs_reco
     return dfs_spool_list(bucket->disk, stop_at_unpublished, &(struct comparison){bucket, journal});
 }
 
+int dfs_journal_check_spools(struct dfs_bucket *bucket, const struct dfs_record *journal,
+                             struct dfs_error *error)
+{
+    const struct dfs_row *rows = journal->rows.items;
+    int err = 0;
+    for (size_t i = 0; !err && i < journal->rows.count; i++) {
+        dfs_bucket_lock(bucket);
+        bool only_here = rows[i].file_id && journal->head.names_version > bucket->record.head.names_version &&
+                         !dfs_table_find(&bucket->files.by_id, rows[i].file_id);
+        dfs_bucket_unlock(bucket);
+        err = only_here ? dfs_spool_find(bucket->disk, rows[i].file_id) : 0;
+    }
+    if (err == -ENOENT)
+        return dfs_fail(
+            error, -EBADMSG,
+            "files that were not uploaded yet have been removed from the cache, so its last changes "
+            "are lost; delete the cache folder, and give -o takeover");
+    return err ? dfs_fail(error, err, "cannot read the cache: %s; check its disk", strerror(-err)) : 0;
+}
+
 static int remove_spool(void *disk, uint64_t file_id, uint64_t len)
 {
     (void)len;
@@ -180,12 +200,16 @@ static int lay_over(struct dfs_bucket *bucket, const struct dfs_array *rows, boo
     return err;
 }
 
+/* An empty spool stays too, as the proof that its file is empty and not lost. One that is wholly published is
+ * of use to a reader of the cache, since another writer may have deleted its objects. */
 static int attach_spool(void *context, uint64_t file_id, uint64_t len)
 {
     struct dfs_bucket *bucket = context;
     dfs_bucket_lock(bucket);
     struct dfs_bucket_file *file = dfs_table_item(&bucket->files.by_id, file_id);
-    bool needed = file && file->names && len > file->published.len && len <= DFS_MAX_SEGMENT_LEN;
+    bool needed =
+        file && file->names && len <= DFS_MAX_SEGMENT_LEN &&
+        (len == file->published.len ? !len || bucket->options.unpublished : len > file->published.len);
     dfs_bucket_unlock(bucket);
     if (!needed)
         return bucket->options.unpublished ? 0 : dfs_spool_remove(bucket->disk, file_id);

@@ -18,6 +18,11 @@ int dfs_journal_load(struct dfs_record *journal, struct dfs_bucket *bucket, stru
 /* Returns 1 if a spool holds bytes that the journal's writer did not publish, or else 0 or an error. */
 int dfs_journal_has_unpublished(struct dfs_bucket *bucket, const struct dfs_record *journal);
 
+/* For a writer whose claim is to continue the journal's. Returns -EBADMSG if a file that only the journal has
+ * is gone from the cache, since publishing that as an empty one could replace a sound head or header. */
+int dfs_journal_check_spools(struct dfs_bucket *bucket, const struct dfs_record *journal,
+                             struct dfs_error *error);
+
 /* Removes every spool. No file may have one. */
 int dfs_journal_discard(struct dfs_bucket *bucket);
 

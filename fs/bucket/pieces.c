@@ -16,12 +16,16 @@ uint64_t dfs_growth_max_objects(const struct dfs_growth *growth)
     return growth->new_len / MAX_PIECE_LEN + 1;
 }
 
+/* Bytes that are sent again must be sound. There is no other copy of the new ones, so they go as they are. */
 int dfs_growth_read(const struct dfs_growth *growth, void *out, size_t len, uint64_t off)
 {
     int err = dfs_spool_read(growth->spool, out, len, off);
     if (err != -EBADMSG)
         return err;
-    return off < growth->old_len ? -EAGAIN : dfs_spool_read_unchecked(growth->spool, out, len, off);
+    size_t again = off < growth->old_len ? dfs_min(len, growth->old_len - off) : 0;
+    if (again && dfs_spool_read(growth->spool, out, again, off))
+        return -EAGAIN;
+    return dfs_spool_read_unchecked(growth->spool, (uint8_t *)out + again, len - again, off + again);
 }
 
 /* An fsync then takes one request. The second copies of the metadata and of the heads never share an object

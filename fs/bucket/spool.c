@@ -198,6 +198,11 @@ int dfs_spool_list(struct dfs_storage *disk, int (*visit)(void *context, uint64_
     return err == -ENOENT ? 0 : err;
 }
 
+int dfs_spool_find(struct dfs_storage *disk, uint64_t file_id)
+{
+    return dfs_storage_check_len(disk, path_of(file_id).text, 0);
+}
+
 int dfs_spool_remove(struct dfs_storage *disk, uint64_t file_id)
 {
     return dfs_storage_remove(disk, path_of(file_id).text);

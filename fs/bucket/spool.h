@@ -41,4 +41,6 @@ void dfs_spool_end(struct dfs_spool *spool, bool keep);
 /* Visits the spools that are on the disk. `visit` returns 0 to go on. */
 int dfs_spool_list(struct dfs_storage *disk, int (*visit)(void *context, uint64_t file_id, uint64_t len),
                    void *context);
+/* Returns -ENOENT if it is not on the disk. */
+int dfs_spool_find(struct dfs_storage *disk, uint64_t file_id);
 int dfs_spool_remove(struct dfs_storage *disk, uint64_t file_id);

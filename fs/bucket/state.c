@@ -28,14 +28,14 @@ void dfs_bucket_unlock(struct dfs_bucket *bucket)
     }
 }
 
-void dfs_bucket_weed(struct dfs_bucket *bucket)
+void dfs_bucket_weed(struct dfs_bucket *bucket, bool keep_gone)
 {
     struct dfs_array ids = {0};
     dfs_cache_list(&ids, bucket->cache); /* What is missed leaves the cache in its turn. */
     for (size_t i = 0; i < ids.count; i++) {
         uint64_t id = ((uint64_t *)ids.items)[i];
         dfs_bucket_lock(bucket);
-        bool wanted = !bucket->options.fresh && dfs_table_find(&bucket->files.by_id, id);
+        bool wanted = dfs_table_find(&bucket->files.by_id, id) ? !bucket->options.fresh : keep_gone;
         dfs_bucket_unlock(bucket);
         if (!wanted)
             dfs_cache_drop(bucket->cache, id);

@@ -92,8 +92,9 @@ void dfs_bucket_unlock(struct dfs_bucket *bucket);
 /* Passes the mark on to `options.seen` if it has changed. */
 void dfs_bucket_tell(struct dfs_bucket *bucket);
 
-/* Drops what the cache keeps of files that are gone, or with `options.fresh`, all that it keeps. */
-void dfs_bucket_weed(struct dfs_bucket *bucket);
+/* Drops what the cache keeps of files that are gone, unless `keep_gone`. With `options.fresh`, it drops what
+ * it keeps of the others. */
+void dfs_bucket_weed(struct dfs_bucket *bucket, bool keep_gone);
 
 /* The rest need the lock. */
 
