@@ -11,7 +11,7 @@ bool rig_checks_clean(struct rig *rig)
 {
     struct dfs_check_result result;
     struct dfs_check_options options = options_of(rig);
-    if (dfs_check(&result, sim_storage(rig->sim), &rig->identity, &options, &rig->error))
+    if (dfs_check(&result, rig_storage(rig), &rig->identity, &options, &rig->error))
         return false;
     rig->error = result.first;
     return !result.damage;
@@ -21,7 +21,7 @@ int rig_try_repair(struct rig *rig)
 {
     struct dfs_check_result result;
     struct dfs_check_options options = options_of(rig);
-    int err = dfs_check_repair(&result, sim_storage(rig->sim), &rig->identity, &options, &rig->error);
+    int err = dfs_check_repair(&result, rig_storage(rig), &rig->identity, &options, &rig->error);
     if (err || !result.remaining)
         return err;
     rig->error = result.first;

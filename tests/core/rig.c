@@ -114,6 +114,11 @@ void rig_free(struct rig *rig)
     rig->sim = NULL;
 }
 
+struct dfs_storage *rig_storage(const struct rig *rig)
+{
+    return rig->storage ? rig->storage : sim_storage(rig->sim);
+}
+
 int rig_setup(void **state)
 {
     *state = malloc(sizeof(struct rig));
@@ -134,7 +139,7 @@ int rig_try_open(struct rig *rig)
     assert_null(rig->volume);
     rig->options.lazy = rig->threads;
     int err =
-        dfs_volume_open(&rig->volume, sim_storage(rig->sim), &rig->identity, &rig->options, &rig->error);
+        dfs_volume_open(&rig->volume, rig_storage(rig), &rig->identity, &rig->options, &rig->error);
     rig->fs = err ? NULL : dfs_volume_fs(rig->volume);
     if (!err)
         dfs_upkeep_init(&rig->upkeep, rig->volume);

@@ -32,6 +32,7 @@ enum { RIG_STRIDE = 1 };
 
 struct rig {
     struct sim *sim;
+    struct dfs_storage *storage; /* If set, the volume lies here instead of in `sim`. The rig does not own it. */
     struct dfs_identity identity;
     struct dfs_volume_options options; /* For the next open. At first with small segments. */
     bool threads; /* For the next open too: it is lazy and starts upkeep, as a mount does. */
@@ -53,6 +54,8 @@ void rig_new(struct rig *rig);
 void rig_like(struct rig *rig, const struct rig *model, struct sim *sim);
 /* Kills the volume if it is open. */
 void rig_free(struct rig *rig);
+
+struct dfs_storage *rig_storage(const struct rig *rig);
 
 /* CMocka fixtures around rig_new(). */
 int rig_setup(void **state);

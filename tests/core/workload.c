@@ -156,12 +156,12 @@ static void parse_password(struct dfs_secret *secret, unsigned key)
     assert_ok(dfs_password_parse(secret, text, strlen(text), NULL));
 }
 
-static int unlock(struct dfs_headers *headers, struct sim *sim, unsigned key)
+static int unlock(struct dfs_headers *headers, struct dfs_storage *storage, unsigned key)
 {
     struct dfs_secret secret;
     struct dfs_identity identity;
     parse_password(&secret, key);
-    int err = dfs_headers_read(headers, sim_storage(sim), NULL);
+    int err = dfs_headers_read(headers, storage, NULL);
     if (!err)
         err = dfs_headers_unlock(&identity, headers, &secret, NULL);
     dfs_secret_free(&secret);
@@ -172,7 +172,7 @@ static int change_password(struct workload *workload)
 {
     struct rig *rig = &workload->rig;
     struct dfs_headers headers;
-    int err = unlock(&headers, rig->sim, workload->key);
+    int err = unlock(&headers, rig_storage(rig), workload->key);
     if (err)
         return err;
     struct dfs_header next = *dfs_headers_best(&headers);
@@ -180,7 +180,7 @@ static int change_password(struct workload *workload)
     parse_password(&secret, workload->key + 1);
     assert_ok(dfs_slot_seal(&next.slots[0], &rig->identity, &secret, &DFS_KDF_LEAST, NULL));
     dfs_secret_free(&secret);
-    err = dfs_headers_replace(&headers, sim_storage(rig->sim), &next, &rig->identity.master, NULL);
+    err = dfs_headers_replace(&headers, rig_storage(rig), &next, &rig->identity.master, NULL);
     workload->key += !err;
     return err;
 }
@@ -396,8 +396,8 @@ bool workload_unlocks(const struct workload *workload, struct sim *sim)
     /* Argon2 is slow, and nothing else writes a header. */
     if (!is_at(workload, REKEY, REPAIR) && !workload_done(workload))
         return true;
-    return unlock(&headers, sim, workload->key) == 0 ||
-           (is_at(workload, REKEY, REKEY) && unlock(&headers, sim, workload->key + 1) == 0);
+    return unlock(&headers, sim_storage(sim), workload->key) == 0 ||
+           (is_at(workload, REKEY, REKEY) && unlock(&headers, sim_storage(sim), workload->key + 1) == 0);
 }
 
 bool workload_is_damaged(const struct workload *workload)

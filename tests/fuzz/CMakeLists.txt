@@ -1,8 +1,8 @@
 # Each fuzz_NAME.c is a libFuzzer program, and a short run of it is the test fuzz_NAME.
 add_custom_target(fuzzers)
-foreach(name catalog header manifest root segment)
+foreach(name catalog header manifest record root segment)
     add_executable(fuzz_${name} fuzz_${name}.c)
-    target_link_libraries(fuzz_${name} PRIVATE dfs_volume dfs_replica dfs_sim)
+    target_link_libraries(fuzz_${name} PRIVATE dfs_volume dfs_replica dfs_bucket dfs_sim)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
     add_dependencies(fuzzers fuzz_${name})
     add_test(NAME fuzz_${name} COMMAND fuzz_${name} -seed=1 -runs=30000 -max_len=4200 -len_control=20)
