@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "fs/base/interrupt.h"
 #include "fs/file/buffer.h"
 
 enum { STEP_OVER = 1 };
@@ -82,7 +83,7 @@ int dfs_allocation_add(struct dfs_fs *fs, const struct dfs_inode *inode, struct 
     struct dfs_node *node;
     err = dfs_fs_enter(fs, DFS_TO_TIDY);
     if (!err)
-        err = dfs_node_get(&node, fs, inode->ino);
+        err = dfs_interrupt_begin_change() ? dfs_node_get(&node, fs, inode->ino) : -EINTR;
     if (!err && !(err = dfs_intervals_add(&node->allocation.bytes, bytes))) {
         node->allocation.len += claim.growth;
         node->inode.promised += claim.growth;

@@ -1,4 +1,5 @@
 /* Any thread may work on the bins: a sealer, a writer that finds the buffer full, or a commit. */
+#include "fs/base/interrupt.h"
 #include "fs/file/buffer.h"
 
 #include <errno.h>
@@ -265,15 +266,18 @@ int dfs_buffer_put(struct dfs_fs *fs, const struct dfs_buffered_write *write)
     struct dfs_lot *lot;
     for (;;) {
         int result = dfs_fs_enter(fs, DFS_TO_TIDY);
+        if (!result && !dfs_interrupt_begin_change())
+            result = -EINTR;
         if (!result && !(result = find_lot(&lot, fs, write, limit)))
             break;
+        dfs_interrupt_end_change(false);
         if (dfs_fs_leave(fs, result) < 0 || (result = make_way(fs)))
             return result;
     }
     struct dfs_bin *bin = buffer->youngest;
     size_t at = (write->first - lot->first) * lot->node->inode.chunk_size;
     int err = 0;
-    if (write->len <= SMALL_WRITE) {
+    if (write->len <= SMALL_WRITE || dfs_interrupt_guards_changes()) {
         memcpy(lot->bytes + at, write->data, write->len);
     } else {
         bin->copiers++;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "fs/base/interrupt.h"
 #include "fs/file/allocate.h"
 #include "fs/file/buffer.h"
 #include "fs/file/emit.h"
@@ -54,6 +55,8 @@ int dfs_replace(struct dfs_fs *fs, const struct dfs_replacement *change)
             err = dfs_emit_append(&emission, change->who == DFS_FOR_CLEANER ? DFS_CLEANER : DFS_WRITER);
         if (!err) {
             err = dfs_fs_enter(fs, change->intent);
+            if (!err && !dfs_interrupt_begin_change())
+                err = -EINTR;
             err = dfs_fs_leave(fs, err ? err : record(fs, change, &emission));
         }
         dfs_emit_end(&emission);

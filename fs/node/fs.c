@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "fs/base/clock.h"
+#include "fs/base/interrupt.h"
 #include "fs/node/node.h"
 #include "fs/store/segments.h"
 
@@ -166,6 +167,8 @@ int dfs_fs_enter(struct dfs_fs *fs, enum dfs_intent intent)
 {
     lock(fs);
     int err = intent == DFS_TO_READ ? 0 : intent == DFS_TO_TIDY ? refusal(fs) : admit(fs, intent);
+    if (!err && intent > DFS_TO_TIDY && !dfs_interrupt_begin_change())
+        err = -EINTR;
     fs->entered_ns = dfs_now_ns();
     dfs_nodes_begin(&fs->nodes, intent != DFS_TO_READ && !err);
     return err;
@@ -209,6 +212,7 @@ int dfs_fs_leave(struct dfs_fs *fs, int result)
     dfs_store_end_operation(fs->store, result < 0 ? result : 0);
     dfs_nodes_end(fs, result < 0);
     if (changed) {
+        dfs_interrupt_end_change(result >= 0);
         dfs_store_recount(fs->store, fs->pace.dirty_due);
         dfs_fs_account(fs);
         call_committer(fs);

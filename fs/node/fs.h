@@ -70,7 +70,8 @@ struct dfs_fs {
 void dfs_fs_init(struct dfs_fs *fs);
 void dfs_fs_destroy(struct dfs_fs *fs);
 
-/* The last three may wait for the committer or the cleaner. */
+/* The last three may wait for the committer or the cleaner, and begin a change as fs/base/interrupt.h has it.
+ * Leaving ends that. */
 enum dfs_intent {
     DFS_TO_READ,
     DFS_TO_TIDY, /* The volume's own change, or the end of one that has been admitted. */

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "fs/base/interrupt.h"
 #include "fs/file/file.h"
 #include "fs/tree/names.h"
 
@@ -64,9 +65,12 @@ int dfs_inode_forget(struct dfs_fs *fs, uint64_t ino, uint64_t count)
     int result = dfs_fs_enter(fs, DFS_TO_READ);
     dfs_node_drop(fs, ino, count);
     result = dfs_fs_leave(fs, result || fs->read_only ? result : find_unreachable(&node, fs, ino));
+    /* Nobody else would finish this, so it goes on even if the caller has left. */
+    const struct dfs_interrupt *interrupt = dfs_interrupt_set(NULL);
     while (result > 0) {
         result = dfs_fs_enter(fs, DFS_TO_FREE);
         result = dfs_fs_leave(fs, result ? result : dfs_inode_reap_step(fs, ino));
     }
+    dfs_interrupt_set(interrupt);
     return result;
 }

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "fs/base/interrupt.h"
 #include "fs/file/move.h"
 #include "fs/store/mounts.h"
 #include "fs/volume/note.h"
@@ -209,6 +210,8 @@ static int commit_locked(struct dfs_volume *volume, enum dfs_commit_kind kind, b
     struct dfs_fs *fs = &volume->fs;
     uint64_t changes = 0;
     int err = 0;
+    /* A commit is for everyone, so it must not fail because the caller who began it has left. */
+    const struct dfs_interrupt *interrupt = dfs_interrupt_set(NULL);
     for (unsigned tries = 1; !dfs_health_has(&fs->health, DFS_FAILED); tries++) {
         err = try_commit(&changes, volume, kind, may_note);
         /* A failed try may leave a segment that holds nothing, and the next needs its room. */
@@ -221,6 +224,7 @@ static int commit_locked(struct dfs_volume *volume, enum dfs_commit_kind kind, b
         if (!err || (!yielded && tries >= MAX_TRIES))
             break;
     }
+    dfs_interrupt_set(interrupt);
     return conclude(volume, dfs_health_has(&fs->health, DFS_FAILED) ? -EIO : err, changes);
 }
 
