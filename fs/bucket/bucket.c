@@ -162,3 +162,11 @@ void dfs_bucket_status(struct dfs_bucket_status *status, struct dfs_bucket *buck
     dfs_bucket_unlock(bucket);
     memcpy(status->requests, traffic.requests, sizeof status->requests);
 }
+
+uint64_t dfs_bucket_stale_reads(struct dfs_bucket *bucket)
+{
+    dfs_bucket_lock(bucket);
+    uint64_t count = bucket->stale_reads;
+    dfs_bucket_unlock(bucket);
+    return count;
+}

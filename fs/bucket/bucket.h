@@ -149,3 +149,5 @@ struct dfs_bucket_status {
 };
 
 void dfs_bucket_status(struct dfs_bucket_status *status, struct dfs_bucket *bucket);
+/* One figure of that, at a cost that does not grow with the volume. */
+uint64_t dfs_bucket_stale_reads(struct dfs_bucket *bucket);

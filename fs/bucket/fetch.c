@@ -267,7 +267,7 @@ static ssize_t await(struct dfs_bucket *bucket, void *out, size_t len, struct df
         memcpy(out, fetch->bytes + (off - fetch->off), len);
         dfs_bucket_lock(bucket);
     }
-    bucket->stale_reads += err == -ESTALE;
+    fetch->file->swept |= err == -ESTALE && !fetch->file->names;
     fetch->waiters--;
     free_if_unused(bucket, fetch);
     return err ? err : (ssize_t)len;
@@ -284,11 +284,14 @@ ssize_t dfs_fetch_published(struct dfs_bucket *bucket, void *out, size_t len, st
             got = got ? got : -ECANCELED;
         } else if (got) {
             read_ahead(bucket, file, path, off);
+        } else if (file->swept && !file->names) { /* Each try would cost a GET and a LIST. */
+            got = -ESTALE;
         } else if (!dfs_cache_has(bucket->cache, file->id, off)) { /* A fetch may have ended just now. */
             struct dfs_fetch *fetch = order(bucket, file, off);
             read_ahead(bucket, file, path, off);
             got = fetch ? await(bucket, out, len, fetch, off) : -ENOMEM;
         }
+        bucket->stale_reads += got == -ESTALE;
         dfs_bucket_unlock(bucket);
     }
     return got;

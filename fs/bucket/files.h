@@ -16,6 +16,7 @@ struct dfs_bucket_file {
     uint64_t offered;        /* With a spool: how much of it may be published. */
 
     uint64_t lost_end; /* If not 0, a listing has shown that the object with the byte before this is gone. */
+    bool swept;        /* It has no name, and a read has found one of its objects deleted. */
     /* fetch.c's: the block that was read last, counted from 1, and how many before it were read in order. */
     uint32_t last_block, streak;
     struct dfs_object_id absent; /* With `fresh`: the last of its objects that was found to be lost. */
