@@ -6,6 +6,7 @@
 
 #include "fs/base/text.h"
 #include "fs/fuse/mount.h"
+#include "fs/fuse/publishing.h"
 #include "fs/log/readers.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/unlock.h"
@@ -54,26 +55,52 @@ static void heal_header(struct job *job)
                 job->places.volume);
 }
 
-/* From here on, a copy into the folder may delete what only other commits need. */
+/* From here on, a copy into the folder may delete what only other commits need. Of a bucket, the machine
+ * remembers that it has seen this commit. */
 static void mark_commit(struct job *job)
 {
     struct dfs_pages_status status;
     dfs_pages_status(&status, dfs_volume_fs(job->volume)->pages);
-    if (job->arguments->options.read_only)
+    if (job->unlocked.bucket)
+        dfs_bucket_note_generation(job->unlocked.bucket, status.contents_generation);
+    else if (job->arguments->options.read_only)
         dfs_readers_narrow(job->unlocked.storage, status.generation);
+}
+
+static uint64_t record_of(struct dfs_bucket *bucket)
+{
+    struct dfs_bucket_status status = {0};
+    if (bucket)
+        dfs_bucket_status(&status, bucket);
+    return status.mark.record;
+}
+
+/* A bucket's writer may delete what a reader is about to open, and the reader then gets a newer record. */
+static int open_volume(struct job *job, struct dfs_engine *engine, struct dfs_error *error)
+{
+    enum { MAX_TRIES = 8 };
+    const struct dfs_mount_options *options = &job->arguments->options;
+    struct dfs_volume_options volume_options = {
+        .engine = engine,
+        .read_only = options->read_only,
+        .degraded = options->degraded,
+        .line = options->line,
+        .min_generation = dfs_max(options->min_generation, job->unlocked.min_generation),
+        .lazy = true};
+    struct dfs_unlocked *unlocked = &job->unlocked;
+    for (unsigned tries = 1;; tries++) {
+        uint64_t record = record_of(unlocked->bucket);
+        int err =
+            dfs_volume_open(&job->volume, unlocked->storage, &unlocked->identity, &volume_options, error);
+        if (!err || !options->read_only || tries == MAX_TRIES || record == record_of(unlocked->bucket))
+            return err;
+    }
 }
 
 static int serve(struct job *job, struct dfs_engine *engine, struct dfs_error *error)
 {
     const struct dfs_mount_options *options = &job->arguments->options;
-    struct dfs_volume_options volume_options = {.engine = engine,
-                                                .read_only = options->read_only,
-                                                .degraded = options->degraded,
-                                                .line = options->line,
-                                                .min_generation = options->min_generation,
-                                                .lazy = true};
-    int err =
-        dfs_volume_open(&job->volume, job->unlocked.storage, &job->unlocked.identity, &volume_options, error);
+    int err = open_volume(job, engine, error);
     if (err)
         return err;
     mark_commit(job);
@@ -89,7 +116,8 @@ static int serve(struct job *job, struct dfs_engine *engine, struct dfs_error *e
     if (!err)
         err = dfs_mount_serve(&(struct dfs_mount_request){job->volume, &upkeep, job->places.volume,
                                                           job->places.mountpoint, *options, &job->signals,
-                                                          job->channel, announce, job},
+                                                          job->channel, announce, job, job->unlocked.bucket,
+                                                          job->unlocked.cache},
                               error);
     int close_err = dfs_upkeep_close(&upkeep);
     if (!err && close_err)
@@ -128,6 +156,8 @@ static int run_daemon(struct job *job, struct dfs_error *error)
                         "cannot watch for signals: %s; raise the limits on processes and open files",
                         strerror(-err));
     err = run_engine(job, error);
+    if (job->channel && job->unlocked.bucket)
+        err = dfs_publish_last(job->unlocked.bucket, job->places.volume, job->unlocked.cache, err, error);
     dfs_signals_destroy(&job->signals);
     return err;
 }
@@ -141,13 +171,17 @@ static int mount_volume(const struct dfs_arguments *arguments)
     struct dfs_error error;
     struct dfs_opening opening = {.path = job.places.volume,
                                   .access = arguments->options.read_only ? DFS_FOLDER_READ : DFS_FOLDER_WRITE,
+                                  .settings = &arguments->bucket,
                                   .purpose = DFS_TO_MOUNT};
     int err = dfs_cli_unlock(&job.unlocked, &opening, &arguments->key, &error);
     if (!err) {
         err = arguments->options.read_only ? 0 : dfs_cli_probe(&job.unlocked, &error);
+        if (!err && job.unlocked.bucket)
+            err = dfs_places_check_cache(&job.places, job.unlocked.cache, &error);
         if (!err)
             err = run_daemon(&job, &error);
-        err = dfs_cli_close(&job.unlocked, err, &error);
+        /* After a mount that has served, the daemon has given up the claim and explained any failure. */
+        err = dfs_cli_close(&job.unlocked, err, err && job.channel ? NULL : &error);
     }
     if (job.announced)
         dfs_log(err ? LOG_ERR : LOG_INFO, "%s: %s", job.places.volume, err ? error.text : "unmounted");

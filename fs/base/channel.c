@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "fs/base/address.h"
+#include "fs/base/interrupt.h"
 
 enum { MAX_CALLERS = 32 };
 
@@ -183,11 +184,19 @@ static void hang_up(struct dfs_channel *channel, struct caller *caller)
     free(caller);
 }
 
+static bool is_cancelled(void *order)
+{
+    return dfs_order_check(order) != 0;
+}
+
 static void *run_command(void *argument)
 {
     struct caller *caller = argument;
     struct dfs_error reply = {""};
+    struct dfs_interrupt interrupt = {.asked = is_cancelled, .context = &caller->order};
+    dfs_interrupt_set(&interrupt);
     int err = caller->command->run(caller->context, &caller->order, &reply);
+    dfs_interrupt_set(NULL);
     caller->finished = true;
     dfs_order_finish(&caller->order, err, &reply);
     watch(caller->events, caller->order.fd, caller);
@@ -227,6 +236,12 @@ static const struct dfs_command *find_command(const struct dfs_command *const co
     return NULL;
 }
 
+static bool runs_at_once(const struct dfs_channel *channel, const struct dfs_command *command, void *context)
+{
+    return command->immediate &&
+           (channel->cancelled || !command->takes_long || !command->takes_long(context));
+}
+
 void dfs_channel_serve(struct dfs_channel *channel, const struct dfs_command *const commands[], void *context)
 {
     struct epoll_event event;
@@ -248,7 +263,7 @@ void dfs_channel_serve(struct dfs_channel *channel, const struct dfs_command *co
     int err;
     if (!caller->command)
         err = dfs_fail(&reply, -ENOSYS, "the daemon does not know that command; unmount, and mount again");
-    else if (caller->command->immediate)
+    else if (runs_at_once(channel, caller->command, context))
         err = caller->command->run(context, &caller->order, &reply);
     else if (!(err = start_thread(channel, caller, &reply)))
         return;

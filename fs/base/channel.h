@@ -14,7 +14,7 @@
 /* Answers with one line on what the daemon is doing, and how to end that. The error is 0 if it only reads,
  * -EBUSY if it serves a writable mount, and otherwise the reason why its last commit has to wait. */
 #define DFS_COMMAND_STATE "state"
-/* Commits. Fails only if changes are left that a later commit may yet store. */
+/* Commits, and publishes. Fails only if changes are left that a later try may yet store. */
 #define DFS_COMMAND_COMMIT "commit"
 /* Takes a hold, as in fs/volume/hold.h, and lingers with it. Its output is this preface and the hold's head.
  */
@@ -61,9 +61,13 @@ struct dfs_command {
     const char *name;
     size_t min_arguments, max_arguments;
     /* Its result and `reply` go to the caller. Unless the command is `immediate`, it runs on a thread of its
-     * own, beside others of its kind, and must return soon once dfs_order_check() fails. */
+     * own, beside others of its kind, and must return soon once dfs_order_check() fails, which also
+     * interrupts that thread as in interrupt.h. */
     int (*run)(void *context, struct dfs_order *order, struct dfs_error *reply);
     bool immediate; /* It runs inside dfs_channel_serve(), even after dfs_channel_cancel(). */
+    /* Or NULL. If it returns true, an immediate command gets a thread after all, until dfs_channel_cancel().
+     */
+    bool (*takes_long)(void *context);
 };
 
 /* Handles at most one event, and never waits for a caller. NULL ends `commands`. */

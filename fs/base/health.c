@@ -1,5 +1,6 @@
 #include "fs/base/health.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -71,6 +72,12 @@ void dfs_health_report(struct dfs_health *health, enum dfs_condition condition, 
         record(health->origin, &diagnosis);
     if (record(health, &diagnosis))
         dfs_log(conditions[condition].priority, "%s; %s", diagnosis.cause, conditions[condition].advice);
+}
+
+bool dfs_health_excuses(const struct dfs_health *health, int err)
+{
+    bool in_bucket = health->in_bucket || (health->origin && health->origin->in_bucket);
+    return in_bucket && (err == -EINTR || err == -ECANCELED || err == -ETIMEDOUT || err == -ESTALE);
 }
 
 void dfs_health_blame(struct dfs_health *health, uint64_t ino)

@@ -57,6 +57,7 @@ struct dfs_health {
     /* For the view of a snapshot: its volume's health, which hears of all that the view meets. Set it before
      * any other call. */
     struct dfs_health *origin;
+    bool in_bucket;      /* The volume's storage is one. Set it as early. */
     atomic_uint present; /* A bit for each condition. */
     _Atomic uint64_t troubles[DFS_TROUBLES];
     pthread_mutex_t lock; /* Guards the rest. No other lock is taken under it. */
@@ -72,6 +73,10 @@ void dfs_health_destroy(struct dfs_health *health);
  * means for the user. */
 void dfs_health_report(struct dfs_health *health, enum dfs_condition condition, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+/* Did a read fail only because its wait for a bucket was ended, or because this reader is behind the bucket's
+ * writer? That says nothing about any disk, and the bucket or the mount tells the user. */
+bool dfs_health_excuses(const struct dfs_health *health, int err);
 
 /* Counts a trouble that is not reported. */
 static inline void dfs_health_count(struct dfs_health *health, enum dfs_trouble trouble)

@@ -1,6 +1,6 @@
 /* Any thread may work on the bins: a sealer, a writer that finds the buffer full, or a commit. */
-#include "fs/base/interrupt.h"
 #include "fs/file/buffer.h"
+#include "fs/base/interrupt.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -199,7 +199,7 @@ int dfs_load(struct dfs_fs *fs, struct dfs_load *load)
         const struct dfs_fetched *item = fetch.items.items;
         while (!item->err)
             item++;
-        if (!load->quiet)
+        if (!load->quiet && !dfs_health_excuses(&fs->health, item->err))
             complain(fs, item);
         err = err == -ENOMEM ? err : -EIO;
     }

@@ -60,7 +60,7 @@ static void op_readlink(fuse_req_t req, fuse_ino_t ino)
     char target[DFS_TARGET_MAX + 1];
     int err = dfs_inode_readlink(target, dfs_fs_of(req), ino);
     if (err)
-        fuse_reply_err(req, -err);
+        dfs_reply_err(req, -err);
     else
         fuse_reply_readlink(req, target);
 }
@@ -72,7 +72,7 @@ static void op_statfs(fuse_req_t req, fuse_ino_t ino)
     uint64_t inodes;
     int err = dfs_volume_space(&space, &inodes, dfs_daemon_of(req)->request->volume);
     if (err) {
-        fuse_reply_err(req, -err);
+        dfs_reply_err(req, -err);
         return;
     }
     uint64_t free_blocks = space.free / DFS_BLOCK_SIZE;
@@ -123,7 +123,7 @@ static void op_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const 
     if (strcmp(name, DFS_ACL_ACCESS) == 0 &&
         (dfs_inode_get(&inode, dfs_fs_of(req), ino) || !dfs_may_keep_setgid(req, &inode)))
         flags |= DFS_XATTR_DROP_SETGID;
-    fuse_reply_err(req, -dfs_settle(req, dfs_xattr_set(dfs_fs_of(req), ino, name, value, size, flags)));
+    dfs_reply_err(req, -dfs_settle(req, dfs_xattr_set(dfs_fs_of(req), ino, name, value, size, flags)));
 }
 
 static void op_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name)
@@ -131,7 +131,7 @@ static void op_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name)
     int err = dfs_xattr_remove(dfs_fs_of(req), ino, name);
     if (!err && strcmp(name, XATTR_NAME_CAPS) == 0)
         dfs_remember_capability_removal(req, ino);
-    fuse_reply_err(req, -dfs_settle(req, err));
+    dfs_reply_err(req, -dfs_settle(req, err));
 }
 
 void dfs_add_attr_handlers(struct fuse_lowlevel_ops *ops)

@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "fs/fuse/commands.h"
+#include "fs/fuse/publishing.h"
 
 int dfs_commit_pending(const struct dfs_daemon *daemon)
 {
@@ -19,17 +20,34 @@ int dfs_explain_pending(struct dfs_error *text, const struct dfs_daemon *daemon,
                                    : "get the volume's disk working again");
 }
 
+/* A writer that has been fenced never will publish, and an unmount that has begun publishes by itself. */
+static int publish(const struct dfs_daemon *daemon, struct dfs_error *reply)
+{
+    struct dfs_error why;
+    int err = daemon->last_commit_err ? 0 : dfs_publish(daemon->request, "recent changes are", &why);
+    if (!err || err == -EROFS || err == -ECANCELED)
+        return 0;
+    return dfs_fail(reply, err, "%s; try again, or leave them there by sending it SIGTERM twice", why.text);
+}
+
 static int run(void *context, struct dfs_order *order, struct dfs_error *reply)
 {
     (void)order;
     int err = dfs_commit_pending(context);
     if (!err)
-        return 0;
+        return publish(context, reply);
     struct dfs_error why;
     dfs_explain_pending(&why, context, err);
     return dfs_fail(reply, err, "%s and try again, or give them up by sending the daemon SIGTERM twice",
                     why.text);
 }
 
+static bool has_bucket(void *context)
+{
+    const struct dfs_daemon *daemon = context;
+    return daemon->request->bucket;
+}
+
 /* It is immediate because an unmount must be able to ask for it while another is ending the daemon. */
-const struct dfs_command dfs_commit_command = {.name = DFS_COMMAND_COMMIT, .run = run, .immediate = true};
+const struct dfs_command dfs_commit_command = {
+    .name = DFS_COMMAND_COMMIT, .run = run, .immediate = true, .takes_long = has_bucket};

@@ -6,6 +6,7 @@
 #include "fs/base/text.h"
 #include "fs/fuse/commands.h"
 #include "fs/fuse/control.h"
+#include "fs/fuse/publishing.h"
 #include "fs/upkeep/compaction.h"
 
 static const struct {
@@ -24,9 +25,10 @@ static const struct {
     [DFS_KEPT_BY_DISK] = {"undeletable", "that the disk will not delete; see the log", -EIO},
 };
 
-static bool is_complete(const struct dfs_compacted *result)
+/* In a bucket, what compacting has replaced stays for the readers until its grace has passed. */
+static bool is_complete(const struct dfs_compacted *result, bool in_bucket)
 {
-    bool complete = !result->strays.count;
+    bool complete = !result->strays.count && !in_bucket;
     for (size_t i = 0; i < DFS_KEEPERS; i++)
         complete &= !result->kept[i].count;
     return complete;
@@ -37,7 +39,7 @@ static uint64_t freed(const struct dfs_compacted *result)
     return result->bytes_before - dfs_min(result->bytes_before, result->bytes_after);
 }
 
-static int print_text(FILE *out, const struct dfs_compacted *result)
+static int print_text(FILE *out, const struct dfs_compacted *result, bool in_bucket)
 {
     fprintf(out, "freed %s; the segments now take %s\n", dfs_text_size(freed(result)).text,
             dfs_text_size(result->bytes_after).text);
@@ -57,13 +59,17 @@ static int print_text(FILE *out, const struct dfs_compacted *result)
     }
     if (strays->count > DFS_MAX_STRAYS)
         fprintf(out, "remains: %" PRIu64 " more such files\n", strays->count - DFS_MAX_STRAYS);
-    fputs(is_complete(result) ? "Nothing that was deleted is left in the volume.\n"
-                              : "What remains may hold things that were deleted.\n",
+    if (in_bucket)
+        fputs("remains: the objects that were replaced, until a writable mount deletes them after the grace "
+              "period, and any old versions that the bucket keeps\n",
+              out);
+    fputs(is_complete(result, in_bucket) ? "Nothing that was deleted is left in the volume.\n"
+                                         : "What remains may hold things that were deleted.\n",
           out);
     return 0;
 }
 
-static int print_json(FILE *out, const struct dfs_compacted *result)
+static int print_json(FILE *out, const struct dfs_compacted *result, bool in_bucket)
 {
     json_t *remains = json_array(), *strays = json_array();
     for (size_t i = 0; i < DFS_KEEPERS; i++) {
@@ -72,23 +78,27 @@ static int print_json(FILE *out, const struct dfs_compacted *result)
                                                       {"count", dfs_json_u64(result->kept[i].count)},
                                                       {"bytes", dfs_json_u64(result->kept[i].bytes)}));
     }
+    if (in_bucket)
+        dfs_json_append(&remains, DFS_JSON_OBJECT({"cause", dfs_json_text("grace")}, {"count", json_null()},
+                                                  {"bytes", json_null()}));
     for (size_t i = 0; i < dfs_min(result->strays.count, DFS_MAX_STRAYS); i++)
         dfs_json_append(&strays, dfs_json_text(result->strays.paths[i]));
     return dfs_json_print(
         out, DFS_JSON_OBJECT({"freed_bytes", dfs_json_u64(freed(result))},
                              {"stored_bytes", dfs_json_u64(result->bytes_after)},
-                             {"complete", json_boolean(is_complete(result))}, {"remains", remains},
+                             {"complete", json_boolean(is_complete(result, in_bucket))}, {"remains", remains},
                              {"unused_files", dfs_json_u64(result->strays.count)}, {"unused_paths", strays}));
 }
 
-static int send_report(struct dfs_order *order, const struct dfs_compacted *result)
+static int send_report(struct dfs_order *order, const struct dfs_compacted *result, bool in_bucket)
 {
     char *text = NULL;
     size_t len;
     FILE *out = open_memstream(&text, &len);
     if (!out)
         return -ENOMEM;
-    int err = (strcmp(order->arguments[0].data, "json") == 0 ? print_json : print_text)(out, result);
+    int err =
+        (strcmp(order->arguments[0].data, "json") == 0 ? print_json : print_text)(out, result, in_bucket);
     err = fclose(out) || err ? -ENOMEM : dfs_order_output(order, text, len);
     free(text);
     return err;
@@ -105,7 +115,9 @@ static int run(void *context, struct dfs_order *order, struct dfs_error *reply)
     struct dfs_compacted result;
     int err = dfs_compact(&result, &daemon->request->upkeep->cleaner, send_progress, order, reply);
     if (!err)
-        err = send_report(order, &result);
+        err = dfs_publish(daemon->request, "the compacted volume is", reply);
+    if (!err)
+        err = send_report(order, &result, daemon->request->bucket);
     for (size_t i = 0; !err && i < DFS_KEEPERS; i++) {
         if (result.kept[i].count && keepers[i].err)
             err = dfs_fail(reply, keepers[i].err, "old segments remain %s", keepers[i].words);

@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "fs/fuse/commands.h"
+#include "fs/fuse/publishing.h"
 #include "fs/volume/hold.h"
 
 static int run(void *context, struct dfs_order *order, struct dfs_error *reply)
@@ -15,7 +16,9 @@ static int run(void *context, struct dfs_order *order, struct dfs_error *reply)
     }
     struct dfs_hold_preface preface = {.damaged = dfs_health_has(&daemon->fs->health, DFS_DAMAGED)};
     memcpy(preface.volume_id, daemon->fs->identity->id, sizeof preface.volume_id);
-    err = dfs_order_output(order, &preface, sizeof preface);
+    err = dfs_publish(daemon->request, "the commit to copy is", reply);
+    if (!err)
+        err = dfs_order_output(order, &preface, sizeof preface);
     if (!err && hold->head.count)
         err = dfs_order_output(order, hold->head.items, hold->head.count);
     if (!err)

@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "fs/fuse/commands.h"
+#include "fs/fuse/publishing.h"
 #include "fs/volume/headers.h"
 
 static int report_header(void *context, struct dfs_order *order, struct dfs_error *reply)
@@ -26,7 +27,7 @@ static int change_keys(void *context, struct dfs_order *order, struct dfs_error 
     if (err)
         return err;
     dfs_log(LOG_NOTICE, "%s: the keys were changed", daemon->request->source);
-    return 0;
+    return dfs_publish(daemon->request, "the change of keys is", reply);
 }
 
 const struct dfs_command dfs_header_command = {.name = DFS_COMMAND_HEADER, .run = report_header};

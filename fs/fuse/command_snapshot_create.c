@@ -1,4 +1,5 @@
 #include "fs/fuse/commands.h"
+#include "fs/fuse/publishing.h"
 #include "fs/fuse/snapdir.h"
 #include "fs/fuse/snapshot_orders.h"
 
@@ -12,6 +13,8 @@ static int run(void *context, struct dfs_order *order, struct dfs_error *reply)
         return err;
     err = dfs_snapshot_create(&made, daemon->request->volume, name, reply);
     dfs_snapdir_refresh(daemon);
+    if (!err)
+        err = dfs_publish(daemon->request, "the snapshot is", reply);
     return err ? err : dfs_order_output_snapshot(order, &made);
 }
 

@@ -1,4 +1,5 @@
 #include "fs/fuse/commands.h"
+#include "fs/fuse/publishing.h"
 #include "fs/fuse/snapdir.h"
 #include "fs/fuse/snapshot_orders.h"
 #include "fs/fuse/snapviews.h"
@@ -14,6 +15,8 @@ static int run(void *context, struct dfs_order *order, struct dfs_error *reply)
     dfs_snapviews_close_idle(daemon->snapviews);
     err = dfs_snapshot_delete(daemon->request->volume, name, reply);
     dfs_snapdir_refresh(daemon);
+    if (!err)
+        err = dfs_publish(daemon->request, "the deletion is", reply);
     return err;
 }
 

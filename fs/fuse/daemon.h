@@ -20,6 +20,11 @@ struct dfs_daemon {
     struct dfs_mount_request *request;
     struct dfs_fs *fs;
     struct dfs_follower *follower; /* NULL without that option. */
+    /* Only a mount of a bucket has the first, and it has the second if it writes, or the third if it follows.
+     */
+    struct dfs_waits *waits;
+    struct dfs_syncer *syncer;
+    struct dfs_poller *poller;
     struct fuse_session *session;
     struct dfs_snapviews *snapviews;
     dev_t device; /* The mount's. Set before any command is taken. */
@@ -42,6 +47,9 @@ static inline struct dfs_daemon *dfs_daemon_of(fuse_req_t req)
 /* gate.c. Under -o follow it handles each request, and chooses the filesystem that serves it. */
 void dfs_gate_process(struct dfs_daemon *daemon, const struct fuse_buf *buffer);
 extern _Thread_local struct dfs_fs *dfs_gate_fs;
+/* In a handler that is about to fail: should it give no answer, so that it can run again at a newer commit?
+ */
+bool dfs_gate_withholds_failure(void);
 
 static inline struct dfs_fs *dfs_fs_of(fuse_req_t req)
 {
@@ -56,6 +64,10 @@ static inline const struct dfs_mount_options *dfs_options_of(fuse_req_t req)
 /* reply.c */
 /* How long the kernel may keep a name, in seconds. */
 double dfs_entry_timeout(fuse_req_t req);
+/* Handlers call this in the place of fuse_reply_err(). */
+void dfs_reply_err(fuse_req_t req, int code);
+/* Waits until what the request has changed is as durable as an fsync would make it. */
+int dfs_sync_change(fuse_req_t req);
 /* Passes on a change's result, after committing it under -o sync: the kernel asks only after writes. */
 int dfs_settle(fuse_req_t req, int err);
 void dfs_entry_from_inode(struct fuse_entry_param *entry, fuse_req_t req, const struct dfs_inode *inode);
@@ -96,6 +108,13 @@ void dfs_add_init_handler(struct fuse_lowlevel_ops *ops);
 /* After mounting, and before the first request. */
 int dfs_handshake_prepare(struct fuse_session *session);
 
+/* dispatch.c. It drops the wait, which may be NULL. */
+struct dfs_wait;
+void dfs_dispatch(struct dfs_daemon *daemon, struct fuse_in_header *request, struct dfs_wait *wait);
+/* In a handler: the request's own structure from <linux/fuse.h>, for the flags that libfuse keeps to itself.
+ */
+const void *dfs_raw_argument(void);
+
 /* loop.c */
 struct dfs_loop;
 
@@ -104,9 +123,6 @@ int dfs_loop_start(struct dfs_loop **out, struct dfs_daemon *daemon);
 int dfs_loop_ended_fd(const struct dfs_loop *loop);
 /* Lets the requests under way finish, and frees the loop. */
 void dfs_loop_stop(struct dfs_loop *loop);
-/* In a handler: the request's own structure from <linux/fuse.h>, for the flags that libfuse keeps to itself.
- */
-const void *dfs_loop_raw_argument(void);
 
 /* status.c. Answers a GETXATTR of one of the attributes in control.h. */
 void dfs_reply_status(fuse_req_t req, const char *name, size_t capacity);

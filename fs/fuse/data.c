@@ -6,6 +6,8 @@
 
 #include "fs/file/file.h"
 #include "fs/fuse/daemon.h"
+#include "fs/fuse/syncer.h"
+#include "fs/fuse/waits.h"
 
 /* No state belongs to an open file, so ENOSYS tells the kernel to stop asking. */
 static void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
@@ -13,7 +15,7 @@ static void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
     (void)ino;
     file->keep_cache = true;
     if (dfs_daemon_of(req)->skip_open)
-        fuse_reply_err(req, ENOSYS);
+        dfs_reply_err(req, ENOSYS);
     else
         fuse_reply_open(req, file);
 }
@@ -26,7 +28,7 @@ static void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t off, stru
     struct dfs_loan loan;
     int err = dfs_file_borrow(&loan, fs, ino, off, size);
     if (err) {
-        fuse_reply_err(req, -err);
+        dfs_reply_err(req, -err);
         return;
     }
     fuse_reply_iov(req, loan.parts, loan.count);
@@ -39,7 +41,7 @@ static void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t si
                      struct fuse_file_info *file)
 {
     (void)file;
-    const struct fuse_write_in *raw = dfs_loop_raw_argument();
+    const struct fuse_write_in *raw = dfs_raw_argument();
     size_t done = 0;
     int err = raw->write_flags & FUSE_WRITE_KILL_SUIDGID ? dfs_drop_privilege(req, ino) : 0;
     if (!err && (raw->write_flags & FUSE_WRITE_CACHE))
@@ -47,7 +49,7 @@ static void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t si
     else if (!err)
         err = dfs_file_write_counted(&done, dfs_fs_of(req), ino, data, size, off);
     if (err && !done)
-        fuse_reply_err(req, -err);
+        dfs_reply_err(req, -err);
     else
         fuse_reply_write(req, err ? done : size);
 }
@@ -57,7 +59,7 @@ static void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t off, of
 {
     (void)file;
     int err = dfs_drop_privilege_for_fallocate(req, ino);
-    fuse_reply_err(req, -dfs_settle(req, err ? err : dfs_file_allocate(dfs_fs_of(req), ino, mode, off, len)));
+    dfs_reply_err(req, -dfs_settle(req, err ? err : dfs_file_allocate(dfs_fs_of(req), ino, mode, off, len)));
 }
 
 /* Has the kernel write back what programs have stored into a hole through mappings, which it does not do by
@@ -110,7 +112,7 @@ static void op_lseek(fuse_req_t req, fuse_ino_t ino, off_t off, int whence, stru
     uint64_t found = off;
     int err = seek(&found, req, ino, whence);
     if (err)
-        fuse_reply_err(req, -err);
+        dfs_reply_err(req, -err);
     else
         fuse_reply_lseek(req, (off_t)found);
 }
@@ -118,6 +120,7 @@ static void op_lseek(fuse_req_t req, fuse_ino_t ino, off_t off, int whence, stru
 struct fsync_request {
     fuse_req_t req;
     fuse_ino_t ino;
+    struct dfs_wait *wait;
 };
 
 static void reply_synced(void *context, int err)
@@ -125,7 +128,8 @@ static void reply_synced(void *context, int err)
     struct fsync_request *request = context;
     if (!err && dfs_file_lost_write(dfs_fs_of(request->req), request->ino))
         err = -EIO;
-    fuse_reply_err(request->req, -err);
+    dfs_reply_err(request->req, -err);
+    dfs_wait_drop(request->wait);
     free(request);
 }
 
@@ -134,11 +138,15 @@ static void op_fsync(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_
     (void)data_only, (void)file;
     struct fsync_request *request = malloc(sizeof *request);
     if (!request) {
-        fuse_reply_err(req, ENOMEM);
+        dfs_reply_err(req, ENOMEM);
         return;
     }
-    *request = (struct fsync_request){req, ino};
-    dfs_committer_sync(&dfs_daemon_of(req)->request->upkeep->committer, reply_synced, request);
+    *request = (struct fsync_request){req, ino, dfs_wait_keep()};
+    const struct dfs_daemon *daemon = dfs_daemon_of(req);
+    if (daemon->syncer)
+        dfs_syncer_add(daemon->syncer, reply_synced, request);
+    else
+        dfs_committer_sync(&daemon->request->upkeep->committer, reply_synced, request);
 }
 
 void dfs_add_data_handlers(struct fuse_lowlevel_ops *ops)

@@ -1,12 +1,13 @@
 #include "fs/fuse/follow.h"
 
-#include <errno.h>
-#include <linux/fuse.h>
-#include <stdlib.h>
-#include <sys/uio.h>
+#include <poll.h>
+#include <sys/eventfd.h>
 
 #include "fs/base/clock.h"
+#include "fs/base/interrupt.h"
 #include "fs/file/file.h"
+#include "fs/fuse/notices.h"
+#include "fs/fuse/poller.h"
 #include "fs/fuse/snapdir.h"
 #include "fs/fuse/snapviews.h"
 #include "fs/log/readers.h"
@@ -26,86 +27,96 @@ static void take_volume(void *context, struct dfs_volume *volume)
     dfs_snapviews_close_idle(daemon->snapviews);
     dfs_snapviews_refresh(daemon->snapviews, volume);
     follow->moved = true;
+    if (daemon->poller)
+        dfs_poller_moved(daemon->poller);
 }
 
-/* The kernel drops the inode's ACLs along with its attributes. If it does not know an inode that is held, the
- * answer to a lookup may still be on its way into the cache, so it is told once more at the next look. */
 static void drop_inode(void *context, uint64_t ino, bool contents)
 {
-    struct dfs_follow *follow = context;
-    if (fuse_lowlevel_notify_inval_inode(follow->daemon->session, ino, contents ? 0 : -1, 0) == -ENOENT)
-        dfs_array_push(&follow->missed, &ino);
+    const struct dfs_follow *follow = context;
+    dfs_notices_drop_inode(follow->notices, ino, contents);
 }
 
-static void drop_missed(struct dfs_follow *follow)
-{
-    for (size_t i = 0; i < follow->missed.count; i++)
-        fuse_lowlevel_notify_inval_inode(follow->daemon->session, ((uint64_t *)follow->missed.items)[i], -1,
-                                         0);
-    free(follow->missed.items);
-    follow->missed = (struct dfs_array){0};
-}
-
-/* Someone may have entered a new directory since the move, and dropping its name would make getcwd(3) fail
- * there. So a new name only expires. Before Linux 6.2 the flag for that is padding, and the name is dropped.
- * The message is made here since libfuse's call for it differs from version to version. */
 static void drop_name(void *context, uint64_t parent, const char *name, bool is_new)
 {
-    enum { EXPIRE_ONLY = 1 };
     const struct dfs_follow *follow = context;
-    struct {
-        struct fuse_out_header header;
-        uint64_t parent;
-        uint32_t name_len, flags;
-    } notice = {.parent = parent, .name_len = strlen(name), .flags = is_new ? EXPIRE_ONLY : 0};
-    notice.header.error = FUSE_NOTIFY_INVAL_ENTRY;
-    notice.header.len = sizeof notice + notice.name_len + 1;
-    struct iovec parts[] = {{&notice, sizeof notice}, {(char *)name, notice.name_len + 1}};
-    /* It fails if the kernel has not cached the name. Should it fail otherwise, the name soon times out. */
-    if (writev(fuse_session_fd(follow->daemon->session), parts, DFS_COUNT(parts)) < 0)
-        return;
+    dfs_notices_drop_name(follow->notices, parent, name, is_new);
 }
 
 int dfs_follow_begin(struct dfs_follow *follow)
 {
-    const struct dfs_mount_request *request = follow->daemon->request;
+    struct dfs_daemon *daemon = follow->daemon;
+    const struct dfs_mount_request *request = daemon->request;
     if (!request->options.follow)
         return 0;
-    return dfs_follower_new(&follow->daemon->follower, request->volume,
-                            &(struct dfs_follower_options){.mark = dfs_readers_mark,
-                                                           .unmark = dfs_readers_unmark,
-                                                           .moved = take_volume,
-                                                           .listener = {follow, drop_inode, drop_name},
-                                                           .name = request->source});
+    struct dfs_follower_options options = {
+        .moved = take_volume, .listener = {follow, drop_inode, drop_name}, .name = request->source};
+    if (!request->bucket) {
+        options.mark = dfs_readers_mark;
+        options.unmark = dfs_readers_unmark;
+    }
+    int err = dfs_notices_start(&follow->notices, daemon->session);
+    if (!err && request->bucket)
+        err = dfs_poller_start(&daemon->poller, request->bucket, request->source);
+    return err ? err : dfs_follower_new(&daemon->follower, request->volume, &options);
+}
+
+void dfs_follow_stop(struct dfs_follow *follow)
+{
+    if (follow->daemon->poller)
+        dfs_poller_close(follow->daemon->poller);
+    dfs_notices_stop(follow->notices);
+    follow->notices = NULL;
 }
 
 void dfs_follow_end(struct dfs_follow *follow)
 {
-    dfs_follower_free(follow->daemon->follower);
-    follow->daemon->follower = NULL;
-    free(follow->missed.items);
+    struct dfs_daemon *daemon = follow->daemon;
+    dfs_poller_free(daemon->poller);
+    dfs_follower_free(daemon->follower);
+    daemon->poller = NULL;
+    daemon->follower = NULL;
+}
+
+int dfs_follow_fd(const struct dfs_follow *follow)
+{
+    return follow->daemon->poller ? dfs_poller_fd(follow->daemon->poller) : -1;
+}
+
+/* A step that waits for the bucket gives way to signals and commands. */
+static bool main_thread_is_wanted(void *context)
+{
+    const struct dfs_mount_request *request = context;
+    struct pollfd fds[] = {{request->signals->fd, POLLIN, 0}, {dfs_channel_fd(request->channel), POLLIN, 0}};
+    return poll(fds, DFS_COUNT(fds), 0) > 0;
 }
 
 static void step(struct dfs_follow *follow)
 {
     struct dfs_daemon *daemon = follow->daemon;
-    if (!follow->telling)
-        drop_missed(follow);
+    struct dfs_interrupt interrupt = {.asked = main_thread_is_wanted, .context = daemon->request};
+    dfs_interrupt_set(daemon->poller ? &interrupt : NULL);
     /* A command uses the volume from a thread of its own. Only this thread starts those. */
     if (follow->telling || !dfs_channel_is_busy(daemon->request->channel))
         follow->telling = dfs_follower_step(daemon->follower);
+    dfs_interrupt_set(NULL);
     if (follow->moved)
         dfs_snapdir_refresh(daemon);
     follow->moved = false;
+    if (daemon->poller)
+        dfs_poller_settled(daemon->poller, dfs_follower_settled_record(daemon->follower));
 }
 
 int dfs_follow_attend(struct dfs_follow *follow)
 {
     if (!follow->daemon->follower)
         return -1;
-    if (dfs_now_ns() >= follow->due_ns) {
+    bool woken = follow->daemon->poller && eventfd_read(dfs_follow_fd(follow), &(eventfd_t){0}) == 0;
+    if (woken || dfs_now_ns() >= follow->due_ns) {
+        /* What woke it while a move was being told is looked at right afterwards. */
+        bool was_telling = follow->telling && follow->daemon->poller;
         step(follow);
-        follow->due_ns = follow->telling ? 0 : dfs_now_ns() + POLL_NS;
+        follow->due_ns = follow->telling || was_telling ? 0 : dfs_now_ns() + POLL_NS;
     }
     uint64_t now_ns = dfs_now_ns();
     return follow->due_ns > now_ns ? (int)dfs_div_up(follow->due_ns - now_ns, DFS_MS) : 0;

@@ -1,6 +1,5 @@
-/* The main thread's part in -o follow: it steps the follower, points the daemon at each new commit, and tells
- * the kernel what to drop from its caches. A notice may wait for a request, and no request waits for this
- * thread while it sends one. */
+/* The main thread's part in -o follow: it steps the follower, points the daemon at each new commit, and has
+ * the kernel told what to drop from its caches. */
 #pragma once
 
 #include "fs/fuse/daemon.h"
@@ -8,15 +7,20 @@
 /* Set `daemon`, and zero the rest. */
 struct dfs_follow {
     struct dfs_daemon *daemon;
+    struct dfs_notices *notices;
     uint64_t due_ns;     /* When the next step is. */
     bool telling, moved; /* A move is being told to the kernel; and has not been to the snapshot directory. */
-    struct dfs_array
-        missed; /* uint64_t: held inodes that the kernel did not know when it was told of them. */
 };
 
-/* Sets the daemon's follower, if the mount is to follow. Call it before any request is served. */
+/* Sets the daemon's follower, if the mount is to follow. Call the first before any request is served, the
+ * second while they still are, and the third when none is any more. Call those two even if the first fails.
+ */
 int dfs_follow_begin(struct dfs_follow *follow);
+void dfs_follow_stop(struct dfs_follow *follow);
 void dfs_follow_end(struct dfs_follow *follow);
+
+/* Becomes readable when something is due sooner than was said, or is -1. */
+int dfs_follow_fd(const struct dfs_follow *follow);
 
 /* Does what is due, and returns the milliseconds until more is, or -1 if the mount does not follow. */
 int dfs_follow_attend(struct dfs_follow *follow);

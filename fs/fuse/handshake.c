@@ -53,7 +53,7 @@ static ssize_t send_reply(int fd, struct iovec *parts, int count, void *context)
 {
     struct dfs_daemon *daemon = context;
     if (!daemon->greeted && count == 2 && parts[1].iov_len >= FUSE_COMPAT_22_INIT_OUT_SIZE) {
-        const struct fuse_init_in *offer = dfs_loop_raw_argument();
+        const struct fuse_init_in *offer = dfs_raw_argument();
         ((struct fuse_init_out *)parts[1].iov_base)->flags |=
             offer->flags & (FUSE_HANDLE_KILLPRIV_V2 | FUSE_PARALLEL_DIROPS);
         daemon->greeted = true;

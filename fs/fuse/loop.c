@@ -3,7 +3,10 @@
  * Waking a thread costs more than most requests do. So one thread at a time, the listener, reads the device,
  * and it answers small requests itself. It calls in another only for a request that takes long; if a small
  * one turns out slow, a deputy notices and takes over. When every thread is busy another is started, so that
- * requests which wait for the disk or the cleaner hold up no lookup. */
+ * requests which wait for the disk or the cleaner hold up no lookup.
+ *
+ * An outage can keep every thread waiting for a bucket. So there the last few are kept for interrupts and the
+ * status, and other requests go into a backlog. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fuse.h>
@@ -15,9 +18,12 @@
 
 #include "fs/base/clock.h"
 #include "fs/file/file.h"
+#include "fs/fuse/deferred.h"
+#include "fs/fuse/control.h"
 #include "fs/fuse/daemon.h"
+#include "fs/fuse/waits.h"
 
-enum { MAX_THREADS = 128, LARGE_IO = 64 * 1024 };
+enum { MAX_THREADS = 128, MAX_WAITING_THREADS = MAX_THREADS - 4, LARGE_IO = 64 * 1024 };
 
 /* A program that has just been answered usually asks again sooner than a sleeping thread could be woken. */
 #define SPIN_NS (60 * UINT64_C(1000))
@@ -45,18 +51,12 @@ struct dfs_loop {
     pthread_mutex_t lock; /* Guards the rest. */
     struct worker workers[MAX_THREADS];
     unsigned worker_count, busy_count; /* The second counts those that have a request in hand. */
+    struct dfs_deferrals backlog;
     pthread_cond_t deputy_wake, reserve_wake;
     bool has_listener, has_deputy;
     bool listener_asleep; /* Then the deputy sleeps too, so that an idle mount wakes no core. */
     bool stopping;
 };
-
-static _Thread_local const struct fuse_in_header *current_request;
-
-const void *dfs_loop_raw_argument(void)
-{
-    return current_request + 1;
-}
 
 /* Under the lock. Returns once the listener's place is free, or the loop is stopping. */
 static void await_place(struct dfs_loop *loop)
@@ -189,51 +189,85 @@ static bool shows_use(const struct fuse_in_header *request)
              (op == FUSE_GETATTR || op == FUSE_GETXATTR || op == FUSE_OPENDIR || op == FUSE_RELEASEDIR));
 }
 
-static bool writes_mapped_pages(const struct fuse_in_header *request)
+/* These are what `dynafs --status` asks for, and they never wait for the bucket. */
+static bool asks_for_status(const struct fuse_in_header *request)
 {
-    return request->opcode == FUSE_WRITE &&
-           (((const struct fuse_write_in *)(request + 1))->write_flags & FUSE_WRITE_CACHE);
+    const char *name = (const char *)(request + 1) + sizeof(struct fuse_getxattr_in);
+    return request->opcode == FUSE_STATFS ||
+           (request->opcode == FUSE_GETXATTR && request->nodeid == DFS_ROOT_INO &&
+            strncmp(name, DFS_XATTR_PREFIX, strlen(DFS_XATTR_PREFIX)) == 0);
 }
 
-static void process(struct dfs_daemon *daemon, const struct fuse_buf *buffer, bool mapped)
+/* The listener's part for a mount of a bucket. Returns whether the request needs no thread now. */
+static bool set_aside(struct dfs_wait **wait, struct dfs_loop *loop, const struct fuse_in_header *request)
 {
-    if (!dfs_cutoff_enter(&daemon->cutoff, buffer->mem, mapped)) {
-        dfs_cutoff_refuse(&daemon->cutoff, fuse_session_fd(daemon->session), buffer->mem);
-        return;
+    if (request->opcode == FUSE_INTERRUPT) {
+        dfs_waits_interrupt(loop->daemon->waits, ((const struct fuse_interrupt_in *)(request + 1))->unique);
+        return true;
     }
-    if (daemon->follower)
-        dfs_gate_process(daemon, buffer);
-    else
-        fuse_session_process_buf(daemon->session, buffer);
-    dfs_cutoff_leave(&daemon->cutoff);
+    *wait = dfs_waits_add(loop->daemon->waits, request);
+    pthread_mutex_lock(&loop->lock);
+    bool deferred = loop->busy_count >= MAX_WAITING_THREADS && !asks_for_status(request) &&
+                    dfs_deferrals_add(&loop->backlog, request, *wait) == 0;
+    pthread_mutex_unlock(&loop->lock);
+    return deferred;
+}
+
+/* Returns the next request for this thread to handle, or NULL when there will be no more. */
+static struct fuse_in_header *listen_for_request(struct dfs_wait **wait, struct worker *worker)
+{
+    struct dfs_loop *loop = worker->loop;
+    struct fuse_in_header *request = (void *)(worker->memory + loop->request_off);
+    do {
+        if (!receive(worker))
+            return NULL;
+        if (shows_use(request))
+            atomic_fetch_add_explicit(&loop->daemon->activity, 1, memory_order_relaxed);
+        /* This is counted before the next request can be read, since that may be one that asks for the count.
+         */
+        if (dfs_request_is_mapped(request))
+            loop->daemon->mapped_received++;
+        *wait = NULL;
+    } while (loop->daemon->waits && set_aside(wait, loop, request));
+    return request;
+}
+
+/* The thread ceases to count as busy in the same step as it finds nothing to do, or a request could be left.
+ */
+static void work_off_backlog(struct dfs_loop *loop)
+{
+    for (;;) {
+        pthread_mutex_lock(&loop->lock);
+        struct dfs_deferred *next =
+            loop->busy_count <= MAX_WAITING_THREADS ? dfs_deferrals_take(&loop->backlog) : NULL;
+        loop->busy_count -= !next;
+        pthread_mutex_unlock(&loop->lock);
+        if (!next)
+            return;
+        dfs_dispatch(loop->daemon, &next->request, next->wait);
+        free(next);
+    }
 }
 
 static void *run_worker(void *context)
 {
     struct worker *worker = context;
     struct dfs_loop *loop = worker->loop;
-    for (bool was_busy = false; become_listener(loop, was_busy); was_busy = true) {
-        struct fuse_buf buffer = {.size = receive(worker), .mem = worker->memory + loop->request_off};
-        if (!buffer.size)
+    for (bool was_busy = false; become_listener(loop, was_busy); was_busy = !loop->daemon->waits) {
+        struct dfs_wait *wait;
+        struct fuse_in_header *request = listen_for_request(&wait, worker);
+        if (!request)
             break;
-        const struct fuse_in_header *request = current_request = buffer.mem;
-        if (shows_use(request))
-            atomic_fetch_add_explicit(&loop->daemon->activity, 1, memory_order_relaxed);
-        /* This is counted before the next request can be read, since that may be one that asks for the count.
-         */
-        bool mapped = writes_mapped_pages(request);
-        if (mapped)
-            loop->daemon->mapped_received++;
         worker->spin = !takes_long(request);
         /* INIT is answered before anyone else may listen, since libfuse sets itself up then. */
         bool first = request->opcode == FUSE_INIT;
         if (!first)
             leave_place(loop, needs_relief(loop, request));
-        process(loop->daemon, &buffer, mapped);
-        if (mapped)
-            loop->daemon->mapped_answered++;
+        dfs_dispatch(loop->daemon, request, wait);
         if (first)
             leave_place(loop, false);
+        if (loop->daemon->waits)
+            work_off_backlog(loop);
     }
     end_loop(loop);
     return NULL;

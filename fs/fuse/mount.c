@@ -7,6 +7,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "fs/fuse/attendant.h"
 #include "fs/fuse/control.h"
 #include "fs/fuse/snapviews.h"
 #include "fs/fuse/watch.h"
@@ -114,30 +115,54 @@ static void warn_of_lockout(const struct dfs_daemon *daemon)
                 request->mountpoint, owner);
 }
 
+static void give_up_bucket(void *bucket)
+{
+    dfs_bucket_give_up(bucket);
+}
+
+/* Once the mount is gone, a reader needs nothing more from its bucket. A writer that has been locked must not
+ * keep its keys for as long as an outage lasts, and its cache keeps the changes. */
+static void limit_patience(const struct dfs_daemon *daemon)
+{
+    enum { LOCKED_PATIENCE_S = 10 };
+    const struct dfs_mount_request *request = daemon->request;
+    if (request->bucket && request->options.read_only)
+        dfs_bucket_give_up(request->bucket);
+    else if (request->bucket && daemon->cutoff.stage == DFS_CUTOFF_FINAL)
+        dfs_signals_give_up_after(request->signals, LOCKED_PATIENCE_S);
+}
+
 static int serve(bool *leave_path, struct dfs_watch *watch, struct dfs_error *error)
 {
     struct dfs_daemon *daemon = watch->daemon;
     const struct dfs_mount_request *request = daemon->request;
-    struct dfs_loop *loop;
-    int err = dfs_follow_begin(&watch->follow);
-    if (!err)
-        err = dfs_loop_start(&loop, daemon);
-    if (err)
-        return dfs_fail(error, err,
-                        "cannot start the daemon's threads: %s; raise the limits on memory and processes",
-                        strerror(-err));
-    err = finish_mounting(request, error);
+    struct dfs_loop *loop = NULL;
+    struct dfs_attendant *attendant = NULL;
+    int err = request->bucket ? dfs_signals_relay(request->signals, give_up_bucket, request->bucket) : 0;
+    if (err || (err = dfs_follow_begin(&watch->follow)) || (err = dfs_attendant_start(&attendant, daemon)) ||
+        (err = dfs_loop_start(&loop, daemon)))
+        dfs_error_set(error,
+                      "cannot start the daemon's threads: %s; raise the limits on memory and processes",
+                      strerror(-err));
+    else
+        err = finish_mounting(request, error);
     if (!err) {
         daemon->device = dfs_control_device(request->mountpoint);
         raise_read_ahead(daemon->device);
         warn_of_lockout(daemon);
         request->ready(request->context);
         dfs_watch_mount(watch, dfs_loop_ended_fd(loop));
+    }
+    limit_patience(daemon);
+    if (!err) {
         dfs_channel_cancel(request->channel);
         *leave_path = daemon->cutoff.stage == DFS_CUTOFF_FINAL ||
                       dfs_control_device(request->mountpoint) != daemon->device;
     }
-    dfs_loop_stop(loop);
+    dfs_follow_stop(&watch->follow);
+    if (loop)
+        dfs_loop_stop(loop);
+    dfs_attendant_stop(attendant);
     return err;
 }
 

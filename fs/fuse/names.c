@@ -1,5 +1,6 @@
 /* Handlers for directories and names. */
 #include <errno.h>
+#include <linux/fuse.h>
 #include <stdlib.h>
 
 #include "fs/fuse/daemon.h"
@@ -7,8 +8,7 @@
 /* The kernel leaves -o dirsync to the filesystem. */
 static int settle(fuse_req_t req, int err)
 {
-    const struct dfs_mount_request *request = dfs_daemon_of(req)->request;
-    return !err && request->options.dirsync ? dfs_volume_sync(request->volume) : dfs_settle(req, err);
+    return !err && dfs_options_of(req)->dirsync ? dfs_sync_change(req) : dfs_settle(req, err);
 }
 
 static void reply_made(fuse_req_t req, int err, const struct dfs_inode *inode, struct fuse_file_info *file)
@@ -97,12 +97,12 @@ static void op_link(fuse_req_t req, fuse_ino_t ino, fuse_ino_t parent, const cha
 
 static void op_unlink(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
-    fuse_reply_err(req, -settle(req, dfs_dir_unlink(dfs_fs_of(req), parent, name)));
+    dfs_reply_err(req, -settle(req, dfs_dir_unlink(dfs_fs_of(req), parent, name)));
 }
 
 static void op_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
-    fuse_reply_err(req, -settle(req, dfs_dir_rmdir(dfs_fs_of(req), parent, name)));
+    dfs_reply_err(req, -settle(req, dfs_dir_rmdir(dfs_fs_of(req), parent, name)));
 }
 
 /* The kernel drops the cached listings of the two parents, but not that of a directory which has moved, whose
@@ -131,7 +131,7 @@ static void op_rename(fuse_req_t req, fuse_ino_t from_parent, const char *from, 
         if (flags & RENAME_EXCHANGE)
             drop_cached_listing(req, from_parent, from);
     }
-    fuse_reply_err(req, -settle(req, err));
+    dfs_reply_err(req, -settle(req, err));
 }
 
 static void op_opendir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
@@ -139,7 +139,7 @@ static void op_opendir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *fi
     /* Opening the root does not show that the mount is in use, so reading it must reach the daemon. */
     file->cache_readdir = file->keep_cache = ino != DFS_ROOT_INO || !dfs_options_of(req)->idle_ms;
     if (dfs_daemon_of(req)->skip_opendir)
-        fuse_reply_err(req, ENOSYS);
+        dfs_reply_err(req, ENOSYS);
     else
         fuse_reply_open(req, file);
 }
@@ -168,17 +168,29 @@ static enum dfs_listed add_entry(void *context, const char *name, const struct d
     return entry.ino ? DFS_LIST_HOLD : DFS_LIST_ON;
 }
 
+/* The request was interrupted, so the kernel will never forget these entries. */
+static void forget_listed(struct dfs_fs *fs, const struct listing *listing)
+{
+    for (size_t at = 0; at < listing->len;) {
+        const struct fuse_direntplus *entry = (const void *)(listing->buffer + at);
+        if (entry->entry_out.nodeid)
+            dfs_inode_forget(fs, entry->entry_out.nodeid, 1);
+        at += FUSE_DIRENTPLUS_SIZE(entry);
+    }
+}
+
 static void op_readdirplus(fuse_req_t req, fuse_ino_t ino, size_t size, off_t position,
                            struct fuse_file_info *file)
 {
     (void)file;
     struct listing listing = {req, malloc(size), size, 0};
-    int err = listing.buffer ? dfs_dir_list(dfs_fs_of(req), ino, position, add_entry, &listing) : -ENOMEM;
+    struct dfs_fs *fs = dfs_fs_of(req);
+    int err = listing.buffer ? dfs_dir_list(fs, ino, position, add_entry, &listing) : -ENOMEM;
     /* The entries before an error are held, so they go out; the next request meets the error again. */
     if (err && !listing.len)
-        fuse_reply_err(req, -err);
-    else
-        fuse_reply_buf(req, listing.buffer, listing.len);
+        dfs_reply_err(req, -err);
+    else if (fuse_reply_buf(req, listing.buffer, listing.len) == -ENOENT)
+        forget_listed(fs, &listing);
     free(listing.buffer);
 }
 

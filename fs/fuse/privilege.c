@@ -85,7 +85,7 @@ static int drop_for_empty_setattr(fuse_req_t req, fuse_ino_t ino, bool had_capab
 
 int dfs_drop_privilege_for_setattr(fuse_req_t req, fuse_ino_t ino, unsigned which)
 {
-    const struct fuse_setattr_in *raw = dfs_loop_raw_argument();
+    const struct fuse_setattr_in *raw = dfs_raw_argument();
     bool had_capabilities = take_capability_removal(req, ino);
     if (raw->valid & FATTR_KILL_SUIDGID)
         return dfs_drop_privilege(req, ino);

@@ -1,6 +1,8 @@
 #include <errno.h>
 
 #include "fs/fuse/daemon.h"
+#include "fs/fuse/syncer.h"
+#include "fs/fuse/waits.h"
 
 enum { SECTOR_SIZE = 512 };
 
@@ -12,10 +14,28 @@ static uint64_t count_sectors(const struct dfs_inode *inode)
     return S_ISREG(inode->mode) ? dfs_div_up(len, SECTOR_SIZE) : 0;
 }
 
+/* A wait that the bucket gives up comes out of the store and the files as EIO. */
+void dfs_reply_err(fuse_req_t req, int code)
+{
+    if (code == EIO && dfs_gate_withholds_failure())
+        fuse_reply_none(req);
+    else if (code == EIO || code == EINTR || code == ETIMEDOUT || code == ECANCELED)
+        fuse_reply_err(req, dfs_wait_was_interrupted() ? EINTR : EIO);
+    else
+        fuse_reply_err(req, code);
+}
+
+/* The change has been made, and only an answer that says so keeps the kernel's caches right. */
+int dfs_sync_change(fuse_req_t req)
+{
+    const struct dfs_daemon *daemon = dfs_daemon_of(req);
+    int err = daemon->syncer ? dfs_syncer_wait(daemon->syncer) : dfs_volume_sync(daemon->request->volume);
+    return dfs_wait_is_moot() ? 0 : err;
+}
+
 int dfs_settle(fuse_req_t req, int err)
 {
-    const struct dfs_mount_request *request = dfs_daemon_of(req)->request;
-    return !err && request->options.sync ? dfs_volume_sync(request->volume) : err;
+    return !err && dfs_options_of(req)->sync ? dfs_sync_change(req) : err;
 }
 
 static void stat_from_inode(struct stat *st, fuse_req_t req, const struct dfs_inode *inode)
@@ -70,7 +90,7 @@ void dfs_entry_from_inode(struct fuse_entry_param *entry, fuse_req_t req, const 
 void dfs_reply_entry(fuse_req_t req, int err, const struct dfs_inode *inode, struct fuse_file_info *file)
 {
     if (err) {
-        fuse_reply_err(req, -err);
+        dfs_reply_err(req, -err);
         return;
     }
     struct dfs_fs *fs = dfs_fs_of(req);
@@ -86,7 +106,7 @@ void dfs_reply_entry(fuse_req_t req, int err, const struct dfs_inode *inode, str
 void dfs_reply_attr(fuse_req_t req, int err, const struct dfs_inode *inode)
 {
     if (err) {
-        fuse_reply_err(req, -err);
+        dfs_reply_err(req, -err);
         return;
     }
     struct stat st;
@@ -97,11 +117,11 @@ void dfs_reply_attr(fuse_req_t req, int err, const struct dfs_inode *inode)
 void dfs_reply_sized(fuse_req_t req, const void *data, ssize_t len, size_t capacity)
 {
     if (len < 0)
-        fuse_reply_err(req, (int)-len);
+        dfs_reply_err(req, (int)-len);
     else if (!capacity)
         fuse_reply_xattr(req, len);
     else if ((size_t)len > capacity)
-        fuse_reply_err(req, ERANGE);
+        dfs_reply_err(req, ERANGE);
     else
         fuse_reply_buf(req, data, len);
 }

@@ -113,7 +113,7 @@ static void op_lseek(fuse_req_t req, fuse_ino_t ino, off_t off, int whence, stru
 static void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
 {
     if (dfs_in_snapdir(ino) && (file->flags & O_ACCMODE) != O_RDONLY)
-        fuse_reply_err(req, EROFS);
+        dfs_reply_err(req, EROFS);
     else
         live.open(req, ino, file);
 }
@@ -131,7 +131,7 @@ static void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t off, of
                          struct fuse_file_info *file)
 {
     if (dfs_in_snapdir(ino))
-        fuse_reply_err(req, EROFS);
+        dfs_reply_err(req, EROFS);
     else
         live.fallocate(req, ino, mode, off, len, file);
 }
@@ -140,7 +140,7 @@ static void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *st, int to_s
                        struct fuse_file_info *file)
 {
     if (dfs_in_snapdir(ino))
-        fuse_reply_err(req, EROFS);
+        dfs_reply_err(req, EROFS);
     else
         live.setattr(req, ino, st, to_set, file);
 }
@@ -149,7 +149,7 @@ static void op_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const 
                         int flags)
 {
     if (dfs_in_snapdir(ino))
-        fuse_reply_err(req, EROFS);
+        dfs_reply_err(req, EROFS);
     else
         live.setxattr(req, ino, name, value, size, flags);
 }
@@ -157,7 +157,7 @@ static void op_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const 
 static void op_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name)
 {
     if (dfs_in_snapdir(ino))
-        fuse_reply_err(req, EROFS);
+        dfs_reply_err(req, EROFS);
     else
         live.removexattr(req, ino, name);
 }
@@ -165,7 +165,7 @@ static void op_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name)
 static void op_mknod(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode, dev_t rdev)
 {
     if (dfs_in_snapdir(parent))
-        fuse_reply_err(req, EROFS);
+        dfs_reply_err(req, EROFS);
     else
         live.mknod(req, parent, name, mode, rdev);
 }
@@ -173,7 +173,7 @@ static void op_mknod(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t
 static void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode)
 {
     if (dfs_in_snapdir(parent))
-        fuse_reply_err(req, EROFS);
+        dfs_reply_err(req, EROFS);
     else
         live.mkdir(req, parent, name, mode);
 }
@@ -181,7 +181,7 @@ static void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t
 static void op_symlink(fuse_req_t req, const char *target, fuse_ino_t parent, const char *name)
 {
     if (dfs_in_snapdir(parent))
-        fuse_reply_err(req, EROFS);
+        dfs_reply_err(req, EROFS);
     else
         live.symlink(req, target, parent, name);
 }
@@ -190,7 +190,7 @@ static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_
                       struct fuse_file_info *file)
 {
     if (dfs_in_snapdir(parent))
-        fuse_reply_err(req, EROFS);
+        dfs_reply_err(req, EROFS);
     else
         live.create(req, parent, name, mode, file);
 }
@@ -199,7 +199,7 @@ static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_
 static void op_tmpfile(fuse_req_t req, fuse_ino_t parent, mode_t mode, struct fuse_file_info *file)
 {
     if (dfs_in_snapdir(parent))
-        fuse_reply_err(req, EROFS);
+        dfs_reply_err(req, EROFS);
     else
         live.tmpfile(req, parent, mode, file);
 }
@@ -208,7 +208,7 @@ static void op_tmpfile(fuse_req_t req, fuse_ino_t parent, mode_t mode, struct fu
 static void op_link(fuse_req_t req, fuse_ino_t ino, fuse_ino_t parent, const char *name)
 {
     if (dfs_in_snapdir(parent) || dfs_in_snapdir(ino))
-        fuse_reply_err(req, dfs_in_snapdir(parent) ? EROFS : EXDEV);
+        dfs_reply_err(req, dfs_in_snapdir(parent) ? EROFS : EXDEV);
     else
         live.link(req, ino, parent, name);
 }
@@ -216,7 +216,7 @@ static void op_link(fuse_req_t req, fuse_ino_t ino, fuse_ino_t parent, const cha
 static void op_unlink(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
     if (dfs_in_snapdir(parent))
-        fuse_reply_err(req, EROFS);
+        dfs_reply_err(req, EROFS);
     else
         live.unlink(req, parent, name);
 }
@@ -224,7 +224,7 @@ static void op_unlink(fuse_req_t req, fuse_ino_t parent, const char *name)
 static void op_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
     if (names_snapdir(req, parent, name))
-        fuse_reply_err(req, EROFS);
+        dfs_reply_err(req, EROFS);
     else
         live.rmdir(req, parent, name);
 }
@@ -236,7 +236,7 @@ static void op_rename(fuse_req_t req, fuse_ino_t from_parent, const char *from, 
 {
     if (names_snapdir(req, from_parent, from) || dfs_in_snapdir(to_parent) ||
         ((flags & RENAME_EXCHANGE) && names_snapdir(req, to_parent, to)))
-        fuse_reply_err(req, EROFS);
+        dfs_reply_err(req, EROFS);
     else
         live.rename(req, from_parent, from, to_parent, to, flags);
 }

@@ -110,7 +110,7 @@ static int describe_snapshot(struct fuse_entry_param *entry, fuse_req_t req, con
 static void reply_entry(fuse_req_t req, int err, const struct fuse_entry_param *entry)
 {
     if (err || (err = dfs_cutoff_remember(&dfs_daemon_of(req)->cutoff, entry->ino)))
-        fuse_reply_err(req, -err);
+        dfs_reply_err(req, -err);
     else
         fuse_reply_entry(req, entry);
 }
@@ -150,7 +150,7 @@ void dfs_snapdir_getattr(fuse_req_t req, fuse_ino_t ino)
     struct fuse_entry_param entry;
     int err = describe_self(&entry, req, ino);
     if (err)
-        fuse_reply_err(req, -err);
+        dfs_reply_err(req, -err);
     else
         fuse_reply_attr(req, &entry.attr, entry.attr_timeout);
 }
@@ -160,7 +160,7 @@ static bool take(struct dfs_snapview *view, fuse_req_t req, fuse_ino_t ino)
 {
     int err = dfs_snapviews_take(view, views_of(req), label_of(ino));
     if (err)
-        fuse_reply_err(req, -err);
+        dfs_reply_err(req, -err);
     return !err;
 }
 
@@ -173,7 +173,7 @@ void dfs_snapdir_readlink(fuse_req_t req, fuse_ino_t ino)
     int err = dfs_inode_readlink(target, view.fs, ino & INO_MASK);
     dfs_snapviews_give(views_of(req), &view);
     if (err)
-        fuse_reply_err(req, -err);
+        dfs_reply_err(req, -err);
     else
         fuse_reply_readlink(req, target);
 }
@@ -278,7 +278,7 @@ void dfs_snapdir_readdirplus(fuse_req_t req, fuse_ino_t ino, size_t size, off_t 
         dfs_snapviews_give(views_of(req), &listing.view);
     }
     if (err && !listing.len)
-        fuse_reply_err(req, -err);
+        dfs_reply_err(req, -err);
     else
         fuse_reply_buf(req, listing.buffer, listing.len);
     free(listing.buffer);
@@ -293,7 +293,7 @@ void dfs_snapdir_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t off)
         return;
     int err = dfs_file_borrow(&loan, view.fs, ino & INO_MASK, off, size);
     if (err) {
-        fuse_reply_err(req, -err);
+        dfs_reply_err(req, -err);
     } else {
         fuse_reply_iov(req, loan.parts, loan.count);
         dfs_loan_return(view.fs, &loan);
@@ -319,7 +319,7 @@ static struct {
 void dfs_snapdir_write(fuse_req_t req, fuse_ino_t ino, size_t size, off_t off)
 {
     struct fuse_session *session = dfs_daemon_of(req)->session;
-    fuse_reply_err(req, EROFS);
+    dfs_reply_err(req, EROFS);
     pthread_mutex_lock(&refused.lock);
     if (dfs_array_push(&refused.ranges, (&(struct range){ino, off, (off_t)size})))
         dfs_log(LOG_ERR, "out of memory, so a refused write may show in a snapshot until the unmount");
@@ -350,7 +350,7 @@ void dfs_snapdir_lseek(fuse_req_t req, fuse_ino_t ino, off_t off, int whence)
     int err = dfs_file_seek(view.fs, ino & INO_MASK, &found, whence);
     dfs_snapviews_give(views_of(req), &view);
     if (err)
-        fuse_reply_err(req, -err);
+        dfs_reply_err(req, -err);
     else
         fuse_reply_lseek(req, (off_t)found);
 }

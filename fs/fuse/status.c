@@ -9,6 +9,7 @@
 
 #include "fs/fuse/control.h"
 #include "fs/fuse/daemon.h"
+#include "fs/fuse/publishing.h"
 #include "fs/tree/paths.h"
 
 /* An attribute holds 64 KiB, and escaping can make a path six times as long. */
@@ -17,6 +18,11 @@ enum { MAX_PATHS_LEN = 8192 };
 static int find_paths(struct dfs_status *status, struct dfs_fs *fs)
 {
     const struct dfs_affected *affected = &status->health.affected;
+    /* The search could wait for the bucket, and the status must not. */
+    if (status->bucket.failing_ms || status->volume.held_up || !affected->count) {
+        status->more_paths = affected->count || affected->more;
+        return 0;
+    }
     char *paths[DFS_MAX_AFFECTED];
     int err = dfs_paths_find(paths, fs, affected->inos, affected->count);
     size_t len = 0;
@@ -32,6 +38,22 @@ static int find_paths(struct dfs_status *status, struct dfs_fs *fs)
     return err;
 }
 
+/* A writer that has been fenced still commits to its cache, so the volume's own health knows nothing of it.
+ */
+static void gather_bucket(struct dfs_status *status)
+{
+    dfs_bucket_status(&status->bucket, status->request->bucket);
+    status->trouble = status->bucket.trouble;
+    if (!status->bucket.fenced)
+        return;
+    dfs_explain_fenced(&status->trouble, &status->bucket, status->request->cache);
+    status->state = dfs_condition_name(DFS_FAILED);
+    status->health.grade = DFS_GRADE_FAILED;
+    struct dfs_diagnosis *diagnosis = &status->health.diagnosis;
+    snprintf(diagnosis->cause, sizeof diagnosis->cause, "%.*s", (int)sizeof diagnosis->cause - 1,
+             status->bucket.trouble.text);
+}
+
 static int gather(struct dfs_status *status, const struct dfs_daemon *daemon, bool with_paths)
 {
     struct dfs_volume *volume = daemon->request->volume;
@@ -45,6 +67,8 @@ static int gather(struct dfs_status *status, const struct dfs_daemon *daemon, bo
     status->state = status->volume.read_only ? "read-only" : "read-write";
     if (status->volume.health.condition > DFS_DAMAGED)
         status->state = dfs_condition_name(status->volume.health.condition);
+    if (daemon->request->bucket)
+        gather_bucket(status);
     return with_paths ? find_paths(status, daemon->fs) : 0;
 }
 
@@ -92,7 +116,7 @@ static void reply_mapped(fuse_req_t req, size_t capacity)
     if (answered == daemon->mapped_received)
         reply_text(req, text, capacity);
     else
-        fuse_reply_err(req, EAGAIN);
+        dfs_reply_err(req, EAGAIN);
 }
 
 /* The kernel lets anyone ask for a system attribute, even a user who may not enter the mount. */
@@ -105,7 +129,7 @@ void dfs_reply_status(fuse_req_t req, const char *name, size_t capacity)
     for (size_t i = 0; i < DFS_COUNT(forms); i++)
         form = strcmp(name, forms[i].attribute) == 0 ? &forms[i] : form;
     if (!owner && !(form && daemon->request->options.allow_other)) {
-        fuse_reply_err(req, EACCES);
+        dfs_reply_err(req, EACCES);
     } else if (form) {
         char *text = render(daemon, form, owner);
         reply_text(req, text, capacity);
@@ -115,6 +139,6 @@ void dfs_reply_status(fuse_req_t req, const char *name, size_t capacity)
     } else if (strcmp(name, DFS_MAPPED_XATTR) == 0) {
         reply_mapped(req, capacity);
     } else {
-        fuse_reply_err(req, ENODATA);
+        dfs_reply_err(req, ENODATA);
     }
 }

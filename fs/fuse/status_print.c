@@ -107,6 +107,8 @@ int dfs_status_print(FILE *out, const struct dfs_status *status)
             dfs_text_size(engine->cpu_sealed).text);
     fprintf(out, "opened:      %s on the GPU, %s on the CPU\n", dfs_text_size(engine->gpu_opened).text,
             dfs_text_size(engine->cpu_opened).text);
+    if (status->request->bucket)
+        dfs_status_print_bucket(out, status);
     print_upkeep(out, status);
     return 0;
 }
@@ -179,7 +181,8 @@ int dfs_status_print_json(FILE *out, const struct dfs_status *status)
         object = DFS_JSON_EXTEND(object, {texts[i].key, dfs_json_text(texts[i].value)});
     for (size_t i = 0; i < DFS_COUNT(numbers); i++)
         object = DFS_JSON_EXTEND(object, {numbers[i].key, dfs_json_u64(numbers[i].value)});
-    return dfs_json_print(out, add_upkeep(object, status));
+    return dfs_json_print(
+        out, DFS_JSON_EXTEND(add_upkeep(object, status), {"bucket", dfs_status_bucket_json(status)}));
 }
 
 /* For Prometheus */
@@ -210,6 +213,32 @@ static void put_metric(struct exposition *to, const char *name, const char *help
 {
     begin_metric(to, name, help);
     put_sample(to, NULL, NULL, number);
+}
+
+static void put_bucket(struct exposition *to, const struct dfs_bucket_status *bucket)
+{
+    static const char *const kinds[DFS_REQUESTS] = {[DFS_REQUEST_PUT] = "put",
+                                                    [DFS_REQUEST_GET] = "get",
+                                                    [DFS_REQUEST_LIST] = "list",
+                                                    [DFS_REQUEST_DELETE] = "delete"};
+    put_metric(to, "bucket_stored_bytes", "What the volume takes in the bucket, less what awaits deletion.",
+               bucket->stored_bytes);
+    put_metric(to, "cache_size_bytes", "The limit of the cache.", bucket->cache_size);
+    put_metric(to, "cached_bytes", "What the cache holds.", bucket->cached_bytes);
+    put_metric(to, "cache_refetches_total", "How often damaged bytes in the cache were fetched again.",
+               bucket->refetched);
+    put_metric(to, "unpublished_bytes", "What is not in the bucket yet.", bucket->unpublished_bytes);
+    put_metric(to, "unpublished_seconds", "The age of the oldest commit that is not, or 0.",
+               bucket->unpublished_ms / 1000);
+    begin_metric(to, "bucket_requests_total", "Requests to the bucket, with every retry.");
+    for (size_t i = 0; i < DFS_REQUESTS; i++)
+        put_sample(to, "kind", kinds[i], bucket->requests[i]);
+    put_metric(to, "bucket_failed_requests_total", "Those that failed.", bucket->failed_requests);
+    put_metric(to, "bucket_sent_bytes_total", "Bytes uploaded.", bucket->sent_bytes);
+    put_metric(to, "bucket_received_bytes_total", "Bytes downloaded.", bucket->received_bytes);
+    put_metric(to, "bucket_failing_seconds", "For how long requests have been failing, or 0.",
+               dfs_div_up(bucket->failing_ms, 1000));
+    put_metric(to, "bucket_fenced", "1 if another writer has taken over the bucket.", bucket->fenced);
 }
 
 int dfs_status_print_prometheus(FILE *out, const struct dfs_status *status)
@@ -247,5 +276,7 @@ int dfs_status_print_prometheus(FILE *out, const struct dfs_status *status)
     begin_metric(&to, "opened_bytes_total", "Bytes decrypted.");
     put_sample(&to, "on", "cpu", status->engine.cpu_opened);
     put_sample(&to, "on", "gpu", status->engine.gpu_opened);
+    if (status->request->bucket)
+        put_bucket(&to, &status->bucket);
     return 0;
 }

@@ -26,7 +26,8 @@ static bool attend(struct dfs_watch *watch, int ended_fd, int timeout_ms)
     const struct dfs_mount_request *request = watch->daemon->request;
     struct pollfd fds[] = {{ended_fd, POLLIN, 0},
                            {request->signals->fd, POLLIN, 0},
-                           {dfs_channel_fd(request->channel), POLLIN, 0}};
+                           {dfs_channel_fd(request->channel), POLLIN, 0},
+                           {dfs_follow_fd(&watch->follow), POLLIN, 0}};
     poll(fds, DFS_COUNT(fds), timeout_ms);
     if (fds[0].revents)
         return false;
@@ -69,15 +70,29 @@ static struct dfs_idle_sample sample(const struct dfs_watch *watch)
                                     (boot.tv_sec * DFS_SECOND + boot.tv_nsec) / DFS_MS};
 }
 
+/* Returns 0 if all is published, -EAGAIN if it soon will be, or else an error. */
+static int publish_briefly(struct dfs_bucket *bucket)
+{
+    int err = dfs_bucket_await(bucket, dfs_bucket_ask(bucket), LONGEST_TICK_MS * DFS_MS);
+    struct dfs_bucket_status status;
+    dfs_bucket_status(&status, bucket);
+    return err == -EAGAIN && status.failing_ms ? -ETIMEDOUT : err;
+}
+
 /* Nobody sees how an idle unmount ends, so a mount that has bad news stays until its user has heard it. */
 static bool idle_unmount_must_wait(struct dfs_watch *watch)
 {
     bool troubled = dfs_commit_pending(watch->daemon) || has_lost_changes(watch);
+    int unpublished =
+        !troubled && watch->daemon->syncer ? publish_briefly(watch->daemon->request->bucket) : 0;
+    if (unpublished == -EAGAIN)
+        return true;
+    troubled |= unpublished != 0;
     if (troubled && !watch->idle_put_off)
         dfs_log(LOG_WARNING,
-                "%s: stays mounted although it is idle, since not all changes are committed; "
+                "%s: stays mounted although it is idle, since not all changes are %s; "
                 "see dynafs --status",
-                watch->daemon->request->mountpoint);
+                watch->daemon->request->mountpoint, unpublished ? "in the bucket" : "committed");
     watch->idle_put_off = troubled;
     return troubled;
 }
@@ -119,7 +134,8 @@ void dfs_watch_mount(struct dfs_watch *watch, int ended_fd)
             return;
     }
     leave(watch);
-    while (watch->daemon->signals < SIGNALS_TO_GIVE_UP && attend(watch, ended_fd, -1))
+    while (watch->daemon->signals < SIGNALS_TO_GIVE_UP &&
+           attend(watch, ended_fd, dfs_follow_attend(&watch->follow)))
         continue;
 }
 

@@ -66,10 +66,15 @@ static int report_damage(struct dfs_store *store, const char *cause)
     return -EIO;
 }
 
-static void report_passing(struct dfs_store *store, const char *cause)
+static void note_passing(struct dfs_store *store)
 {
     store->met_damage = false;
     store->trouble = dfs_max(store->trouble, DFS_STORE_DISTURBED);
+}
+
+static void report_passing(struct dfs_store *store, const char *cause)
+{
+    note_passing(store);
     uint64_t now = dfs_now_ns();
     if (now < store->quiet_until_ns)
         return;
@@ -97,6 +102,8 @@ static bool diagnose(struct dfs_store *store, int code)
     } else if (damage) {
         report_damage(store, io.read ? "a page of the store cannot be read from either twin"
                                      : "SQLite finds the store malformed");
+    } else if (dfs_health_excuses(store->health, io.read)) {
+        note_passing(store);
     } else {
         if (io.read)
             dfs_health_count(store->health, DFS_TROUBLE_READ);

@@ -180,6 +180,15 @@ void dfs_volume_cleaned(struct dfs_volume *volume)
     pthread_mutex_unlock(&volume->writing->commit_lock);
 }
 
+static void note_generation(struct dfs_volume *volume)
+{
+    if (!volume->bucket)
+        return;
+    struct dfs_pages_status status;
+    dfs_pages_status(&status, volume->fs.pages);
+    dfs_bucket_note_generation(volume->bucket, status.contents_generation);
+}
+
 static int conclude(struct dfs_volume *volume, int err, uint64_t changes)
 {
     struct dfs_fs *fs = &volume->fs;
@@ -194,6 +203,8 @@ static int conclude(struct dfs_volume *volume, int err, uint64_t changes)
     }
     pthread_mutex_unlock(&fs->lock);
     volume->writing->failure = err;
+    if (!err)
+        note_generation(volume);
     if (dfs_health_has(&fs->health, DFS_FAILED))
         return -EIO;
     if (err == -ENOSPC)
@@ -285,6 +296,8 @@ int dfs_volume_commit_catalog(struct dfs_volume *volume, struct dfs_catalog *cat
     int err = alone ? dfs_pages_commit(fs->pages, &(struct dfs_commit){.kind = DFS_COMMIT_HEAD}) : -EAGAIN;
     if (err)
         err = commit_locked(volume, DFS_COMMIT_HEAD, false);
+    else
+        note_generation(volume);
     /* If only the heads could not be written, the catalog is durable all the same. */
     struct dfs_catalog *committed = dfs_pages_catalog(fs->pages);
     dfs_pages_stage_catalog(fs->pages, committed);

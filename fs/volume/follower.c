@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "fs/base/clock.h"
+#include "fs/base/interrupt.h"
 #include "fs/base/text.h"
 #include "fs/log/readers.h"
 #include "fs/node/node.h"
@@ -17,6 +19,8 @@ enum {
     GATE_WAIT_S = 5,     /* A reader that hangs keeps the others out for no longer. */
     /* A commit's stamp is the time at which it was written, which is soon after its contents were fixed. */
     SETTLED_S = 600,
+    ANNOUNCE_EVERY_S = 60, /* A bucket may have a new commit every few seconds. */
+    KEPT_CACHE_KIB = 1024,
 };
 
 /* An earlier commit that is still open. */
@@ -39,16 +43,18 @@ struct dfs_follower {
 
     pthread_rwlock_t gate; /* The stepping thread changes the next three only while it has this alone. */
     struct dfs_volume *current;
-    struct kept kept[DFS_MAX_KEPT_COMMITS + 1]; /* The oldest first. Readers use only their volumes. */
-    size_t kept_count;
+    struct kept kept[DFS_MAX_KEPT_IN_BUCKET + 1]; /* The oldest first. Readers use only their volumes. */
+    size_t kept_count, max_kept;
 
     struct telling telling;
     struct dfs_head head;     /* The last that was read. */
+    uint64_t record;          /* In a bucket, this stands in its place. */
     bool settled;             /* Nothing more is to be done about that head. */
     bool complained;          /* The log says why it has not been followed. */
     bool heads_unread;        /* The log says why the heads cannot be read. */
     unsigned failures, pause; /* The tries at it so far, and the steps to skip before the next. */
     bool marks_work;
+    uint64_t settled_record, next_announcement_ns;
 };
 
 static uint64_t generation_of(struct dfs_volume *volume)
@@ -64,8 +70,9 @@ int dfs_follower_new(struct dfs_follower **out, struct dfs_volume *volume,
         return -ENOMEM;
     follower->options = *options;
     follower->current = volume;
-    follower->marks_work = options->mark(volume->storage, generation_of(volume)) == 0;
-    follower->settled = dfs_successor_peek(&follower->head, volume, NULL) == 0 &&
+    follower->max_kept = volume->bucket ? DFS_MAX_KEPT_IN_BUCKET : DFS_MAX_KEPT_COMMITS;
+    follower->marks_work = options->mark && options->mark(volume->storage, generation_of(volume)) == 0;
+    follower->settled = !volume->bucket && dfs_successor_peek(&follower->head, volume, NULL) == 0 &&
                         follower->head.generation <= generation_of(volume);
     pthread_rwlockattr_t fair;
     pthread_rwlockattr_init(&fair);
@@ -80,7 +87,8 @@ static void close_kept(struct dfs_follower *follower, struct kept *kept)
     uint64_t generation = generation_of(kept->volume);
     dfs_volume_abandon(kept->volume);
     free(kept->files.items);
-    follower->options.unmark(follower->current->storage, generation);
+    if (follower->options.unmark)
+        follower->options.unmark(follower->current->storage, generation);
 }
 
 static void end_telling(struct telling *telling)
@@ -189,11 +197,11 @@ static int move(struct dfs_follower *follower, struct dfs_error *error)
 {
     const struct dfs_follower_options *options = &follower->options;
     struct dfs_storage *storage = follower->current->storage;
-    if (options->mark(storage, DFS_ANY_GENERATION) && follower->marks_work)
+    if (options->mark && options->mark(storage, DFS_ANY_GENERATION) && follower->marks_work)
         return dfs_fail(error, -ENOLCK, "cannot lock the volume's lock file; check the disk");
     struct dfs_volume *next = NULL;
     int err = dfs_successor_open(&next, follower->current, error);
-    if (!err && options->mark(storage, generation_of(next)) && follower->marks_work)
+    if (!err && options->mark && options->mark(storage, generation_of(next)) && follower->marks_work)
         err = dfs_fail(error, -ENOLCK, "cannot lock the volume's lock file; check the disk");
     if (follower->marks_work)
         options->unmark(storage, DFS_ANY_GENERATION);
@@ -212,21 +220,28 @@ static void complain(bool *done, const struct dfs_follower *follower, const stru
     *done = true;
 }
 
-static void announce(const struct dfs_follower *follower)
+static void announce(struct dfs_follower *follower)
 {
     struct dfs_pages_status status;
     dfs_pages_status(&status, follower->current->fs.pages);
+    if (follower->current->bucket)
+        dfs_bucket_note_generation(follower->current->bucket, status.contents_generation);
+    if (dfs_now_ns() < follower->next_announcement_ns && !follower->complained)
+        return;
     dfs_log(LOG_INFO, "%s: moved to generation %" PRIu64 ", root hash %s", follower->options.name,
             status.contents_generation, dfs_text_hash(status.hash.bytes).text);
+    if (follower->current->bucket)
+        follower->next_announcement_ns = dfs_now_ns() + ANNOUNCE_EVERY_S * DFS_SECOND;
 }
 
-static void look(struct dfs_follower *follower)
+/* Returns false if they cannot be read. */
+static bool look_at_heads(struct dfs_follower *follower)
 {
     struct dfs_error why;
     struct dfs_head head;
     if (dfs_successor_peek(&head, follower->current, &why)) {
         complain(&follower->heads_unread, follower, &why);
-        return;
+        return false;
     }
     follower->heads_unread = false;
     bool same = dfs_hash_same(&head.hash, &follower->head.hash);
@@ -240,17 +255,52 @@ static void look(struct dfs_follower *follower)
         follower->complained = false;
         follower->failures = follower->pause = 0;
     }
+    return true;
+}
+
+/* A record may bring commits that the heads do not name yet. Returns whether there is a new one. */
+static bool look_at_record(struct dfs_follower *follower)
+{
+    struct dfs_bucket_status status;
+    dfs_bucket_status(&status, follower->current->bucket);
+    if (status.mark.record == follower->record)
+        return false;
+    follower->record = status.mark.record;
+    follower->settled = false;
+    follower->failures = follower->pause = 0;
+    return true;
+}
+
+static void look(struct dfs_follower *follower)
+{
+    bool in_bucket = follower->current->bucket != NULL;
+    if (in_bucket)
+        look_at_record(follower);
+    else if (!look_at_heads(follower))
+        return;
     if (follower->settled || (follower->pause && follower->pause--))
         return;
+    struct dfs_error why;
     int err = move(follower, &why);
-    follower->settled = !err || err == -ESTALE || err == -ENOTUNIQ || err == -ENOTSUP;
+    /* The writer may have deleted files from under the attempt, which then says nothing. */
+    if (err && in_bucket && (look_at_record(follower) || dfs_interrupt_asked()))
+        return;
+    follower->settled = !err || err == -EALREADY || err == -ESTALE || err == -ENOTUNIQ || err == -ENOTSUP;
+    if (follower->settled)
+        follower->settled_record = follower->record;
     if (!err) {
         announce(follower);
-        return;
+        follower->complained = false;
+    } else if (err != -EALREADY) {
+        complain(&follower->complained, follower, &why);
+        follower->pause = dfs_min(follower->failures, MAX_PAUSE);
+        follower->failures++;
     }
-    complain(&follower->complained, follower, &why);
-    follower->pause = dfs_min(follower->failures, MAX_PAUSE);
-    follower->failures++;
+}
+
+uint64_t dfs_follower_settled_record(const struct dfs_follower *follower)
+{
+    return follower->settled_record;
 }
 
 static uint64_t pop(struct dfs_array *inos)
@@ -296,7 +346,7 @@ static bool is_needed(struct dfs_follower *follower, struct kept *kept)
 static void close_unneeded(struct dfs_follower *follower)
 {
     for (size_t i = follower->kept_count; i--;) {
-        bool too_many = i == 0 && follower->kept_count > DFS_MAX_KEPT_COMMITS;
+        bool too_many = i == 0 && follower->kept_count > follower->max_kept;
         if ((is_needed(follower, &follower->kept[i]) && !too_many) || enter_alone(follower))
             continue;
         struct kept kept = follower->kept[i];
@@ -311,13 +361,19 @@ bool dfs_follower_step(struct dfs_follower *follower)
     struct telling *telling = &follower->telling;
     if (!telling->active) {
         close_unneeded(follower);
-        if (follower->kept_count <= DFS_MAX_KEPT_COMMITS)
+        if (follower->kept_count <= follower->max_kept)
             look(follower);
         return telling->active;
     }
     for (unsigned i = 0; i < INODES_A_STEP && (telling->held.count || telling->doubtful.count); i++)
         tell_one(follower);
-    if (!telling->held.count && !telling->doubtful.count)
-        end_telling(telling);
-    return telling->active;
+    if (telling->held.count || telling->doubtful.count)
+        return true;
+    end_telling(telling);
+    /* From here on, the commit before serves at most a few deleted files. */
+    struct dfs_fs *before = &follower->kept[follower->kept_count - 1].volume->fs;
+    pthread_mutex_lock(&before->lock);
+    dfs_store_limit_cache(before->store, KEPT_CACHE_KIB);
+    pthread_mutex_unlock(&before->lock);
+    return false;
 }

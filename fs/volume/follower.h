@@ -1,4 +1,5 @@
-/* A follower moves a read-only volume on to each newer commit of its line that appears in its folder.
+/* A follower moves a read-only volume on to each newer commit of its line that appears in its folder or
+ * bucket.
  *
  * Each commit is a volume of its own. One thread steps the follower, and any number of others read between
  * dfs_follower_enter() and dfs_follower_leave(). The holds on inodes pass from each volume to the next, and
@@ -8,11 +9,13 @@
 #include "fs/tree/changes.h"
 #include "fs/volume/volume.h"
 
-/* So many earlier commits stay open for held files that a later one lacks. Beyond that the oldest goes. */
-enum { DFS_MAX_KEPT_COMMITS = 4 };
+/* So many earlier commits stay open for held files that a later one lacks. Beyond that the oldest goes. A
+ * bucket's commits come more often, and keeping one does not keep its files from being deleted. */
+enum { DFS_MAX_KEPT_COMMITS = 4, DFS_MAX_KEPT_IN_BUCKET = 32 };
 
 struct dfs_follower_options {
-    /* As in fs/log/readers.h. The volume that is given must have its own generation marked. */
+    /* As in fs/log/readers.h. The volume that is given must have its own generation marked. For a
+     * bucket they are NULL. */
     int (*mark)(struct dfs_storage *storage, uint64_t generation);
     void (*unmark)(struct dfs_storage *storage, uint64_t generation);
 
@@ -34,6 +37,10 @@ void dfs_follower_free(struct dfs_follower *follower);
  * more to hear of a move; then call it again at once. Whatever keeps it from moving is logged once, and tried
  * again at least every fourth call if it may pass. */
 bool dfs_follower_step(struct dfs_follower *follower);
+
+/* In a bucket, the follower goes by the record that the storage is at, which someone else must refresh. This
+ * is the last record that it has moved to, or has found to bring nothing that it could move to. */
+uint64_t dfs_follower_settled_record(const struct dfs_follower *follower);
 
 /* A move waits for those who are inside, and those who come meanwhile wait for it. Do not enter twice. */
 void dfs_follower_enter(struct dfs_follower *follower);

@@ -1,6 +1,7 @@
 /* What the parts of this folder share, and what upkeep reads of it. */
 #pragma once
 
+#include "fs/bucket/bucket.h"
 #include "fs/store/segments.h"
 #include "fs/volume/volume.h"
 
@@ -27,9 +28,17 @@ struct dfs_writing {
     int failure;                     /* What the disk answered to the last commit that failed. */
 };
 
+/* What the status needs from under the filesystem's lock, as it was last seen. */
+struct dfs_figures {
+    _Atomic uint64_t inodes, live, size, pinned;
+    atomic_bool refusing;
+};
+
 struct dfs_volume {
     struct dfs_fs fs;
     struct dfs_storage *storage;
+    struct dfs_bucket *bucket; /* The same, if it is one. */
+    struct dfs_figures figures;
     struct dfs_handles *handles;
     struct dfs_sizes sizes;
     struct dfs_place tail;       /* From here on, only notes are sure to hold a data segment's bytes. */
@@ -41,3 +50,14 @@ struct dfs_volume {
     struct dfs_array tether;
     struct dfs_table tethered; /* tethers.c's, under the filesystem's lock. */
 };
+
+/* Under the filesystem's lock, or before anyone else has the volume. */
+static inline void dfs_volume_take_figures(struct dfs_volume *volume)
+{
+    struct dfs_usage_totals data = dfs_usage_totals(volume->fs.store);
+    volume->figures.inodes = volume->fs.nodes.counters.inodes;
+    volume->figures.live = data.live;
+    volume->figures.size = data.size;
+    volume->figures.pinned = data.pinned;
+    volume->figures.refusing = volume->fs.pace.refusing;
+}

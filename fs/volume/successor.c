@@ -110,6 +110,11 @@ static int check_data(struct dfs_volume *next, struct dfs_volume *volume, struct
     return err;
 }
 
+static const char *place_of(const struct dfs_volume *volume)
+{
+    return volume->bucket ? "bucket" : "folder";
+}
+
 static int check_descent(struct dfs_volume *next, struct dfs_volume *volume, struct dfs_error *error)
 {
     struct dfs_line line = dfs_line_of(next), older = dfs_line_of(volume);
@@ -118,23 +123,34 @@ static int check_descent(struct dfs_volume *next, struct dfs_volume *volume, str
     if (answer < 0 || (answer && line.newest.contents_generation >= older.newest.contents_generation))
         return answer < 0 ? answer : 0;
     return dfs_fail(error, -ENOTUNIQ,
-                    "the folder now holds the line %s, which has diverged; mount again to see it",
-                    dfs_line_describe(&line).text);
+                    "the %s now holds the line %s, which has diverged; mount again to see it",
+                    place_of(volume), dfs_line_describe(&line).text);
 }
 
+static bool is_same_commit(struct dfs_volume *next, struct dfs_volume *volume)
+{
+    struct dfs_pages_status before, after;
+    dfs_pages_status(&before, volume->fs.pages);
+    dfs_pages_status(&after, next->fs.pages);
+    return dfs_hash_same(&before.hash, &after.hash);
+}
+
+/* A bucket gets a record only after all that it names, so there the segments need no checking. */
 static int load(struct dfs_volume *next, struct dfs_volume *volume, struct dfs_error *error)
 {
+    if (volume->bucket && is_same_commit(next, volume))
+        return -EALREADY;
     struct dfs_line line = dfs_line_of(next);
     if (line.newest.generation <= dfs_line_of(volume).newest.generation)
         return dfs_fail(error, -ESTALE,
-                        "the folder now holds generation %" PRIu64
-                        ", which is no newer; mount again to see it",
-                        line.newest.contents_generation);
+                        "the %s now holds generation %" PRIu64 ", which is no newer; mount again to see it",
+                        place_of(volume), line.newest.contents_generation);
     next->sizes = volume->sizes;
-    int err = check_meta(next, volume, error);
+    int err = volume->bucket ? 0 : check_meta(next, volume, error);
     if (err || (err = dfs_ledger_new(&next->fs.ledger, &next->sizes, next->storage)) ||
         (err = dfs_view_load(next)) || (err = dfs_retention_pin(next)) ||
-        (err = check_descent(next, volume, error)) || (err = check_data(next, volume, error)) ||
+        (err = check_descent(next, volume, error)) ||
+        (!volume->bucket && (err = check_data(next, volume, error))) ||
         (err = dfs_inode_get(&(struct dfs_inode){0}, &next->fs, DFS_ROOT_INO)))
         return err;
     return dfs_ledger_look(next->fs.ledger);
@@ -158,5 +174,6 @@ int dfs_successor_open(struct dfs_volume **out, struct dfs_volume *volume, struc
     dfs_volume_abandon(next);
     if (*why.text)
         return dfs_fail(error, err, "%s", why.text);
-    return dfs_fail(error, err, "cannot read the new commit: %s; " FINISH_THE_COPY, strerror(-err));
+    return dfs_fail(error, err, "cannot read the new commit: %s; %s", strerror(-err),
+                    volume->bucket ? "it is tried again" : FINISH_THE_COPY);
 }

@@ -16,6 +16,8 @@ int dfs_view_find(struct dfs_volume **out, struct dfs_storage *storage, const st
         return dfs_fail(error, -ENOMEM, "out of memory");
     dfs_fs_init(&volume->fs);
     volume->storage = storage;
+    volume->bucket = dfs_bucket_of(storage);
+    volume->fs.health.in_bucket = volume->bucket != NULL;
     volume->fs.identity = identity;
     volume->fs.engine = engine;
     volume->fs.read_only = true;
@@ -40,6 +42,8 @@ int dfs_view_load(struct dfs_volume *volume)
     if (!err && (err = dfs_counters_get(&fs->nodes.counters, fs->store)))
         err = dfs_store_has_erred(fs->store) == DFS_STORE_DISTURBED ? err : -EUCLEAN;
     fs->nodes.stored_counters = fs->nodes.counters;
+    if (!err)
+        dfs_volume_take_figures(volume);
     if (!err)
         err = dfs_datalog_new(&fs->log, volume->storage,
                               &(struct dfs_datalog_options){volume->handles, volume->sizes.data_segment});

@@ -65,6 +65,7 @@ struct dfs_space_split {
 struct dfs_volume_status {
     struct dfs_pages_status pages;
     bool read_only;
+    bool held_up; /* Someone has the filesystem's lock for long, so some of the figures are older. */
     struct dfs_diagnosis health;
     uint64_t inodes;
     uint64_t live_bytes, data_bytes; /* What files hold, and what their segments take. */

@@ -50,7 +50,7 @@ _dynafs_offer_mount_options() {
     else
         cur=$item
         _dynafs_offer "ro follow allow_other allow_root suid dev noexec sync dirsync degraded nonempty
-            allow_suid allow_dev
+            allow_suid allow_dev cache= cache_size= fsync= grace= outage= takeover accept_older
             nosymfollow uid= gid= min_generation= line= passfile= keyfile= extpass= engine= idle=" "${replaced%"$item"}"
     fi
 }

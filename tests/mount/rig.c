@@ -25,6 +25,7 @@ enum { POLL_US = 2000, FIRST_LEAKED_FD = 3 };
 
 static char scratch[PATH_MAX];
 static const char *last_options;
+static _Atomic pid_t spared;
 static atomic_uint_fast64_t last_step_ns;
 static sem_t watchdog_started;
 
@@ -51,17 +52,25 @@ static void detach_all(const char *prefix)
         continue;
 }
 
-static void kill_children(void)
+void rig_spare(pid_t pid)
+{
+    spared = pid;
+}
+
+/* Returns whether there was any. */
+static bool signal_children(int signal_number)
 {
     glob_t found;
+    bool any = false;
     if (glob("/proc/[0-9]*", 0, NULL, &found))
-        return;
+        return false;
     for (size_t i = 0; i < found.gl_pathc; i++) {
         pid_t pid = (pid_t)strtol(found.gl_pathv[i] + strlen("/proc/"), NULL, 10);
-        if (waitid(P_PID, pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0)
-            kill(pid, SIGKILL);
+        if (pid != spared && waitid(P_PID, pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0)
+            any |= kill(pid, signal_number) == 0;
     }
     globfree(&found);
+    return any;
 }
 
 /* No signal handler can run in a thread that waits for a stuck daemon. Killing the daemon fails that call,
@@ -74,7 +83,7 @@ static void *watch_for_hangs(void *unused)
         uint64_t last = last_step_ns;
         if (dfs_now_ns() - last > STEP_LIMIT_NS) {
             fputs("This test is stuck, so its processes are killed.\n", stderr);
-            kill_children();
+            signal_children(SIGKILL);
         }
     }
     return unused;
@@ -122,12 +131,12 @@ static bool reap_children(void)
     bool good = true;
     uint64_t deadline = dfs_now_ns() + PATIENCE_NS;
     int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) >= 0;) {
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) >= 0 && (pid || !spared || signal_children(0));) {
         if (pid && status)
             print_error("process %d ended with wait status %#x\n", pid, status);
         good &= !pid || !status;
         if (!pid && dfs_now_ns() > deadline)
-            kill_children();
+            signal_children(SIGKILL);
         if (!pid)
             usleep(POLL_US);
     }

@@ -30,6 +30,8 @@ enum { KIB = 1024, MIB = 1024 * KIB, PAGE = 4 * KIB, CHUNK = 16 * KIB };
 int rig_isolate(void **state);
 int rig_enter(void **state);
 int rig_leave(void **state);
+/* Lets that child, such as a server that several tests share, outlive a test. 0 for none. */
+void rig_spare(pid_t pid);
 
 /* Assert how a system call ends. */
 #define succeeds(call)                                                                                       \

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "fs/base/address.h"
 #include "tools/cli/cli.h"
 #include "tools/mount/advice.h"
 
@@ -33,7 +34,8 @@ static const char help[] =
     "       dynafs --unmount --force --all\n"
     "       dynafs --status [--json | --prometheus] MOUNTPOINT\n"
     "       dynafs --compact [--json] MOUNTPOINT\n"
-    "Mount, unmount, compact or ask after a dynafs volume.\n\n" DFS_KEY_HELP "\n"
+    "Mount, unmount, compact or ask after a dynafs volume. VOLUME is a folder or "
+    "s3://BUCKET/PATH.\n\n" DFS_KEY_HELP "\n"
     "  -f, --foreground     stay in the foreground, and log to standard error\n"
     "  --engine ENGINE      auto (default): the GPU takes the batches that it is faster at\n"
     "                       gpu: it takes all that it can, and is required; cpu: it is not used\n"
@@ -41,6 +43,8 @@ static const char help[] =
     "  -o OPTIONS           ro, allow_other, allow_root, suid, dev, noexec, sync, dirsync, degraded,\n"
     "                       follow, nonempty, nosymfollow, uid=N, gid=N, min_generation=N, line=ID,\n"
     "                       allow_suid, allow_dev, passfile=, keyfile=, extpass=, engine=, idle=\n"
+    "                       for s3://BUCKET/PATH also: cache=DIR, cache_size=SIZE, fsync=local,\n"
+    "                       grace=TIME, outage=TIME, takeover, accept_older\n"
     "  -u, --unmount        commit, unmount, and wait until the daemon has finished\n"
     "  --force              with --unmount: do so although files are open, and keep the mount point\n"
     "                       locked against writing until the next mount or --unmount\n"
@@ -137,6 +141,10 @@ static int take_mount_option(void *context, const char *option)
         return labelled < 0
                    ? dfs_cli_usage("'%s' gives no SELinux label; write one as user:role:type:level", option)
                    : 0;
+    struct dfs_error error;
+    int applied = dfs_bucket_settings_apply(&arguments->bucket, option, &error);
+    if (applied)
+        return applied < 0 ? dfs_cli_usage("%s", error.text) : 0;
     bool taken;
     int status = set_key_from_option(&taken, arguments, option);
     if (status || taken || dfs_mount_flag(&arguments->options, option))
@@ -203,6 +211,11 @@ static int take_operands(struct dfs_arguments *arguments, bool any_for_mounting,
         return dfs_cli_usage("--unmount, --status and --compact take one mount point and nothing else");
     if (mounting && count != 2)
         return dfs_cli_usage("give a volume and a mount point");
+    if (arguments->bucket.given && !dfs_address_is_url(operands[0]))
+        return dfs_cli_usage(DFS_NOT_A_BUCKET);
+    if (arguments->bucket.takeover && arguments->options.read_only)
+        return dfs_cli_usage(
+            "takeover replaces the bucket's writer, so it cannot go with ro; give one of them");
     if (arguments->options.allow_other && arguments->options.allow_root)
         return dfs_cli_usage("give allow_other or allow_root, not both");
     if (arguments->options.line && !arguments->options.read_only)

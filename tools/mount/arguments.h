@@ -3,6 +3,7 @@
 
 #include "crypto/engine.h"
 #include "fs/fuse/options.h"
+#include "tools/cli/bucket_options.h"
 #include "tools/cli/source.h"
 #include "tools/mount/commands.h"
 
@@ -21,6 +22,7 @@ struct dfs_arguments {
     char *key_option; /* What `key` borrows, if it came from a mount option. Free it. */
     enum dfs_engine_mode engine;
     struct dfs_mount_options options;
+    struct dfs_bucket_settings bucket;
     const char *namespace;   /* The file of a mount namespace to mount in, or NULL. */
     char unknown_option[64]; /* The first, which is wrong usage unless `sloppy`. */
     bool sloppy, foreground;

@@ -11,10 +11,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "fs/base/array.h"
 #include "kernels/bytes.h"
 #include "tools/cli/cli.h"
 
 static int ready_fd = -1;
+static struct dfs_array inherited_fds; /* int */
 static atomic_bool detached;
 static pid_t child;
 static volatile sig_atomic_t ending_signal;
@@ -69,6 +71,22 @@ static int await_child(int fd)
     return ready ? die_of(ending_signal) : WEXITSTATUS(status);
 }
 
+/* So far each descriptor of our own closes on exec, and no inherited one can. A library may later open
+ * others.
+ */
+static void find_inherited(void)
+{
+    DIR *dir = opendir("/proc/self/fd");
+    if (!dir)
+        return;
+    for (const struct dirent *entry; (entry = readdir(dir));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (fd > STDERR_FILENO && fcntl(fd, F_GETFD) == 0)
+            dfs_array_push(&inherited_fds, &fd);
+    }
+    closedir(dir);
+}
+
 int dfs_background_fork(void)
 {
     int fds[2];
@@ -81,23 +99,18 @@ int dfs_background_fork(void)
     if (child)
         return await_child(fds[0]);
     ready_fd = fds[1];
+    find_inherited();
     openlog("dynafs", LOG_PID, LOG_DAEMON);
     dfs_log_set_sink(log_line);
     return -1;
 }
 
-/* Each descriptor of our own closes on exec, and no inherited one can. */
 void dfs_background_close_inherited(void)
 {
-    DIR *dir = opendir("/proc/self/fd");
-    if (!dir)
-        return;
-    for (const struct dirent *entry; (entry = readdir(dir));) {
-        int fd = (int)strtol(entry->d_name, NULL, 10);
-        if (fd > STDERR_FILENO && fcntl(fd, F_GETFD) == 0)
-            close(fd);
-    }
-    closedir(dir);
+    for (size_t i = 0; i < inherited_fds.count; i++)
+        close(((int *)inherited_fds.items)[i]);
+    free(inherited_fds.items);
+    inherited_fds = (struct dfs_array){0};
 }
 
 void dfs_background_ready(void)

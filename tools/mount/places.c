@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "fs/fuse/control.h"
+#include "fs/remote/s3.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/recognise.h"
 
@@ -105,11 +106,23 @@ static int enter_namespace(const char *path)
     return dfs_cli_fail(path, err, &error);
 }
 
+static int resolve_volume(char resolved[static PATH_MAX], const char *volume)
+{
+    if (!dfs_is_s3_url(volume))
+        return resolve(resolved, volume, ", or make a volume with dynafs-mkfs");
+    struct dfs_s3_url url;
+    struct dfs_error error;
+    int err = dfs_s3_url_parse(&url, volume, &error);
+    if (err)
+        return dfs_cli_fail(volume, err, &error);
+    snprintf(resolved, PATH_MAX, "%s", url.text);
+    return 0;
+}
+
 int dfs_places_check(struct dfs_places *places, const struct dfs_arguments *arguments)
 {
     int status = arguments->namespace ? enter_namespace(arguments->namespace) : 0;
-    if (status ||
-        (status = resolve(places->volume, arguments->volume, ", or make a volume with dynafs-mkfs")) ||
+    if (status || (status = resolve_volume(places->volume, arguments->volume)) ||
         (status = resolve(places->mountpoint, arguments->mountpoint, ", or make the folder with mkdir")))
         return status;
     struct dfs_error error;
@@ -118,10 +131,23 @@ int dfs_places_check(struct dfs_places *places, const struct dfs_arguments *argu
         return dfs_cli_fail(arguments->mountpoint, err, &error);
     if (!arguments->options.nonempty && (err = check_hides_no_volume(places->mountpoint, &error)))
         return dfs_cli_fail(arguments->mountpoint, err, &error);
-    if (!arguments->options.read_only && (err = check_writable(places->volume, &error)))
+    if (!arguments->options.read_only && !dfs_is_s3_url(places->volume) &&
+        (err = check_writable(places->volume, &error)))
         return dfs_cli_fail(arguments->volume, err, &error);
     err = check_device(&error);
     return err ? dfs_cli_fail("/dev/fuse", err, &error) : 0;
+}
+
+int dfs_places_check_cache(const struct dfs_places *places, const char *cache, struct dfs_error *error)
+{
+    char resolved[PATH_MAX];
+    if (dfs_control_resolve(resolved, cache) ||
+        !(is_within(resolved, places->mountpoint) || is_within(places->mountpoint, resolved)))
+        return 0;
+    return dfs_fail(error, -EINVAL,
+                    "the mount point and the cache, %s, lie one inside the other; choose another cache with "
+                    "-o cache=DIR",
+                    resolved);
 }
 
 /* Files under the mount point were most likely meant for the volume, and saved while it was not mounted. */

@@ -6,11 +6,15 @@
 #include "tools/mount/arguments.h"
 
 struct dfs_places {
-    char volume[PATH_MAX], mountpoint[PATH_MAX]; /* Absolute, and free of symlinks. */
+    char volume[PATH_MAX],
+        mountpoint[PATH_MAX]; /* Absolute, and free of symlinks. The volume may be a URL. */
 };
 
 /* Returns an exit code, having printed any complaint. It first enters the namespace, if any. */
 int dfs_places_check(struct dfs_places *places, const struct dfs_arguments *arguments);
+
+/* Where a bucket's cache lies is known only once it is open. */
+int dfs_places_check_cache(const struct dfs_places *places, const char *cache, struct dfs_error *error);
 
 /* Just before mounting: clears a locked mount from the mount point, and with `warn` warns of files there. */
 int dfs_places_uncover(const struct dfs_places *places, bool warn, struct dfs_error *error);
