@@ -1,0 +1,34 @@
+# shellcheck shell=bash disable=SC2154 # test_guides.sh sources this, and sets the variables.
+# shellcheck source=tests/s3/rig.sh
+source "$checkout/tests/s3/rig.sh"
+home=$HOME status=0
+s3_start "$scratch/server" || status=$?
+if ((status == 77)); then
+    echo "[  SKIPPED ] buckets"
+    exit 0
+fi
+((status == 0)) || fail "the S3 server did not start"
+trap s3_kill EXIT
+export HOME=$home
+unset XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME
+cheap_hashes
+
+mount_vault
+run back-up-to-a-bucket
+echo second >vault/letter.txt
+run back-up-to-a-bucket
+run back-up-to-a-bucket.2
+unlocked dynafs-fsck --extract restored .vault-restored
+holds restored/letter.txt second
+
+run work-in-a-bucket
+echo first >dataset/letter.txt
+sync dataset/letter.txt
+run read-it-on-other-machines
+holds follower/letter.txt first
+echo second >dataset/letter.txt
+until [[ $(<follower/letter.txt) == second ]]; do sleep 0.1; done
+[[ -d .local/state/dynafs && -d .cache/dynafs ]] || fail "the caches are not where the guide says"
+dynafs --unmount follower
+dynafs --unmount dataset
+unlocked dynafs-fsck s3://bucket/dataset
