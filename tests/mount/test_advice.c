@@ -63,8 +63,6 @@ static void the_other_commands_notice_swapped_arguments(void **state)
     (void)state;
     mount_volume("");
     expect_advice(2, "dynafs-key list vol", "dynafs-key vol list");
-    expect_advice(2, "dynafs-key rotate vol new", "dynafs-key vol rotate new");
-    expect_advice(2, "dynafs-key rotate vol new", "dynafs-key rotate new vol");
     expect_advice(2, "dynafs-snapshot create mnt first", "dynafs-snapshot mnt create first");
     expect_advice(2, "dynafs-snapshot create ./mnt first", "dynafs-snapshot create first ./mnt");
     shell(PASTE);

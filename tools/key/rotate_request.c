@@ -112,10 +112,6 @@ bool dfs_rotate_request_parse(int *status, struct dfs_rotate_request *request, i
                               argv))
         return false;
     struct dfs_error error;
-    if (argc - optind == 3 && dfs_suggest_volume_at(&error, argv, optind + 1)) {
-        *status = dfs_suggest_usage(&error);
-        return false;
-    }
     int err = take_operands(request, argc - optind - 1, argv + optind + 1, &error);
     if (err)
         *status = dfs_cli_usage("%s", error.text);
