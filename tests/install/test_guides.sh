@@ -80,7 +80,8 @@ for file in "$checkout"/README.md "$checkout"/docs/*.md; do
     name=$(basename "$file" .md)
     case $name in
     performance | papers) continue ;; # Their commands are benchmarks, which take minutes.
-    unlocking) continue ;;            # Its commands change the system. The tests that use machine.sh run them.
+    code | design | format*) continue ;; # These are for contributors, and are no guides.
+    unlocking) continue ;; # Its commands change the system. The tests that use machine.sh run them.
     esac
     if (($# == 2)) || [[ " ${*:3} " == *" $name "* ]]; then follow_page "$name" "$file"; fi
 done
