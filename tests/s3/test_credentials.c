@@ -172,7 +172,8 @@ time_t __wrap_time(time_t *out);
 time_t __wrap_time(time_t *out)
 {
     struct timespec now;
-    assert_true(!out && clock_gettime(CLOCK_REALTIME, &now) == 0);
+    assert_null(out);
+    clock_gettime(CLOCK_REALTIME, &now);
     return now.tv_sec + clock_ahead_s;
 }
 
