@@ -294,6 +294,45 @@ static void a_rotation_refuses_a_bucket_that_has_or_gets_a_writer(void **state)
     expect(0, "opened for writing during the rotation", "test ! -e new/header && cat out");
 }
 
+static void a_url_stands_for_its_mount(void **state)
+{
+    (void)state;
+    use_server(&minio, "minio");
+    need_mounts();
+    succeed(MKFS "$URL && dynafs --passfile pw -o fsync=local $URL mnt && " FILL);
+    succeed("dynafs-copy mnt back && " HAS_BIG("back"));
+    succeed(
+        "echo more >mnt/more && dynafs-copy $URL/ $URL-2 && " HAS_BIG("$URL-2") " && cmp mnt/more got/more");
+    succeed("dynafs-snapshot create $URL one && test -d mnt/.dynafs/snapshots/one && dynafs-fsck $URL");
+    succeed("env -u AWS_ACCESS_KEY_ID -u AWS_SECRET_ACCESS_KEY dynafs-snapshot list $URL | grep one");
+    expect_line(1, "", "AWS_ENDPOINT_URL=$AWS_ENDPOINT_URL/other dynafs-snapshot delete $URL one");
+    succeed("test -d mnt/.dynafs/snapshots/one");
+
+    /* Given a key, or --no-key, a check reads the bucket itself. */
+    succeed(ADD_KEY "--new-passfile pw2 $URL && " ELSEWHERE "dynafs-fsck --passfile pw2 $URL");
+    succeed("echo last >mnt/last && dynafs-snapshot create mnt two");
+    use_read_only(&minio, true);
+    succeed(ELSEWHERE FSCK "--snapshot two --extract two $URL && cmp mnt/last two/last");
+    succeed(ELSEWHERE "dynafs-fsck --no-key $URL");
+    use_read_only(&minio, false);
+    succeed("dynafs -u mnt && dynafs --passfile pw -o ro $URL mnt && " SNAPSHOT("delete") "$URL one");
+    succeed("dynafs-copy mnt back && ! " SNAPSHOT("list") "back | grep one");
+}
+
+static void a_bucket_that_is_being_written_is_not_copied(void **state)
+{
+    (void)state;
+    use_server(&minio, "minio");
+    need_mounts();
+    succeed(MKFS
+            "$URL && dynafs --passfile pw $URL mnt && echo kept | dd status=none conv=fsync of=mnt/file");
+    succeed("kill -KILL $(dynafs --status --json mnt | sed -En 's/.*\"pid\": ([0-9]+).*/\1/p') && "
+            "fusermount3 -uz mnt");
+    expect_line(3, "run the copy on the machine that has it mounted", ELSEWHERE "dynafs-copy $URL back");
+    expect(0, "kept", "dynafs --passfile pw -o ro " WRITER_CACHE " mnt && cat mnt/file && dynafs -u mnt");
+    succeed(FSCK "--repair $URL && " ELSEWHERE "dynafs-copy $URL back");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -312,6 +351,8 @@ int main(void)
         command_test(a_command_fails_unless_the_bucket_has_its_change),
         command_test(a_rotation_goes_to_a_bucket_and_between_buckets_and_back),
         command_test(a_rotation_refuses_a_bucket_that_has_or_gets_a_writer),
+        command_test(a_url_stands_for_its_mount),
+        command_test(a_bucket_that_is_being_written_is_not_copied),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     s3_stop(&minio);
