@@ -81,7 +81,7 @@ int dfs_bucket_settings_apply(struct dfs_bucket_settings *settings, const char *
 int dfs_bucket_settings_parse(struct dfs_bucket_settings *settings, const char *list, struct dfs_error *error)
 {
     while (*list) {
-        char option[PATH_MAX + sizeof "cache="];
+        char option[PATH_MAX + sizeof "cache="] = "";
         size_t len = 0;
         for (; *list && *list != ',' && len < sizeof option - 1; list++) {
             list += *list == '\\' && list[1];
