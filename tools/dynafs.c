@@ -85,7 +85,7 @@ static int open_volume(struct job *job, struct dfs_engine *engine, struct dfs_er
         .read_only = options->read_only,
         .degraded = options->degraded,
         .line = options->line,
-        .min_generation = dfs_max(options->min_generation, job->unlocked.min_generation),
+        .min_generation = dfs_max(options->min_generation, options->line ? 0 : job->unlocked.min_generation),
         .lazy = true};
     struct dfs_unlocked *unlocked = &job->unlocked;
     for (unsigned tries = 1;; tries++) {

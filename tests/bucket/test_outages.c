@@ -108,6 +108,29 @@ static void waits_time_out_and_it_recovers_by_itself(void **state)
     assert_ok(published_compare(scene->cloud, "data/new", 7000, 2));
 }
 
+/* The cache must not outgrow its size either, whether the bucket is away or another writer has it. */
+static void a_command_fails_instead_of_waiting_for_ever(void **state)
+{
+    struct scene *scene = *state;
+    struct machine *writer = &scene->writer, other;
+    writer->options.one_shot = true;
+    writer->options.outage_ms = 20;
+    machine_claim(writer);
+    client_deny(writer->client, CLOUD_ANY, -EAGAIN);
+    int err = 0;
+    for (unsigned i = 0; !err && i < DFS_MIN_CACHE_SIZE / DFS_MIB; i++)
+        err = file_try_put(writer->storage, file_numbered(i).text, DFS_MIB, i);
+    assert_fails(err, -ETIMEDOUT);
+
+    machine_new(&other, scene->cloud, NULL);
+    other.options.takeover = true;
+    machine_claim(&other);
+    client_deny(writer->client, 0, 0);
+    assert_fails(dfs_bucket_await(writer->bucket, dfs_bucket_ask(writer->bucket), UINT64_MAX), -EROFS);
+    assert_fails(file_try_put(writer->storage, "data/late", 100, 1), -EROFS);
+    machine_free(&other);
+}
+
 static bool has_been_denied(void *client)
 {
     return client_denied(client) > 0;
@@ -191,6 +214,7 @@ int main(void)
         volume_test(reads_and_fsyncs_wait_until_it_is_over),
         volume_test(opening_and_claiming_give_up_with_the_cause),
         storage_test(waits_time_out_and_it_recovers_by_itself),
+        storage_test(a_command_fails_instead_of_waiting_for_ever),
         storage_test(waits_can_be_interrupted),
         volume_test(an_unmount_that_is_given_up_leaves_the_changes_in_the_cache),
         volume_test(a_repair_during_an_outage_stops_and_changes_nothing),
