@@ -326,7 +326,7 @@ static void a_bucket_that_is_being_written_is_not_copied(void **state)
     need_mounts();
     succeed(MKFS
             "$URL && dynafs --passfile pw $URL mnt && echo kept | dd status=none conv=fsync of=mnt/file");
-    succeed("kill -KILL $(dynafs --status --json mnt | sed -En 's/.*\"pid\": ([0-9]+).*/\1/p') && "
+    succeed("kill -KILL $(dynafs --status --json mnt | sed -En 's/.*\"pid\": ([0-9]+).*/\\1/p') && "
             "fusermount3 -uz mnt");
     expect_line(3, "run the copy on the machine that has it mounted", ELSEWHERE "dynafs-copy $URL back");
     expect(0, "kept", "dynafs --passfile pw -o ro " WRITER_CACHE " mnt && cat mnt/file && dynafs -u mnt");
