@@ -156,7 +156,7 @@ static void waits_can_be_interrupted(void **state)
     client_pause(writer->client, 0, CLIENT_BEFORE_EFFECT);
     for (unsigned i = 0; i < 5; i++)
         file_put(writer->storage, file_numbered(i).text, 4 * DFS_MIB, i);
-    dfs_interrupt_set(&(struct dfs_interrupt){always, NULL});
+    dfs_interrupt_set(&(struct dfs_interrupt){.asked = always});
     int errs[] = {file_compare(writer->storage, "data/old", 5000, 1), dfs_bucket_sync(writer->bucket),
                   dfs_bucket_admit(writer->bucket)};
     dfs_interrupt_set(NULL);
@@ -199,7 +199,7 @@ static void a_repair_during_an_outage_stops_and_changes_nothing(void **state)
     rig_close(&writer->rig);
 
     client_deny(writer->client, CLOUD_GET, -EAGAIN);
-    dfs_interrupt_set(&(struct dfs_interrupt){has_been_denied, writer->client});
+    dfs_interrupt_set(&(struct dfs_interrupt){.asked = has_been_denied, .context = writer->client});
     int err = rig_try_repair(&writer->rig);
     dfs_interrupt_set(NULL);
     assert_fails(err, -EINTR);
