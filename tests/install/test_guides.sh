@@ -63,6 +63,16 @@ holds() {
     [[ $(<"$1") == "$2" ]] || fail "$1 does not hold '$2'"
 }
 
+# Asserts that the mount $2 has each metric that the section $1 of monitoring.md names.
+expect_metrics() {
+    local metrics metric
+    metrics=$(sed -n "/^## $1/,/^## /p" "$checkout/docs/monitoring.md" | grep -oE 'dynafs_[a-z_]+')
+    dynafs --status --prometheus "$2" >metrics.txt
+    for metric in $metrics; do
+        grep -q "^$metric{" metrics.txt || fail "an alert uses $metric, which does not exist"
+    done
+}
+
 follow_page() (
     page=$1 blocks=$scratch/$1.blocks
     export HOME=$scratch/$page

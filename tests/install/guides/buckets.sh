@@ -24,11 +24,18 @@ holds restored/letter.txt second
 run work-in-a-bucket
 echo first >dataset/letter.txt
 sync dataset/letter.txt
-run read-it-on-other-machines
+(s3_use_read_only && run read-it-on-other-machines)
 holds follower/letter.txt first
 echo second >dataset/letter.txt
 until [[ $(<follower/letter.txt) == second ]]; do sleep 0.1; done
 [[ -d .local/state/dynafs && -d .cache/dynafs ]] || fail "the caches are not where the guide says"
+
+# monitoring.md describes exactly the keys that the status has.
+expect_metrics "Watch a volume in a bucket" dataset
+dynafs --status --json dataset | jq -r '.bucket | keys[]' | sort >keys
+sed -n '/^| Keys in .bucket/,/^$/p' "$checkout/docs/monitoring.md" | tail -n +3 | cut -d '|' -f 2 |
+    grep -oE '[a-z_]+' | sort | diff keys -
+
 dynafs --unmount follower
 dynafs --unmount dataset
 unlocked dynafs-fsck s3://bucket/dataset

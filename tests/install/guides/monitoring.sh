@@ -7,9 +7,7 @@ mkdir metrics
 export textfiles=$HOME/metrics
 run get-alerts-from-prometheus
 grep '^dynafs_health{.*health="ok"} 1$' metrics/vault.prom
-grep -E '^\|.*\| `' "$checkout/docs/monitoring.md" | grep -oE 'dynafs_[a-z_]+' | while read -r metric; do
-    grep -q "^$metric{" metrics/vault.prom || fail "an alert uses $metric, which does not exist"
-done
+expect_metrics "Get alerts from Prometheus" vault
 
 head -c 1M /dev/urandom >vault/secret
 dynafs-snapshot create vault keeper
