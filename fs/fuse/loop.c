@@ -6,7 +6,7 @@
  * requests which wait for the disk or the cleaner hold up no lookup.
  *
  * An outage can keep every thread waiting for a bucket. So there the last few are kept for interrupts and the
- * status, and other requests go into a backlog. */
+ * requests that are always quick, and other requests go into a backlog. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fuse.h>
@@ -18,9 +18,9 @@
 
 #include "fs/base/clock.h"
 #include "fs/file/file.h"
-#include "fs/fuse/deferred.h"
 #include "fs/fuse/control.h"
 #include "fs/fuse/daemon.h"
+#include "fs/fuse/deferred.h"
 #include "fs/fuse/waits.h"
 
 enum { MAX_THREADS = 128, MAX_WAITING_THREADS = MAX_THREADS - 4, LARGE_IO = 64 * 1024 };
@@ -189,13 +189,16 @@ static bool shows_use(const struct fuse_in_header *request)
              (op == FUSE_GETATTR || op == FUSE_GETXATTR || op == FUSE_OPENDIR || op == FUSE_RELEASEDIR));
 }
 
-/* These are what `dynafs --status` asks for, and they never wait for the bucket. */
-static bool asks_for_status(const struct fuse_in_header *request)
+/* These never wait for the bucket. `dynafs --status` needs the first two kinds, and a process cannot exit
+ * before its files are closed. */
+static bool is_always_quick(const struct fuse_in_header *request)
 {
     const char *name = (const char *)(request + 1) + sizeof(struct fuse_getxattr_in);
-    return request->opcode == FUSE_STATFS ||
-           (request->opcode == FUSE_GETXATTR && request->nodeid == DFS_ROOT_INO &&
-            strncmp(name, DFS_XATTR_PREFIX, strlen(DFS_XATTR_PREFIX)) == 0);
+    uint32_t op = request->opcode;
+    if (op == FUSE_GETXATTR)
+        return request->nodeid == DFS_ROOT_INO &&
+               strncmp(name, DFS_XATTR_PREFIX, strlen(DFS_XATTR_PREFIX)) == 0;
+    return op == FUSE_STATFS || op == FUSE_FLUSH || op == FUSE_RELEASE || op == FUSE_RELEASEDIR;
 }
 
 /* The listener's part for a mount of a bucket. Returns whether the request needs no thread now. */
@@ -207,7 +210,7 @@ static bool set_aside(struct dfs_wait **wait, struct dfs_loop *loop, const struc
     }
     *wait = dfs_waits_add(loop->daemon->waits, request);
     pthread_mutex_lock(&loop->lock);
-    bool deferred = loop->busy_count >= MAX_WAITING_THREADS && !asks_for_status(request) &&
+    bool deferred = loop->busy_count >= MAX_WAITING_THREADS && !is_always_quick(request) &&
                     dfs_deferrals_add(&loop->backlog, request, *wait) == 0;
     pthread_mutex_unlock(&loop->lock);
     return deferred;
