@@ -1,5 +1,6 @@
 /* A rotation that runs to its end gives the same trees, and stores what they share once. */
 #include "fs/rotate/edit.h"
+#include "fs/store/sql.h"
 #include "tests/rotate/rotor.h"
 
 /* Returns how many bytes it had to encrypt. */
@@ -145,22 +146,19 @@ static void a_snapshot_costs_what_changed_in_it(void **state)
     assert_in_range(reads_to_rotate(rig), 1, with_one + SNAPSHOTS * pages);
 }
 
-/* SQLite may leave the page on which a long row begins as it was. */
-static void a_change_at_the_end_of_a_long_attribute_is_found(void **state)
+/* When SQLite overwrites a row with one of the same length, it leaves the pages that stay the same alone. */
+static void a_change_at_the_end_of_a_long_row_is_found(void **state)
 {
     struct rig *rig = *state;
     uint64_t ino = rig_make(rig, "file", S_IFREG | 0600);
     uint8_t *value = rig_bytes(DFS_XATTR_MAX, 1);
-    assert_ok(dfs_xattr_set(rig->fs, ino, "user.long", value, 1, 0));
-    for (size_t len = 4000; len <= DFS_XATTR_MAX; len *= 4) {
-        for (unsigned round = 0; round < 2; round++) {
-            char name[32];
-            value[len - 1]++;
-            assert_ok(dfs_edit_put_xattr(rig->fs, ino, "user.long", value, len));
-            snprintf(name, sizeof name, "%zu-%u", len, round);
-            rig_snapshot(rig, name);
-        }
-    }
+    assert_ok(dfs_xattr_set(rig->fs, ino, "user.long", value, DFS_XATTR_MAX, 0));
+    rig_snapshot(rig, "before");
+    value[DFS_XATTR_MAX - 1]++;
+    assert_ok(dfs_fs_enter(rig->fs, DFS_TO_CHANGE));
+    assert_ok(dfs_fs_leave(rig->fs, dfs_sql_run(rig->fs->store, "UPDATE large_xattr SET value = ?",
+                                                DFS_ARGS(DFS_BLOB(value, DFS_XATTR_MAX)))));
+    rig_snapshot(rig, "after");
     free(value);
     rig_close(rig);
     rotate_and_judge(rig, 4 * KIB, 0);
@@ -223,7 +221,7 @@ int main(void)
         rig_test(what_a_rollback_brings_back_is_not_stored_again),
         rig_test(chunks_that_the_cleaner_has_moved_are_not_stored_again),
         rig_test(a_snapshot_costs_what_changed_in_it),
-        rig_test(a_change_at_the_end_of_a_long_attribute_is_found),
+        rig_test(a_change_at_the_end_of_a_long_row_is_found),
         rig_test(an_inode_number_may_pass_to_another_file),
         rig_test(the_new_volume_goes_on_from_the_old_numbers),
     };
