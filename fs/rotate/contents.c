@@ -2,6 +2,9 @@
  * handled whole. Neighbouring units that need the same treatment get it together, as a run. */
 #include "fs/rotate/contents.h"
 
+#include <assert.h>
+#include <sys/stat.h>
+
 #include "fs/rotate/edit.h"
 
 int dfs_contents_survey(struct dfs_contents *contents, uint64_t window)
@@ -16,7 +19,9 @@ int dfs_contents_survey(struct dfs_contents *contents, uint64_t window)
 
 static uint32_t unit_len(const struct dfs_contents *contents)
 {
-    return dfs_max(contents->file.inode.chunk_size, contents->new->identity->chunk_size);
+    uint32_t len = dfs_max(contents->file.inode.chunk_size, contents->new->identity->chunk_size);
+    assert(len);
+    return len;
 }
 
 static bool differs(const struct dfs_contents *contents, struct dfs_part part)
@@ -32,8 +37,11 @@ static int share_run(struct dfs_part *part, struct dfs_contents *contents, const
            dfs_layout_shares(&contents->layout, &donor->layout, (struct dfs_part){part->off + len, unit}))
         len += unit;
     part->len = len;
-    return dfs_edit_share(contents->new, donor->new.fs, contents->file.inode.ino,
-                          contents->layout.window * DFS_WINDOW + part->off, len);
+    /* A file that is new in this tree may still be waiting for its turn in the pump. */
+    int err = dfs_edit_put_inode(contents->new, &contents->file.inode, true);
+    return err ? err
+               : dfs_edit_share(contents->new, donor->new.fs, contents->file.inode.ino,
+                                contents->layout.window * DFS_WINDOW + part->off, len);
 }
 
 static int find_donor(const struct dfs_donor **donor, struct dfs_contents *contents, uint32_t off)
@@ -57,8 +65,7 @@ static int copy_run(struct dfs_part *part, struct dfs_contents *contents)
         more = donor ? 0 : dfs_layout_stored(&contents->layout, (struct dfs_part){part->off + len, unit});
     }
     part->len = dfs_max(1, dfs_div_up(len, unit)) * unit;
-    struct dfs_pump_range range = {file->ino, contents->layout.window * DFS_WINDOW + part->off, len,
-                                   file->mtime, file->ctime};
+    struct dfs_pump_range range = {*file, contents->layout.window * DFS_WINDOW + part->off, len};
     return len ? dfs_pump_add(contents->pump, &contents->file.fs, &range) : 0;
 }
 
@@ -96,6 +103,6 @@ int dfs_contents_replay(uint64_t *work, struct dfs_contents *contents)
 
 int dfs_contents_write(struct dfs_fs *new, const struct dfs_pump_range *range, const uint8_t *bytes)
 {
-    int err = dfs_file_write(new, range->ino, bytes, range->len, range->off);
-    return err ? err : dfs_edit_set_times(new, range->ino, range->mtime, range->ctime);
+    int err = range->len ? dfs_file_write(new, range->inode.ino, bytes, range->len, range->off) : 0;
+    return err ? err : dfs_edit_put_inode(new, &range->inode, S_ISREG(range->inode.mode));
 }

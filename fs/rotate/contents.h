@@ -21,4 +21,5 @@ int dfs_contents_survey(struct dfs_contents *contents, uint64_t window);
  * are written only when the pump delivers them. */
 int dfs_contents_replay(uint64_t *work, struct dfs_contents *contents);
 
+/* Writes the bytes, if there are any, and then the inode, whose times a write changes. */
 int dfs_contents_write(struct dfs_fs *new, const struct dfs_pump_range *range, const uint8_t *bytes);

@@ -52,7 +52,7 @@ static int add_inode(struct dfs_node **node, struct dfs_fs *fs, const struct dfs
     return err ? err : dfs_node_new(node, fs, &inode);
 }
 
-static int put_inode(uint64_t *stored, struct dfs_fs *fs, const struct dfs_inode *model, bool keep_size)
+static int put_inode(struct dfs_fs *fs, const struct dfs_inode *model, bool keep_size)
 {
     struct dfs_node *node;
     int err = dfs_node_get(&node, fs, model->ino);
@@ -62,7 +62,7 @@ static int put_inode(uint64_t *stored, struct dfs_fs *fs, const struct dfs_inode
         return err;
     struct dfs_inode inode = *model;
     inode.size = keep_size ? dfs_max(node->inode.size, model->size) : model->size;
-    inode.stored = *stored = node->inode.stored;
+    inode.stored = node->inode.stored;
     inode.promised = node->inode.promised;
     inode.chunk_size = node->inode.chunk_size;
     inode.nonce = node->inode.nonce;
@@ -87,13 +87,13 @@ static int free_number(struct dfs_fs *fs, uint64_t ino)
     return dfs_fs_leave(fs, err ? err : dfs_nodes_flush(fs));
 }
 
-int dfs_edit_put_inode(uint64_t *stored, struct dfs_fs *fs, const struct dfs_inode *model, bool keep_size)
+int dfs_edit_put_inode(struct dfs_fs *fs, const struct dfs_inode *model, bool keep_size)
 {
     int err = free_number(fs, model->ino);
     if (err)
         return err;
     err = dfs_fs_enter(fs, DFS_TO_GROW);
-    return dfs_fs_leave(fs, err ? err : put_inode(stored, fs, model, keep_size));
+    return dfs_fs_leave(fs, err ? err : put_inode(fs, model, keep_size));
 }
 
 /* For a change that touches no node. The committer goes by this count. */
@@ -128,6 +128,15 @@ int dfs_edit_delete_entry(struct dfs_fs *fs, const struct dfs_entry *entry)
 {
     int err = dfs_fs_enter(fs, DFS_TO_FREE);
     return leave_changed(fs, err ? err : dfs_entry_delete(fs->store, entry));
+}
+
+int dfs_edit_has_chunks(struct dfs_fs *fs, uint64_t ino)
+{
+    struct dfs_node *node;
+    int result = dfs_fs_enter(fs, DFS_TO_READ);
+    if (!result && !(result = dfs_node_get(&node, fs, ino)))
+        result = node->inode.stored != 0;
+    return dfs_fs_leave(fs, result == -ENOENT ? 0 : result);
 }
 
 /* Begins an operation on a node, which counts as changed. Leave it either way. */
@@ -173,17 +182,6 @@ int dfs_edit_share(struct dfs_fs *fs, struct dfs_fs *snapshot, uint64_t ino, uin
         err = dfs_extent_each(snapshot->store, &earlier, off / earlier.chunk_size,
                               (off + len) / earlier.chunk_size - 1, add_extent,
                               &(struct sharing){fs->store, &node->inode});
-    return dfs_fs_leave(fs, err);
-}
-
-int dfs_edit_set_times(struct dfs_fs *fs, uint64_t ino, struct timespec mtime, struct timespec ctime)
-{
-    struct dfs_node *node;
-    int err = enter_node(&node, fs, ino, DFS_TO_TIDY);
-    if (!err) {
-        node->inode.mtime = mtime;
-        node->inode.ctime = ctime;
-    }
     return dfs_fs_leave(fs, err);
 }
 

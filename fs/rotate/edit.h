@@ -10,8 +10,8 @@
 int dfs_edit_delete_inode(struct dfs_fs *fs, uint64_t ino);
 
 /* Makes the inode look like `model`, and adds it if it is absent. With `keep_size` a file does not shrink,
- * since the chunks past its new end have to be cut first. `*stored` becomes what its extents hold. */
-int dfs_edit_put_inode(uint64_t *stored, struct dfs_fs *fs, const struct dfs_inode *model, bool keep_size);
+ * since the chunks past its new end have to be cut first. */
+int dfs_edit_put_inode(struct dfs_fs *fs, const struct dfs_inode *model, bool keep_size);
 
 int dfs_edit_put_target(struct dfs_fs *fs, uint64_t ino, const char *target);
 
@@ -21,14 +21,14 @@ int dfs_edit_put_xattr(struct dfs_fs *fs, uint64_t ino, const char *name, const 
 int dfs_edit_put_entry(struct dfs_fs *fs, const struct dfs_entry *entry);
 int dfs_edit_delete_entry(struct dfs_fs *fs, const struct dfs_entry *entry);
 
+/* Returns 1 if there is such a file and it has a chunk, or else 0 or an error. */
+int dfs_edit_has_chunks(struct dfs_fs *fs, uint64_t ino);
+
 /* Makes a hole of whole chunks within one window. */
 int dfs_edit_cut(struct dfs_fs *fs, uint64_t ino, uint64_t off, size_t len);
 
 /* Fills such a hole with the chunks that a snapshot of the same volume has there, without copying them. */
 int dfs_edit_share(struct dfs_fs *fs, struct dfs_fs *snapshot, uint64_t ino, uint64_t off, size_t len);
-
-/* Puts back the times that a write has stamped. */
-int dfs_edit_set_times(struct dfs_fs *fs, uint64_t ino, struct timespec mtime, struct timespec ctime);
 
 /* Has the volume go on numbering inodes and entries from where `model` would. */
 int dfs_edit_set_counters(struct dfs_fs *fs, const struct dfs_counters *model);

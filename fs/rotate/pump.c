@@ -7,7 +7,7 @@
 #include "fs/file/load.h"
 
 /* Beside the jobs that threads have, one is being filled and one delivered. */
-enum { MAX_THREADS = 8, SPARE_JOBS = 2, MAX_JOB_RANGES = 1024 };
+enum { MAX_THREADS = 8, SPARE_JOBS = 2, MAX_JOB_RANGES = 2048 };
 
 /* A job's share of one filesystem. */
 struct side {
@@ -186,7 +186,7 @@ static int prepare(struct side *side, struct dfs_fs *fs, size_t capacity)
  * a page, since a GPU writes only whole pages itself. */
 static size_t place_for(const struct job *job, size_t len)
 {
-    size_t unit = job->sides[0].sealed || len % DFS_MIN_CHUNK_SIZE == 0 ? DFS_MIN_CHUNK_SIZE : 1;
+    size_t unit = len && (job->sides[0].sealed || len % DFS_MIN_CHUNK_SIZE == 0) ? DFS_MIN_CHUNK_SIZE : 1;
     return dfs_div_up(job->len, unit) * unit;
 }
 
@@ -206,10 +206,10 @@ int dfs_pump_add(struct dfs_pump *pump, struct dfs_fs *const sides[], const stru
     for (unsigned i = 0; !err && capacity && i < pump->sides; i++)
         err = prepare(&job->sides[i], sides[i], capacity);
     struct placed_range placed = {*range, place_for(job, range->len)};
-    for (unsigned i = 0; !err && i < pump->sides; i++) {
+    for (unsigned i = 0; !err && range->len && i < pump->sides; i++) {
         struct side *side = &job->sides[i];
         err = dfs_load_plan(&side->fetch,
-                            &(struct dfs_load){.ino = range->ino,
+                            &(struct dfs_load){.ino = range->inode.ino,
                                                .off = range->off,
                                                .len = range->len,
                                                .bytes = side->plain + placed.at,

@@ -7,11 +7,12 @@
 
 enum { DFS_PUMP_SIDES = 2 };
 
-/* At most a window, from a chunk boundary up to the last byte that those chunks store. */
+/* At most a window, from a chunk boundary up to the last byte that those chunks store. An empty one reads
+ * nothing, and only gives its inode a turn. */
 struct dfs_pump_range {
-    uint64_t ino, off;
+    struct dfs_inode inode;
+    uint64_t off;
     size_t len;
-    struct timespec mtime, ctime; /* These only travel with it. */
 };
 
 /* Gets the range as each side has it. A nonzero answer becomes the result of the call under way. */

@@ -72,6 +72,34 @@ static int replay_window(void *context, uint64_t window)
     return reach(replay, here);
 }
 
+/* A new inode waits in the pump, just ahead of its contents. If it were added at once, a commit would often
+ * come between the two. Its page would then be stored twice, and the next snapshot would keep both for good.
+ */
+static int put_inode(struct replay *replay, const struct dfs_inode_change *change)
+{
+    if (change->continues)
+        return dfs_edit_put_inode(change->new, &change->inode, S_ISREG(change->inode.mode));
+    return dfs_pump_add(replay->contents.pump, &replay->tree.fs,
+                        &(struct dfs_pump_range){.inode = change->inode});
+}
+
+static int replay_file(struct replay *replay, const struct dfs_inode_change *change, struct dfs_spans windows,
+                       bool done)
+{
+    struct dfs_contents *contents = &replay->contents;
+    int has_chunks = done ? 0 : dfs_edit_has_chunks(change->new, change->inode.ino);
+    if (has_chunks < 0)
+        return has_chunks;
+    contents->has_chunks = has_chunks;
+    contents->file = (struct dfs_version){replay->tree.fs, change->inode};
+    contents->base =
+        change->continues ? (struct dfs_version){replay->base.fs, change->was} : (struct dfs_version){0};
+    int err = dfs_spans_each_window(windows, &contents->file, &contents->base, replay_window, replay);
+    if (err || done || change->inode.size >= contents->base.inode.size)
+        return err;
+    return dfs_edit_put_inode(change->new, &change->inode, false);
+}
+
 static int replay_inode(void *context, const struct dfs_scope_item *changed)
 {
     struct replay *replay = context;
@@ -86,22 +114,14 @@ static int replay_inode(void *context, const struct dfs_scope_item *changed)
     bool begun = dfs_position_is_before(first, replay->resume_at);
     bool done = !dfs_position_is_before(replay->resume_at, next);
 
-    uint64_t stored = 0;
     if (!begun && change.was.mode && !change.continues)
         err = dfs_edit_delete_inode(change.new, item.ino);
     if (!err && !done && change.inode.mode)
-        err = dfs_edit_put_inode(&stored, change.new, &change.inode, S_ISREG(change.inode.mode));
+        err = put_inode(replay, &change);
     if (!err && !begun)
         err = dfs_metadata_replay(&change, item.cookies);
-    if (!err && S_ISREG(change.inode.mode)) {
-        contents->file = (struct dfs_version){replay->tree.fs, change.inode};
-        contents->base =
-            change.continues ? (struct dfs_version){replay->base.fs, change.was} : (struct dfs_version){0};
-        contents->has_chunks = stored != 0;
-        err = dfs_spans_each_window(item.windows, &contents->file, &contents->base, replay_window, replay);
-        if (!err && !done && change.inode.size < contents->base.inode.size)
-            err = dfs_edit_put_inode(&stored, change.new, &change.inode, false);
-    }
+    if (!err && S_ISREG(change.inode.mode))
+        err = replay_file(replay, &change, item.windows, done);
     if (err || done)
         return err;
     replay->job->record.work_done += change.inode.mode && !change.continues ? DFS_INODE_WORK : 0;

@@ -51,14 +51,14 @@ static void advance(struct verification *verification, uint64_t work)
 static int compare_bytes(void *context, const struct dfs_pump_range *range, uint8_t *const bytes[])
 {
     advance(context, range->len);
-    return memcmp(bytes[OLD], bytes[NEW], range->len) == 0 ? 0 : differ(context, range->ino, "contents");
+    return memcmp(bytes[OLD], bytes[NEW], range->len) == 0 ? 0
+                                                           : differ(context, range->inode.ino, "contents");
 }
 
 static int read_both(struct verification *verification, uint64_t window, struct dfs_part part)
 {
     const struct side *sides = verification->sides;
-    struct dfs_pump_range range = {
-        .ino = sides[OLD].file.inode.ino, .off = window * DFS_WINDOW + part.off, .len = part.len};
+    struct dfs_pump_range range = {sides[OLD].file.inode, window * DFS_WINDOW + part.off, part.len};
     struct dfs_fs *both[SIDES] = {sides[OLD].tree.fs, sides[NEW].tree.fs};
     return part.len ? dfs_pump_add(verification->pump, both, &range) : 0;
 }

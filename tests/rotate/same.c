@@ -59,7 +59,7 @@ struct listed {
 static enum dfs_listed add_name(void *names, const char *name, const struct dfs_inode *inode, uint64_t next)
 {
     struct listed listed = {.ino = inode->ino, .next = next};
-    strcpy(listed.name, name);
+    snprintf(listed.name, sizeof listed.name, "%s", name);
     assert_ok(dfs_array_push(names, &listed));
     return DFS_LIST_ON;
 }

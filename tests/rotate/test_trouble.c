@@ -319,8 +319,8 @@ static void spoil(struct rig *new, enum fault fault)
     if (fault == SNAPSHOT)
         rig_delete_snapshot(new, "saved");
     file.mtime.tv_nsec ^= fault == TIME;
-    assert_ok(dfs_edit_set_times(new->fs, file.ino, file.mtime, file.ctime));
-    assert_ok(dfs_edit_set_times(new->fs, root.ino, root.mtime, root.ctime));
+    assert_ok(dfs_edit_put_inode(new->fs, &file, false));
+    assert_ok(dfs_edit_put_inode(new->fs, &root, false));
 }
 
 static void a_wrong_copy_never_gets_a_header(void **state)
