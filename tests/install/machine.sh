@@ -21,7 +21,7 @@ done
 [[ -L /sbin && -L /lib ]] || skip "/sbin and /lib lie outside /usr"
 cd "$scratch"
 chmod 755 .
-cp "$checkout/docs/unlocking.md" "$checkout/tests/install/type.py" .
+cp "$checkout/docs/unlocking.md" "$checkout/tests/install/guides/terminal.py" .
 # The fuse3 package gives the device this mode.
 cp -a /dev/fuse /run/fuse
 chmod 666 /run/fuse

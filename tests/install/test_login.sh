@@ -10,7 +10,7 @@ vault=/home/ada/vault
 
 read_section "Unlock at login" 2
 echo "ada:first login" | chpasswd
-as_ada python3 type.py "sh block1" "correct horse" "first login" "first login"
+as_ada python3 terminal.py block1 "correct horse" "first login"
 sed -i '/<\/pam_mount>/e cat block2' /etc/security/pam_mount.conf.xml
 printf '@include common-%s\n' auth account session >/etc/pam.d/dynafs-test
 
@@ -36,7 +36,8 @@ echo "ada:second login" | chpasswd
 login "second login" authenticate open_session
 expect_status 1 findmnt $vault
 login "second login" authenticate close_session
-as_ada python3 type.py "dynafs-key change ${quick[*]} ~/.vault" "first login" "second login" "second login"
+echo "dynafs-key change ${quick[*]} ~/.vault" >change
+as_ada python3 terminal.py change "first login" "second login"
 login "second login" authenticate open_session
 [[ $(as_ada cat $vault/note) == kept ]]
 login "second login" authenticate close_session

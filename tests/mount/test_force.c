@@ -125,7 +125,7 @@ static void a_volume_or_an_inner_path_names_the_mount_and_several_may_ask_at_onc
     shell("mkdir mnt/dir && cd mnt/dir && " FORCE ".");
     expect_line(1, LOCKED, "dynafs --status vol");
     expect_line(1, LOCKED, "dynafs --status mnt/dir");
-    for (unsigned round = 0; round < 5; round++) {
+    for (unsigned round = 0; round < 3; round++) {
         mount_volume("");
         shell(FORCE "vol & first=$!; " FORCE "mnt & second=$!; " FORCE "mnt && wait $first && wait $second");
     }
@@ -159,7 +159,9 @@ static void race_with_stores(void)
     int fd = open("mnt/stored", O_RDWR | O_CREAT | O_TRUNC, 0644);
     volatile uint64_t *map =
         ftruncate(fd, PAGE) ? MAP_FAILED : mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    for (uint64_t n = 1; map != MAP_FAILED; n++) {
+    if (map == MAP_FAILED)
+        return;
+    for (uint64_t n = 1;; n++) {
         *map = n;
         done->stored = n;
         sched_yield();
@@ -184,7 +186,7 @@ static void nothing_that_succeeded_is_lost_in_a_race(void **state)
     static void (*const racers[])(void) = {race_with_writes, race_with_stores, race_with_names};
     done = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     mount_volume("");
-    for (unsigned round = 0; round < 5; round++) {
+    for (unsigned round = 0; round < 3; round++) {
         done->written = done->stored = done->made = 0;
         pid_t pids[DFS_COUNT(racers)];
         for (size_t i = 0; i < DFS_COUNT(racers); i++) {

@@ -1,6 +1,8 @@
 /* A mount whose bucket is out of reach: callers wait, can be freed, and find all well afterwards. */
 #include <signal.h>
 
+#include "fs/base/call.h"
+#include "fs/fuse/control.h"
 #include "tests/s3mount/rig.h"
 
 /* The names take so many pages that a mount reads few of them by itself. */
@@ -220,9 +222,39 @@ static void an_unmount_waits_and_a_second_signal_keeps_the_changes_in_the_cache(
     unmount_bucket("mnt");
 }
 
+static void a_forced_unmount_waits_for_the_bucket_except_before_sleep(void **state)
+{
+    (void)state;
+    need_bucket();
+    pid_t pid = mount_bucket("mnt", "outage=1s");
+    int held = open_file("mnt/file", O_RDWR | O_CREAT);
+    s3_kill(&server);
+    write_at(held, "words", 5, 0);
+    expect_line(1, "still mounted: recent changes are only in the cache", "dynafs --unmount --force mnt");
+    assert_true(range_holds(held, "words", 5, 0));
+
+    /* This is what --all asks of each daemon. The option itself would reach those of other programs too. */
+    char mountpoint[PATH_MAX];
+    struct dfs_call call;
+    struct dfs_error error;
+    assert_int_equal(dfs_control_resolve(mountpoint, "mnt"), 0);
+    assert_int_equal(dfs_call_open_mount(&call, mountpoint, &error), 0);
+    assert_int_equal(dfs_call_run(&error, &call, DFS_COMMAND_FORCE, NULL, 0, NULL), 0);
+    dfs_call_close(&call);
+    assert_int_equal(await_process(pid), 1);
+    expect_line(1, "locked by --unmount --force", "dynafs --status mnt");
+    close(held);
+
+    s3_restart(&server);
+    mount_bucket("mnt", "");
+    assert_true(file_holds("mnt/file", "words", 5));
+    unmount_bucket("mnt");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        bucket_test(a_forced_unmount_waits_for_the_bucket_except_before_sleep),
         bucket_test(callers_that_wait_for_contents_can_be_freed),
         bucket_test(callers_behind_the_lock_can_be_freed_and_change_nothing),
         bucket_test(a_change_that_is_made_is_never_called_interrupted),
