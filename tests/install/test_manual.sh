@@ -80,5 +80,5 @@ need_fuse
 mkdir mnt
 dynafs --passfile pass volume mnt
 dynafs --status --json mnt | sed -En 's/^ *"([a-z_]+)":.*/\1/p' | sort >expected
-sed -n '/^\.Sh STATUS/,/^\.Sh /s/^\.It Li //p' "$checkout/man/dynafs.1" | grep -oE '[a-z_]+' | sort |
+sed -n '/^\.Sh STATUS/,/^Only a volume in a bucket/s/^\.It Li //p' "$checkout/man/dynafs.1" | grep -oE '[a-z_]+' | sort |
     agree "dynafs --status --json" "its man page"
