@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "fs/header/copies.h"
+#include "tests/format/bucket_sample.h"
 #include "tests/format/listing.h"
 #include "tests/replica/copier.h"
 
@@ -352,6 +353,28 @@ static void make_snapshots(struct rig *rig)
     crash(rig, "snapshots", SIM_LOSE_ALL);
 }
 
+/* Each object is a file. */
+static void make_bucket(struct rig *rig)
+{
+    char *listing, path[SIM_PATH_LEN];
+    begin(rig, DFS_CIPHER_GCM, 4 * KIB);
+    rig_close(rig);
+    struct cloud *cloud = bucket_sample_make(&listing, rig);
+    save("bucket.txt", listing, strlen(listing));
+    size_t count, len;
+    struct dfs_listed_object *objects = cloud_objects(cloud, "", &count);
+    for (size_t i = 0; i < count; i++) {
+        snprintf(path, sizeof path, "bucket/%s", objects[i].key);
+        uint8_t *bytes = cloud_read(cloud, objects[i].key, &len);
+        save(path, bytes, len);
+        free(bytes);
+    }
+    free(objects);
+    free(listing);
+    cloud_free(cloud);
+    rig_free(rig);
+}
+
 /* Too large to commit: many segments in both logs, a page map with several leaves, and the cleaner's work. */
 static void make_busy(struct rig *rig)
 {
@@ -379,7 +402,7 @@ int main(int argc, char **argv)
     /* Outside a test, CMocka would otherwise exit without saying what failed. */
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     if (argc < 3 || (mkdir(argv[1], 0777) && errno != EEXIST) || chdir(argv[1])) {
-        fprintf(stderr, "Usage: %s FOLDER closed|crashed|patched|busy|large-xattrs|incoming|snapshots...\n",
+        fprintf(stderr, "Usage: %s FOLDER closed|crashed|patched|busy|large-xattrs|incoming|snapshots|bucket...\n",
                 argv[0]);
         return 2;
     }
@@ -400,6 +423,8 @@ int main(int argc, char **argv)
             make_incoming(&rig);
         else if (strcmp(argv[i], "snapshots") == 0)
             make_snapshots(&rig);
+        else if (strcmp(argv[i], "bucket") == 0)
+            make_bucket(&rig);
         else
             fail_msg("there is no sample \"%s\"", argv[i]);
     }

@@ -4,6 +4,7 @@
 
 #include "fs/header/copies.h"
 #include "fs/replica/edition.h"
+#include "tests/bucket/machine.h"
 #include "tests/format/listing.h"
 
 static struct sim *loading;
@@ -36,7 +37,7 @@ static int load_file(const char *path, const struct stat *status, int kind, stru
     return 0;
 }
 
-static void load_sample(struct rig *rig, const char *name, struct dfs_engine *engine)
+static void load_files(struct rig *rig, const char *name, struct dfs_engine *engine)
 {
     *rig = (struct rig){
         .sim = loading = sim_new(),
@@ -44,16 +45,25 @@ static void load_sample(struct rig *rig, const char *name, struct dfs_engine *en
     };
     prefix_len = strlen(name) + 1;
     assert_ok(nftw(name, load_file, 8, FTW_PHYS));
+}
 
+static void unlock(struct rig *rig)
+{
     size_t len;
     char *text = read_whole(&len, "password");
     struct dfs_secret password;
     struct dfs_headers headers;
     assert_ok(dfs_password_parse(&password, text, len, NULL));
-    assert_ok(dfs_headers_read(&headers, sim_storage(rig->sim), NULL));
+    assert_ok(dfs_headers_read(&headers, rig_storage(rig), NULL));
     assert_ok(dfs_headers_unlock(&rig->identity, &headers, &password, NULL));
     dfs_secret_free(&password);
     free(text);
+}
+
+static void load_sample(struct rig *rig, const char *name, struct dfs_engine *engine)
+{
+    load_files(rig, name, engine);
+    unlock(rig);
 }
 
 static void assert_lists_as(struct rig *rig, const char *path)
@@ -167,6 +177,51 @@ static void the_sample_with_snapshots_keeps_them_all(void **state)
     check_sample("snapshots", "snapshots.txt", rig_cpu());
 }
 
+static struct cloud *cloud_of_files(struct sim *sim)
+{
+    size_t count, len;
+    struct cloud *cloud = cloud_new();
+    struct sim_file *files = sim_files(sim, &count);
+    for (size_t i = 0; i < count; i++) {
+        uint8_t *bytes = sim_read(sim, files[i].path, &len);
+        cloud_write(cloud, files[i].path, bytes, len);
+        free(bytes);
+    }
+    free(files);
+    return cloud;
+}
+
+static void the_bucket_can_be_read_taken_over_and_swept(void **state)
+{
+    (void)state;
+    struct rig objects;
+    struct machine machine;
+    load_files(&objects, "bucket", rig_cpu());
+    struct cloud *cloud = cloud_of_files(objects.sim);
+    machine_new(&machine, cloud, &objects);
+    rig_free(&objects);
+    machine.options.fresh = true;
+    machine_open(&machine);
+    unlock(&machine.rig);
+    assert_clean(&machine.rig);
+    machine_mount_to_read(&machine);
+    assert_lists_as(&machine.rig, "bucket.txt");
+    uint64_t digest = rig_digest(&machine.rig);
+    rig_close(&machine.rig);
+    assert_fails(machine_try_claim(&machine), -EBUSY);
+    assert_says(&machine.rig.error, "the host ");
+    machine_kill(&machine);
+
+    machine.options.takeover = true;
+    machine_mount(&machine);
+    rig_settle(&machine.rig, DFS_TIDY_IDLE);
+    machine_close(&machine);
+    outlast_grace(cloud);
+    assert_int_equal(published_digest(cloud, &machine.rig), digest);
+    machine_free(&machine);
+    cloud_free(cloud);
+}
+
 /* A header holds one cipher's number, so the samples cannot hold them all. */
 static void ciphers_keep_their_numbers(void **state)
 {
@@ -187,6 +242,7 @@ int main(void)
         cmocka_unit_test(the_patched_sample_keeps_all_that_was_synced),
         cmocka_unit_test(the_sample_of_a_killed_copy_is_at_its_old_commit),
         cmocka_unit_test(the_sample_with_snapshots_keeps_them_all),
+        cmocka_unit_test(the_bucket_can_be_read_taken_over_and_swept),
         cmocka_unit_test(ciphers_keep_their_numbers),
     };
     return chdir(SAMPLES) || cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import header
 from basics import VolumeError
+from bucket import Bucket, is_bucket
 from extract import extract
 from volume import Volume
 
@@ -16,7 +17,7 @@ def main():
     key.add_argument("--password-file", type=Path, help="its first line is a password or a recovery key")
     key.add_argument("--key-file", type=Path, help="all its bytes are the key")
     parser.add_argument("--snapshot", help="extract the snapshot of this name")
-    parser.add_argument("volume", type=Path)
+    parser.add_argument("volume", type=Path, help="its folder, or a folder with the objects of its bucket")
     parser.add_argument("destination", type=Path, help="a folder that does not exist yet")
     arguments = parser.parse_args()
     try:
@@ -24,7 +25,8 @@ def main():
             secrets = {header.KEY_FILE: arguments.key_file.read_bytes()}
         else:
             secrets = header.password_secrets(arguments.password_file.read_bytes())
-        volume = Volume(arguments.volume, header.unlock(arguments.volume, secrets), arguments.snapshot)
+        folder = Bucket(arguments.volume).root if is_bucket(arguments.volume) else arguments.volume
+        volume = Volume(folder, header.unlock(folder, secrets), arguments.snapshot)
         for line in extract(volume, arguments.destination):
             print(f"{parser.prog}: left out the {line}", file=sys.stderr)
     except (VolumeError, OSError) as error:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import stat
 import subprocess
 import sys
@@ -13,7 +14,8 @@ import catalog
 import commits
 import header
 import listing
-from basics import VolumeError
+from basics import VolumeError, read_file
+from bucket import WRITING, Bucket, is_bucket, key_of
 from meta import CHANGES, NOTE, PACKED, STAMP, Address
 from suites import SUITES
 from volume import Volume
@@ -25,7 +27,7 @@ SNAPSHOTS = ["first", "second", "undone"]
 class Checks:
     """Run on each folder of samples."""
 
-    names = ("closed", "crashed", "incoming", "large-xattrs", "patched", "snapshots")
+    names = ("bucket", "closed", "crashed", "incoming", "large-xattrs", "patched", "snapshots")
 
     def setUp(self):
         scratch = tempfile.TemporaryDirectory()
@@ -34,6 +36,7 @@ class Checks:
 
     def open(self, folder, snapshot=None):
         secrets = header.password_secrets((self.samples / "password").read_bytes())
+        folder = Bucket(folder).root if is_bucket(folder) else folder
         volume = Volume(folder, header.unlock(folder, secrets), snapshot)
         self.addCleanup(volume.store.close)
         return volume
@@ -157,6 +160,33 @@ class Checks:
                 with self.assertRaisesRegex(VolumeError, "not authentic"):
                     list(volume.chunks(inode))
 
+    def test_the_bucket_has_an_index_a_fence_and_a_crashed_writers_bytes_in_records(self):
+        bucket = Bucket(self.samples / "bucket")
+        record = bucket.record
+        self.assertTrue(record.flags & WRITING)
+        self.assertGreater(len(bucket.indexed.keys() - record.rows.keys()), 64)
+        self.assertTrue(any(path in bucket.indexed and not row.file_id for path, row in record.rows.items()))
+        self.assertTrue((bucket.folder / key_of(record.fences[0], 0)).exists())
+        carried = {
+            path.partition("/")[0]
+            for path, row in bucket.files.items()
+            if any(piece.key.startswith("records/") for piece in row.pieces)
+        }
+        self.assertEqual(carried, {"data", "meta", "head"})
+        self.assertTrue(any(len(row.pieces) > 1 for row in bucket.files.values()))
+        for path, row in bucket.files.items():
+            self.assertEqual(read_file(bucket.root / path).rjust(16, b"\0")[-16:], row.end)
+
+    def test_one_copy_of_a_buckets_index_is_enough_and_its_record_must_be_sound(self):
+        folder = self.copy("bucket")
+        record = Bucket(folder).record
+        (folder / key_of(*record.index)).write_bytes(bytes(record.index_length))
+        self.assertEqual(list(listing.of_volume(self.open(folder))), self.expected("bucket"))
+        newest = folder / key_of(record.number, 0)
+        newest.write_bytes(b"x" + newest.read_bytes()[1:])
+        with self.assertRaisesRegex(VolumeError, "checksum"):
+            Bucket(folder)
+
     def test_the_store_has_the_tables_of_the_format_page(self):
         page = (HERE.parents[1] / "docs" / "format.md").read_text()
         volume = self.open(self.samples / "large-xattrs")
@@ -190,6 +220,10 @@ class JustWritten(Checks, unittest.TestCase):
         cls.addClassCleanup(scratch.cleanup)
         cls.samples = Path(scratch.name) / "samples"
         subprocess.run([os.environ["GENERATOR"], cls.samples, *cls.names], check=True)
+
+    def test_a_bucket_names_its_writers_host(self):
+        folder = self.samples / "bucket"
+        self.assertEqual(Bucket(folder).host(self.open(folder).keys), socket.gethostname())
 
     def test_the_busy_volume_spans_segments_and_map_pages(self):
         volume = self.open(self.samples / "busy")
