@@ -193,7 +193,13 @@ static int try_claim(struct claim *claim)
     if ((err = sign_terms(claim)) || (err = dfs_round_publish(by, bucket, &claim->terms, DFS_ROUND_CLAIM)) ||
         (err = dfs_load_newest(&newest, by)))
         return err;
-    return newest.number > claim->terms.head.number + 1 ? -EEXIST : 0;
+    if (newest.number <= claim->terms.head.number + 1)
+        return 0;
+    /* The record counts for nothing, and if it was the first, its lineage is not the bucket's. */
+    dfs_bucket_lock(bucket);
+    bucket->record.head.number = claim->terms.head.number;
+    dfs_bucket_unlock(bucket);
+    return -EEXIST;
 }
 
 static int begin_writing(struct claim *claim)

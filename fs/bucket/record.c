@@ -142,6 +142,8 @@ static void code_head(struct coder *coder, struct dfs_record_head *head)
     if (code_number(coder, FORMAT, 4) != FORMAT && !coder->err)
         coder->err = -ENOTSUP;
     head->flags = code_number(coder, head->flags, 4);
+    if (head->flags & ~(DFS_RECORD_CLAIMED | DFS_RECORD_REPEAT) && !coder->err)
+        coder->err = -ENOTSUP;
     uint64_t *numbers[] = {&head->number,     &head->lineage, &head->token,    &head->names_version,
                            &head->generation, &head->time,    &head->grace_ms, &head->index_len};
     for (size_t i = 0; i < DFS_COUNT(numbers); i++)

@@ -126,6 +126,43 @@ static void one_of_two_racers_gets_the_claim(void **state)
     }
 }
 
+/* Meanwhile the place gets its first records, and those are deleted again, so any number may be free. */
+static void a_claimant_of_an_empty_place_that_is_paused_for_long_is_refused(void **state)
+{
+    (void)state;
+    for (uint64_t point = 0, paused = true; paused; point++) {
+        struct cloud *cloud = cloud_new();
+        struct racer late;
+        struct machine other;
+        start(&late, cloud, point, 0);
+        paused = !late.done;
+        machine_new(&other, cloud, NULL);
+        other.options.takeover = true;
+        for (unsigned session = 0; session < 3; session++) {
+            cloud_pass_time(cloud, 2 * HOUR_MS);
+            machine_claim(&other);
+            file_put(other.storage, file_numbered(session).text, 100, session);
+            if (session < 2)
+                machine_close(&other);
+        }
+        client_resume(late.machine.client);
+        assert_ok(pthread_join(late.thread, NULL));
+        if (late.err) {
+            assert_fails(late.err, -EBUSY);
+        } else {
+            file_put(late.machine.storage, "late", 100, 9);
+            assert_fails(dfs_bucket_publish(late.machine.bucket), -EROFS);
+        }
+        machine_free(&late.machine);
+        machine_close(&other);
+        outlast_grace(cloud);
+        for (unsigned session = 0; session < 3; session++)
+            assert_ok(published_compare(cloud, file_numbered(session).text, 100, session));
+        machine_free(&other);
+        cloud_free(cloud);
+    }
+}
+
 static void assert_unfit(struct scene *scene, enum cloud_conditions conditions)
 {
     struct cloud *cloud = cloud_clone(scene->cloud, NULL, NULL);
@@ -321,6 +358,7 @@ int main(void)
         storage_test(a_volume_can_be_made_in_an_empty_place),
         volume_test(a_second_writer_is_refused_with_the_first_ones_host),
         storage_test(one_of_two_racers_gets_the_claim),
+        storage_test(a_claimant_of_an_empty_place_that_is_paused_for_long_is_refused),
         storage_test(a_store_without_conditional_puts_is_refused_for_writing),
         storage_test(a_place_with_other_objects_is_left_alone),
         volume_test(read_only_rights_are_refused_at_the_claim),

@@ -218,6 +218,30 @@ static void an_old_record_under_a_new_number_is_damage(void **state)
     assert_fails(machine_try_open(&scene->writer), -EBADMSG);
 }
 
+static void a_later_format_or_flag_is_refused_by_name(void **state)
+{
+    struct scene *scene = *state;
+    publish_file(&scene->writer);
+    struct dfs_listed_object newest = record_before(scene->cloud, 0);
+    scene->writer.options.accept_older = true;
+    for (size_t field = 8; field <= 12; field += 4) {
+        size_t len;
+        uint8_t *sound = cloud_read(scene->cloud, newest.key, &len),
+                *bytes = cloud_read(scene->cloud, newest.key, &len);
+        struct dfs_checksum *checksum = dfs_checksum_new((struct dfs_segment_id){0});
+        bytes[field] |= 4;
+        dfs_checksum_add(checksum, bytes, len - DFS_TRAILER_LEN);
+        dfs_checksum_trailer(bytes + len - DFS_TRAILER_LEN, checksum);
+        dfs_checksum_free(checksum);
+        cloud_write(scene->cloud, newest.key, bytes, len);
+        assert_fails(machine_try_open(&scene->writer), -ENOTSUP);
+        assert_says(&scene->writer.rig.error, "newer dynafs");
+        cloud_write(scene->cloud, newest.key, sound, len);
+        free(sound);
+        free(bytes);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -229,6 +253,7 @@ int main(void)
         storage_test(one_copy_of_the_index_is_enough),
         storage_test(a_bucket_that_has_lost_its_records_is_not_taken_for_empty),
         storage_test(an_old_record_under_a_new_number_is_damage),
+        storage_test(a_later_format_or_flag_is_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -208,6 +208,21 @@ static void a_repair_during_an_outage_stops_and_changes_nothing(void **state)
     assert_int_equal(published_digest(scene->cloud, &writer->rig), digest);
 }
 
+static void a_command_gives_up_once_and_does_not_outgrow_its_cache(void **state)
+{
+    struct machine *writer = &((struct scene *)*state)->writer;
+    writer->options.one_shot = writer->options.local_fsync = true;
+    writer->options.outage_ms = 20;
+    machine_claim(writer);
+    client_deny(writer->client, CLOUD_ANY, -EAGAIN);
+    int err = 0;
+    for (unsigned i = 0; !err && i < DFS_MIN_CACHE_SIZE / DFS_MIB; i++)
+        err = file_try_put(writer->storage, file_numbered(i).text, DFS_MIB, i);
+    assert_fails(err, -ETIMEDOUT);
+    assert_true(sim_used(writer->cache) <= DFS_MIN_CACHE_SIZE);
+    assert_fails(machine_try_close(writer), -ETIMEDOUT);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -218,6 +233,7 @@ int main(void)
         storage_test(waits_can_be_interrupted),
         volume_test(an_unmount_that_is_given_up_leaves_the_changes_in_the_cache),
         volume_test(a_repair_during_an_outage_stops_and_changes_nothing),
+        storage_test(a_command_gives_up_once_and_does_not_outgrow_its_cache),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

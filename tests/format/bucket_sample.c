@@ -41,7 +41,8 @@ static char *sync_and_crash(struct machine *second)
     return listing;
 }
 
-/* A takeover between the two writers leaves a fence, and deletes old objects, which keeps the sample small. */
+/* A takeover between the two writers leaves a fence, and deletes old objects, which keeps the sample small.
+ */
 struct cloud *bucket_sample_make(char **listing, const struct rig *start)
 {
     struct machine first, second;

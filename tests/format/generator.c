@@ -402,7 +402,8 @@ int main(int argc, char **argv)
     /* Outside a test, CMocka would otherwise exit without saying what failed. */
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     if (argc < 3 || (mkdir(argv[1], 0777) && errno != EEXIST) || chdir(argv[1])) {
-        fprintf(stderr, "Usage: %s FOLDER closed|crashed|patched|busy|large-xattrs|incoming|snapshots|bucket...\n",
+        fprintf(stderr,
+                "Usage: %s FOLDER closed|crashed|patched|busy|large-xattrs|incoming|snapshots|bucket...\n",
                 argv[0]);
         return 2;
     }

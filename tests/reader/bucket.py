@@ -8,8 +8,8 @@ from typing import NamedTuple
 import xxhash
 from basics import UnsupportedError, VolumeError, derive, open_box, read_file
 
-HEAD = struct.Struct("<8sII8Q2Q2Q92sQ")
-WRITING = 1
+HEAD = "<8sII8Q2Q2Q92sQ"
+WRITING, REPEAT = 1, 2
 
 
 class Piece(NamedTuple):
@@ -59,11 +59,12 @@ def parse(data):
     if trailer != b"dynafs\r\n" + struct.pack("<Q", xxhash.xxh3_64_intdigest(body)):
         raise VolumeError("a record fails its checksum")
     stream = io.BytesIO(body)
-    magic, version, flags, number, *_, index_length = (fields := take(stream, HEAD.format))[:11]
+    fields = take(stream, HEAD)
+    magic, version, flags, number, *_, index_length = fields[:11]
     if magic != b"dynafsb\n":
         raise VolumeError("that is no record")
-    if version != 1:
-        raise UnsupportedError(f"unknown format {version} of a bucket")
+    if version != 1 or flags & ~(WRITING | REPEAT):
+        raise UnsupportedError(f"unknown format {version} or flags {flags} of a record")
     floor, index, (host, carried) = fields[11:13], fields[13:15], fields[15:]
     stream.seek(carried, io.SEEK_CUR)
     fences = [take(stream, "<Q")[0] for _ in range(take(stream, "<I")[0])]
