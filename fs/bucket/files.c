@@ -40,8 +40,8 @@ struct dfs_bucket_file *dfs_bucket_file_get(struct dfs_bucket_files *files, uint
         return NULL;
     }
     struct dfs_bucket_file *file = cell->item;
-    file->id = id;
-    file->references++;
+    if (!file->references++)
+        file->id = id;
     return file;
 }
 

@@ -6,7 +6,7 @@
 #include "fs/bucket/spool.h"
 
 struct dfs_bucket_file {
-    uint64_t id;
+    uint64_t id; /* It never changes, so it may be read without the lock. */
     unsigned references;
     unsigned names; /* How many paths lead to it now. Only a writer's or the newest record's count. */
     struct dfs_contents published;
