@@ -94,6 +94,7 @@ static void race(struct cloud *start_from, uint64_t first, uint64_t second)
     for (size_t i = 0; i < 2; i++) {
         client_resume(racers[i].machine.client);
         assert_ok(pthread_join(racers[i].thread, NULL));
+        client_set_faults(racers[i].machine.client, (struct client_faults){0});
     }
     struct racer *winner = &racers[racers[0].err != 0], *loser = &racers[racers[0].err == 0];
     if (winner->err || loser->err != -EBUSY)

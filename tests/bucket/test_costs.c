@@ -131,11 +131,12 @@ static void a_writer_that_has_fallen_idle_deletes_what_it_released_last(void **s
     assert_ok(dfs_bucket_publish(writer->bucket));
     file_delete(writer->storage, "data/file");
     assert_ok(dfs_bucket_publish(writer->bucket));
+    uint64_t record = machine_status(writer).mark.record;
     while (cloud_count(scene->cloud, DFS_OBJECTS_PREFIX)) {
         cloud_pass_time(scene->cloud, 1);
         nap();
     }
-    assert_int_equal(machine_status(writer).mark.record, 4);
+    assert_int_equal(machine_status(writer).mark.record, record + 1);
 }
 
 static void a_snapshot_keeps_its_objects_until_it_is_deleted(void **state)
@@ -173,8 +174,8 @@ static void strays_of_a_dead_writer_are_deleted_and_other_objects_are_not(void *
     machine_claim(writer);
     file_put(writer->storage, "data/kept", 100 * KIB, 1);
     assert_ok(dfs_bucket_publish(writer->bucket));
-    file_put(writer->storage, "data/stray", 200 * KIB, 2);
     client_set_hook(writer->client, deny_records, writer->client);
+    file_put(writer->storage, "data/stray", 200 * KIB, 2);
     dfs_bucket_ask(writer->bucket);
     while (!client_denied(writer->client))
         nap();
