@@ -41,9 +41,10 @@ static int tell_busy(void *context, struct dfs_order *order, struct dfs_error *r
 
 static void *serve(void *context)
 {
-    const struct dfs_command *const commands[] = {&(struct dfs_command){"echo", 1, 3, echo, false},
-                                                  &(struct dfs_command){"hold", 0, 0, hold, false},
-                                                  &(struct dfs_command){"busy", 0, 0, tell_busy, true}, NULL};
+    const struct dfs_command *const commands[] = {&(struct dfs_command){"echo", 1, 3, echo, false, NULL},
+                                                  &(struct dfs_command){"hold", 0, 0, hold, false, NULL},
+                                                  &(struct dfs_command){"busy", 0, 0, tell_busy, true, NULL},
+                                                  NULL};
     struct server *server = context;
     while (!server->stopping) {
         poll(&(struct pollfd){dfs_channel_fd(server->channel), POLLIN, 0}, 1, 10);
