@@ -35,10 +35,10 @@ void dfs_s3_client_close(struct dfs_s3_client *client)
 
 int dfs_s3_client_garbled(const struct dfs_s3_client *client, const char *what, struct dfs_error *error)
 {
-    return dfs_fail(error, -EAGAIN,
-                    "%s sent %s; if that lasts, check that AWS_ENDPOINT_URL names the store's S3 port, and "
-                    "any proxy",
-                    client->address.host, what);
+    return dfs_fail(
+        error, -EAGAIN,
+        "%s sent %s; if that persists, check any proxy, and that AWS_ENDPOINT_URL names the server's S3 port",
+        client->address.host, what);
 }
 
 static bool is_put(const struct dfs_s3_call *call)
@@ -147,7 +147,7 @@ static int judge(const struct dfs_http_reply *reply, struct dfs_s3_client *clien
         dfs_credentials_accepted(client->credentials);
         return call->action == DFS_S3_LIST || is_blank(&reply->text)
                    ? 0
-                   : dfs_s3_client_garbled(client, "a reply that is not S3's", error);
+                   : dfs_s3_client_garbled(client, "a reply that is not valid S3", error);
     }
     if (call->action == DFS_S3_GET && reply->status == 416)
         return 0;

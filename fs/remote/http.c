@@ -248,25 +248,25 @@ static int explain(const struct transfer *transfer, CURLcode code, struct dfs_er
     if (code == CURLE_PEER_FAILED_VERIFICATION)
         return dfs_fail(error, -EACCES,
                         "the certificate of %s is not trusted (%s); check the endpoint and this machine's "
-                        "clock, and name a private authority's certificate in AWS_CA_BUNDLE",
+                        "clock, and name a private certificate authority's certificate in AWS_CA_BUNDLE",
                         options->host, transfer->detail);
     if (code == CURLE_SSL_CACERT_BADFILE)
         return dfs_fail(
             error, -EACCES,
-            "cannot load the certificates to trust (%s); name a file in PEM form in AWS_CA_BUNDLE",
+            "cannot load the trusted certificates (%s); set AWS_CA_BUNDLE to a file in PEM format",
             transfer->detail);
     if (transfer->stalled)
-        return dfs_fail(error, -EAGAIN, "%s has not answered for %u s; check the network and the store",
+        return dfs_fail(error, -EAGAIN, "%s has not answered for %u s; check the network and the server",
                         options->host, options->stall_s);
     if (transfer->begun)
-        return dfs_fail(error, -EAGAIN,
-                        "the exchange with %s broke off (%s); check the network and the store", options->host,
-                        code == CURLE_ABORTED_BY_CALLBACK || code == CURLE_SEND_FAIL_REWIND
-                            ? "it closed the connection"
-                            : curl_easy_strerror(code));
+        return dfs_fail(
+            error, -EAGAIN, "the connection to %s broke off (%s); check the network and the server",
+            options->host,
+            code == CURLE_ABORTED_BY_CALLBACK || code == CURLE_SEND_FAIL_REWIND ? "it closed the connection"
+                                                                                : curl_easy_strerror(code));
     return dfs_fail(error, -EAGAIN, "cannot reach %s (%s); check the network, and AWS_ENDPOINT_URL%s",
                     options->host, curl_easy_strerror(code),
-                    code == CURLE_SSL_CONNECT_ERROR ? ", which needs http:// if the store has no TLS"
+                    code == CURLE_SSL_CONNECT_ERROR ? ", which needs http:// if the server has no TLS"
                                                     : " or AWS_REGION");
 }
 

@@ -37,7 +37,7 @@ static int fetch_page(struct dfs_s3_page *page, int64_t *date_s, struct dfs_s3_c
         if (err == -ENOMEM)
             dfs_error_set(error, "out of memory");
         else if (err)
-            err = dfs_s3_client_garbled(client, "something other than a whole listing", error);
+            err = dfs_s3_client_garbled(client, "an incomplete or malformed listing", error);
     }
     *date_s = reply.date_s;
     free(reply.text.items);
@@ -57,8 +57,8 @@ static int put_in_order(struct dfs_s3_page *page, const struct dfs_s3_client *cl
     for (size_t i = 1; page->truncated && i < page->entries.count; i++)
         if (by_key(&entries[i - 1], &entries[i]) > 0)
             return dfs_fail(error, -EACCES,
-                            "%s does not list objects in the order of their keys; use a path that holds "
-                            "nothing else, or another store",
+                            "%s does not list objects in the order of their keys; use a path that contains "
+                            "nothing else, or another object store",
                             client->address.host);
     dfs_array_sort(&page->entries, sizeof *entries, by_key);
     return 0;

@@ -129,8 +129,8 @@ int dfs_s3_refusal_judge(bool *key_may_help, const struct dfs_s3_refusal *refusa
         return dfs_fail(error, -EEXIST, "the bucket '%s' already has that object", bucket);
     if (cause == UNABLE && action == DFS_S3_CREATE)
         return dfs_fail(error, -ENOTSUP,
-                        "%s has no conditional writes (%s), which keep a second writer out; use a store that "
-                        "honours If-None-Match",
+                        "%s does not support conditional writes (%s), which dynafs needs to keep out a "
+                        "second writer; use an object store that honours If-None-Match",
                         host, said);
     switch (cause) {
     case NO_BUCKET:
@@ -143,14 +143,15 @@ int dfs_s3_refusal_judge(bool *key_may_help, const struct dfs_s3_refusal *refusa
                         "any session token",
                         host, origin, refusal->fault->code);
     case EXPIRED:
-        return dfs_fail(error, -EACCES, "the credentials from %s have expired; %s", origin,
-                        refusal->credentials->source == DFS_AWS_VARIABLES
-                            ? "start again with new ones, or with a profile, whose credentials can be renewed"
-                            : "renew them, and they will be read again");
+        return dfs_fail(
+            error, -EACCES, "the credentials from %s have expired; %s", origin,
+            refusal->credentials->source == DFS_AWS_VARIABLES
+                ? "run the command again with new ones, or with a profile, whose credentials can be renewed"
+                : "renew them, and they will be read again");
     case DENIED:
         return dfs_fail(error, -EACCES,
-                        "%s denies access to the bucket '%s' (%s); use other credentials than those from %s, "
-                        "or allow them %s",
+                        "%s denies access to the bucket '%s' (%s); use credentials other than those from %s, "
+                        "or grant them %s",
                         host, bucket, said, origin, permissions[action]);
     case CLOCK:
         return explain_clock(refusal, error);
@@ -158,13 +159,12 @@ int dfs_s3_refusal_judge(bool *key_may_help, const struct dfs_s3_refusal *refusa
         return explain_region(refusal, said, error);
     case PASSING:
     case NO_KEY:
-        return dfs_fail(error, -EAGAIN, "%s failed a request (%s); if that lasts, check the store%s", host,
-                        said, refusal->reply->status == 404 ? " and AWS_ENDPOINT_URL" : "");
+        return dfs_fail(error, -EAGAIN, "%s failed a request (%s); if that persists, check the server%s",
+                        host, said, refusal->reply->status == 404 ? " and AWS_ENDPOINT_URL" : "");
     default:
-        return dfs_fail(
-            error, -EACCES,
-            "%s refuses a request (%s); check that AWS_ENDPOINT_URL names the store's S3 port, and "
-            "the settings of the bucket '%s'",
-            host, said, bucket);
+        return dfs_fail(error, -EACCES,
+                        "%s refuses a request (%s); check that AWS_ENDPOINT_URL names the server's S3 port, "
+                        "and the settings of the bucket '%s'",
+                        host, said, bucket);
     }
 }

@@ -134,7 +134,7 @@ static void count(struct dfs_requester by, const struct request *request, ssize_
     if (began)
         dfs_log(LOG_WARNING, "%s: %s; dynafs keeps trying", retrier->name, why->text);
     if (ended)
-        dfs_log(LOG_INFO, "%s: the bucket answers again", retrier->name);
+        dfs_log(LOG_INFO, "%s: the bucket is reachable again", retrier->name);
 }
 
 static ssize_t attempt(struct dfs_remote *remote, const struct request *request, struct dfs_error *why)
@@ -238,7 +238,7 @@ int dfs_remote_walk(struct dfs_requester by, const char *prefix, unsigned first_
         if (!err && more && !fresh)
             err = dfs_fail(by.error, -EPROTO,
                            "the listing of the bucket does not advance; move other programs' objects out of "
-                           "the volume's path, or use a store that lists keys in order");
+                           "the volume's path, or use an object store that lists keys in order");
     }
     free(page.items);
     return err;

@@ -88,8 +88,8 @@ static int read_endpoint(struct dfs_s3_settings *settings, const struct dfs_aws_
         if (strlen(ranked[i].text) > DFS_S3_MAX_ENDPOINT_LEN ||
             !parse_endpoint(settings->endpoint, ranked[i].text))
             return dfs_fail(error, -EACCES,
-                            "%s is not an endpoint; write https://HOST or https://HOST:PORT, with no user's "
-                            "name or password",
+                            "%s is not a valid endpoint; write https://HOST or https://HOST:PORT, with no "
+                            "user name or password",
                             ranked[i].source);
         break;
     }

@@ -17,12 +17,12 @@ static int check_bucket(const char *name, size_t len, struct dfs_error *error)
     /* Some tools take KEY:SECRET@ here, so this message repeats nothing. */
     if (strcspn(name, ":@") < len)
         return dfs_fail(error, -EINVAL,
-                        "an s3:// URL holds no credentials, host or port; write s3://BUCKET/PATH, and set "
-                        "AWS_PROFILE or AWS_ENDPOINT_URL");
+                        "an s3:// URL cannot contain credentials, host or port; write s3://BUCKET/PATH, and "
+                        "set AWS_PROFILE or AWS_ENDPOINT_URL");
     if (!is_bucket_name(name, len))
         return dfs_fail(error, -EINVAL,
-                        "'%.*s' is not a bucket's name, which has 3 to 63 letters, digits, dots and hyphens; "
-                        "write s3://BUCKET/PATH",
+                        "'%.*s' is not a valid bucket name, which has 3 to 63 letters, digits, dots and "
+                        "hyphens; write s3://BUCKET/PATH",
                         len < 100 ? (int)len : 100, name);
     if (len > strlen(directory) && memcmp(name + len - strlen(directory), directory, strlen(directory)) == 0)
         return dfs_fail(error, -EINVAL,
@@ -50,8 +50,8 @@ int dfs_s3_url_parse(struct dfs_s3_url *url, const char *text, struct dfs_error 
         size_t len = strcspn(rest, "/");
         if (len <= 2 && strspn(rest, ".") == len)
             return dfs_fail(error, -EINVAL,
-                            "the path in the URL has '.' or '..' as a part, which stores treat differently; "
-                            "write the path without them");
+                            "the path in the URL has '.' or '..' as a component, which object stores treat "
+                            "differently; write the path without them");
         if (end - path + len > DFS_S3_MAX_PATH_LEN)
             return dfs_fail(error, -EINVAL, "the path in the URL is over %d bytes long; choose a shorter one",
                             DFS_S3_MAX_PATH_LEN);

@@ -78,10 +78,10 @@ static void each_refusal_means_the_same_to_every_call(void **state)
         {200, -EAGAIN, "NoSuchKey", "127.0.0.1"},
         {404, -EACCES, "NoSuchBucket", "has no bucket 'bucket'"},
         {403, -EACCES, "InvalidAccessKeyId", "check the key's id"},
-        {403, -EACCES, "AccessDenied", "allow them s3:"},
-        {400, -EACCES, "ExpiredToken", "have expired; start again"},
+        {403, -EACCES, "AccessDenied", "grant them s3:"},
+        {400, -EACCES, "ExpiredToken", "have expired; run the command again"},
         {403, -EACCES, "RequestTimeTooSkewed", "set the clock"},
-        {400, -EACCES, "InvalidArgument", "names the store's S3 port"},
+        {400, -EACCES, "InvalidArgument", "names the server's S3 port"},
     };
     struct dfs_remote *remote = mock_open(S3_BUCKET_URL);
     for (size_t i = 0; i < sizeof refusals / sizeof *refusals; i++) {
@@ -118,9 +118,10 @@ static void only_the_store_itself_says_that_a_key_is_absent_or_taken(void **stat
     mock_fault(412, "PreconditionFailed");
     assert_gives(put_text(remote, "k", "x", DFS_PUT_ANYWAY), -EACCES);
     mock_fault(501, "NotImplemented");
-    assert_fails(put_text(remote, "k", "x", DFS_PUT_IF_ABSENT), -ENOTSUP, "has no conditional writes");
+    assert_fails(put_text(remote, "k", "x", DFS_PUT_IF_ABSENT), -ENOTSUP,
+                 "does not support conditional writes");
     mock_reply(200, "", "<html>Log in to this network</html>");
-    assert_fails(put_text(remote, "k", "x", DFS_PUT_ANYWAY), -EAGAIN, "a reply that is not S3's");
+    assert_fails(put_text(remote, "k", "x", DFS_PUT_ANYWAY), -EAGAIN, "a reply that is not valid S3");
 }
 
 static void a_wrong_region_or_clock_is_named_and_no_redirect_is_followed(void **state)

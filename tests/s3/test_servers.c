@@ -157,7 +157,7 @@ static void certificates_are_verified(void **state)
     snprintf(path, sizeof path, "%s/settings", minio_tls.folder);
     setenv("AWS_CA_BUNDLE", path, 1);
     remote = s3_open(S3_BUCKET_URL);
-    assert_fails(get_text(remote, "a/1", 0, 1), -EACCES, "name a file in PEM form");
+    assert_fails(get_text(remote, "a/1", 0, 1), -EACCES, "a file in PEM format");
     remote->ops->free(remote);
     unsetenv("AWS_CA_BUNDLE");
     remote = s3_open(S3_BUCKET_URL);
@@ -179,8 +179,8 @@ static void a_temporary_key_that_only_reads_is_told_what_it_lacks(void **state)
     assert_gives(get_text(remote, "a", 0, 9), 4);
     assert_gives(get_text(remote, "b", 0, 9), -ENOENT);
     assert_gives(list_page(remote, "", NULL, 5), 0);
-    assert_fails(put_text(remote, "b", "text", DFS_PUT_IF_ABSENT), -EACCES, "allow them s3:PutObject");
-    assert_fails(remote->ops->remove(remote, "a", &last_error), -EACCES, "allow them s3:DeleteObject");
+    assert_fails(put_text(remote, "b", "text", DFS_PUT_IF_ABSENT), -EACCES, "grant them s3:PutObject");
+    assert_fails(remote->ops->remove(remote, "a", &last_error), -EACCES, "grant them s3:DeleteObject");
     remote->ops->free(remote);
 }
 

@@ -26,17 +26,17 @@ static void a_url_that_cannot_name_a_volume_is_refused(void **state)
     (void)state;
     static const char *const wrong[][2] = {
         {"/folder", "begins with s3://"},
-        {"s3://", "not a bucket's name"},
-        {"s3:///abc", "not a bucket's name"},
-        {"s3://ab", "not a bucket's name"},
-        {"s3://a b c", "not a bucket's name"},
-        {"s3://...", "not a bucket's name"},
+        {"s3://", "not a valid bucket name"},
+        {"s3:///abc", "not a valid bucket name"},
+        {"s3://ab", "not a valid bucket name"},
+        {"s3://a b c", "not a valid bucket name"},
+        {"s3://...", "not a valid bucket name"},
         {"s3://abc/x/../y", "'..'"},
         {"s3://abc/.", "'..'"},
         {"s3://abc/x\ny", "control character"},
         {"s3://abc/\xff", "not UTF-8"},
         {"s3://abc--usw2-az1--x-s3/x", "directory bucket"},
-        {"s3://id:hush/hush@abc", "holds no credentials"},
+        {"s3://id:hush/hush@abc", "cannot contain credentials"},
     };
     struct dfs_s3_url url;
     for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++)
@@ -49,7 +49,7 @@ static void a_url_that_cannot_name_a_volume_is_refused(void **state)
     snprintf(text, sizeof text, "s3://abc/%0899d/x", 0);
     assert_fails(dfs_s3_url_parse(&url, text, &last_error), -EINVAL, "over 900 bytes");
     snprintf(text, sizeof text, "s3://%064d", 0);
-    assert_fails(dfs_s3_url_parse(&url, text, &last_error), -EINVAL, "not a bucket's name");
+    assert_fails(dfs_s3_url_parse(&url, text, &last_error), -EINVAL, "not a valid bucket name");
 }
 
 static struct dfs_s3_settings settings;
@@ -149,12 +149,13 @@ static void a_wrong_setting_is_named(void **state)
         {"AWS_CONFIG_FILE", "services", "has no [services absent]"},
         {"AWS_CONFIG_FILE", "style", "use auto, path or virtual"},
         {"AWS_SHARED_CREDENTIALS_FILE", ".", "Is a directory"},
-        {"AWS_ENDPOINT_URL", "store.invalid", "AWS_ENDPOINT_URL is not an endpoint"},
-        {"AWS_ENDPOINT_URL", "ftp://store.invalid", "not an endpoint"},
-        {"AWS_ENDPOINT_URL", "http://", "not an endpoint"},
-        {"AWS_ENDPOINT_URL", "http://store.invalid:65536", "not an endpoint"},
-        {"AWS_ENDPOINT_URL", "http://store.invalid/?a", "not an endpoint"},
-        {"AWS_ENDPOINT_URL_S3", "http://me:hush@store.invalid", "AWS_ENDPOINT_URL_S3 is not an endpoint"},
+        {"AWS_ENDPOINT_URL", "store.invalid", "AWS_ENDPOINT_URL is not a valid endpoint"},
+        {"AWS_ENDPOINT_URL", "ftp://store.invalid", "not a valid endpoint"},
+        {"AWS_ENDPOINT_URL", "http://", "not a valid endpoint"},
+        {"AWS_ENDPOINT_URL", "http://store.invalid:65536", "not a valid endpoint"},
+        {"AWS_ENDPOINT_URL", "http://store.invalid/?a", "not a valid endpoint"},
+        {"AWS_ENDPOINT_URL_S3", "http://me:hush@store.invalid",
+         "AWS_ENDPOINT_URL_S3 is not a valid endpoint"},
     };
     write_text("broken", "[default]\nregion = a\nhush\n");
     write_text("long", "[default]\nregion = %040000d\n", 0);
