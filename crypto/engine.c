@@ -187,7 +187,7 @@ static int end_opening(struct dfs_engine *engine, const struct dfs_gpu_run *run,
         if (err)
             return err;
         if (part->rejected)
-            dfs_gpu_retire(engine->gpu, "it rejected sound data");
+            dfs_gpu_retire(engine->gpu, "it rejected data that is intact");
     }
     return 0;
 }

@@ -160,9 +160,9 @@ static int finish(struct dfs_gpu_work *work, const struct dfs_gpu_part *part,
         *compared_len += chunks.len;
     if (err == -EILSEQ)
         dfs_gpu_retire(work->gpu, whole || run->scrutiny != DFS_GPU_BY_RECORD
-                                      ? "its bytes differ from the CPU's"
-                                      : "its bytes differ from the CPU's (samples may have missed earlier "
-                                        "faults, so compare recent writes with their source)");
+                                      ? "its results differ from the CPU's"
+                                      : "its results differ from the CPU's (spot checks may have missed "
+                                        "earlier faults, so compare recent writes with their source)");
     return err;
 }
 

@@ -72,7 +72,8 @@ static const char *run_sheets(struct sheet *sheets, struct dfs_gpu *gpu, bool op
         dfs_gpu_await(&run->work);
         for (size_t i = 0; i < run->work.count; i++)
             if (!run->parts[i].done)
-                failure = run->parts[i].rejected ? "it rejected sound data" : "it could not be tested";
+                failure =
+                    run->parts[i].rejected ? "it rejected data that is intact" : "it could not be tested";
         free(run);
     }
     return failure;

@@ -200,7 +200,7 @@ static const char *explain(cuda_device *cuda, cudaError_t err)
         break;
     case cudaErrorDevicesUnavailable:
     case cudaErrorMemoryAllocation:
-        remedy = "try again when the program that holds the GPU has ended";
+        remedy = "try again when the program that is using the GPU has ended";
         break;
     default:
         remedy = "check nvidia-smi, and after a suspend reload the nvidia_uvm module";

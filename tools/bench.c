@@ -60,7 +60,7 @@ static int run_stats(struct dfs_engine **engine, struct dfs_bench_options *optio
     if (!err)
         err = dfs_stats_run(&stats, *engine);
     if (err)
-        dfs_error_set(error, "cannot take the statistics: %s", strerror(-err));
+        dfs_error_set(error, "cannot compute the statistics: %s", strerror(-err));
     else if (!options->json)
         dfs_stats_print(stdout, &stats);
     else if (dfs_stats_print_json(stdout, &stats))
@@ -68,8 +68,9 @@ static int run_stats(struct dfs_engine **engine, struct dfs_bench_options *optio
     dfs_stats_free(&stats);
     for (size_t i = 0; !err && i < DFS_FINDINGS; i++) {
         if (stats.findings[i].enveloped)
-            err = dfs_fail(error, -EBADMSG,
-                           "an attack worked inside the envelope; trust no data to this build");
+            err = dfs_fail(
+                error, -EBADMSG,
+                "an attack succeeded against the AES-256-GCM envelope; do not trust this build with data");
     }
     return err;
 }

@@ -16,14 +16,13 @@ static const char help[] =
     "Usage: dynafs-copy [OPTIONS] SOURCE DEST\n"
     "Back up, restore or move a volume, without its key. SOURCE is a mount point or a\n"
     "volume's folder. DEST is a new or empty folder, or an older copy. Either may be\n"
-    "s3://BUCKET/PATH.\n"
-    "\n"
-    "  --verify             also read what both have, and replace what has rotted in DEST\n"
+    "s3://BUCKET/PATH.\n\n"
+    "  --verify             also read the files that both sides have, and replace any that\n"
+    "                       are damaged in DEST\n"
     "  --json               print the result as JSON\n" DFS_BUCKET_HELP
     "  -h, --help           show this help\n"
-    "  -V, --version        show the version\n"
-    "\n"
-    "Exit status: 0 DEST is up to date and durable, 1 failure, 2 usage, 3 refused,\n"
+    "  -V, --version        show the version\n\n"
+    "Exit status: 0 DEST is up to date and durable, 1 failure, 2 wrong usage, 3 refused,\n"
     "4 SOURCE is damaged, 5 in use.\n";
 
 struct request {
@@ -118,9 +117,10 @@ static int copy_from(struct request *request, const struct dfs_origin *origin, s
     if (request->result.outcome != DFS_OUTCOME_DAMAGED || !dfs_origin_is_lost(origin))
         return err;
     request->result.outcome = DFS_OUTCOME_FAILED;
-    return dfs_fail(error, err,
-                    "%s: it was unmounted during the copy, which frees its old segments; copy again",
-                    request->source);
+    return dfs_fail(
+        error, err,
+        "%s: it was unmounted during the copy, so its old segments may have been deleted; run the copy again",
+        request->source);
 }
 
 static int copy(struct request *request, struct dfs_error *error)
@@ -169,7 +169,8 @@ static void print_summary(const struct request *request)
                result->source_damaged ? "because of damage" : "for readers");
     puts(".");
     if (result->unverified_files)
-        printf("%" PRIu64 " of those sent have no checksum, as after a crash; dynafs-fsck can verify them.\n",
+        printf("%" PRIu64 " of the files that were sent have no checksum, as happens after a crash; "
+                          "dynafs-fsck can verify them.\n",
                result->unverified_files);
 }
 
@@ -214,7 +215,7 @@ static int run(int argc, char **argv)
     if (request.json && print_json(&request, err ? error.text : NULL))
         return dfs_cli_fail(NULL, -ENOMEM, &(struct dfs_error){"out of memory"});
     if (!request.json && request.result.keys_replaced)
-        puts("The keys had changed. The copy has the new keys, and no longer opens with one that was "
+        puts("The keys had changed. The copy now has the new keys, and no longer opens with one that was "
              "removed.");
     if (!request.json && !err)
         print_summary(&request);

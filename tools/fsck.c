@@ -19,21 +19,21 @@
 static const char help[] =
     "Usage: dynafs-fsck [KEY] [--repair | --no-key | --extract DIR] [OPTION]... VOLUME\n"
     "       dynafs-fsck [--repair] [--limit RATE] [--json] MOUNTPOINT\n"
-    "Verify every stored byte of a volume. A mount needs no key, and stays in use.\n"
-    "VOLUME is a folder, s3://BUCKET/PATH, or a bucket's cache, with what was not uploaded.\n\n" DFS_KEY_HELP
-    "\n"
-    "  --repair             mend what is found; lost chunks become holes, which are listed\n"
-    "                       on a mount: only heal what is stored twice\n"
-    "  --limit RATE         on a mount: read at most RATE bytes a second, such as 20M\n"
+    "Verify every stored byte of a volume. A mounted volume needs no key, and stays in use.\n"
+    "VOLUME is a folder, s3://BUCKET/PATH, or a bucket's cache, which also has the changes\n"
+    "that were never uploaded.\n\n" DFS_KEY_HELP "\n"
+    "  --repair             repair what is found; lost data is listed, and becomes holes;\n"
+    "                       on a mount, only restore a damaged copy from its mirror\n"
+    "  --limit RATE         on a mount, read at most RATE bytes a second, such as 20M\n"
     "  --no-key             verify only checksums, without asking for a key\n"
     "  --extract DIR        copy all that is readable into DIR, which must be empty or absent\n"
-    "  --snapshot NAME      with --extract: copy from this snapshot, not the live files\n"
-    "  --path PATH          with --extract: copy only this file, symlink or folder, to DIR/PATH\n"
-    "  --keep ID            take this line of commits, where two diverge\n"
-    "  --engine NAME        what opens chunks: auto, gpu or cpu (default auto)\n"
+    "  --snapshot NAME      with --extract, copy from this snapshot, not the current files\n"
+    "  --path PATH          with --extract, copy only this file, symlink or folder, to DIR/PATH\n"
+    "  --keep ID            after a fork, use this branch of history\n"
+    "  --engine NAME        where to decrypt: auto, gpu or cpu (default auto)\n"
     "  --json               print one JSON object\n" DFS_BUCKET_HELP "  -h, --help           show this help\n"
     "  -V, --version        show the version\n\n"
-    "Exit status: 0 clean, 1 repaired, 4 damage remains, 8 could not run (a wrong key too),\n"
+    "Exit status: 0 clean, 1 repaired, 4 damage remains, 8 could not run (or wrong key),\n"
     "16 wrong usage.\n";
 
 struct request {
@@ -125,7 +125,7 @@ static int run_with_key(struct dfs_check_result *result, const struct request *r
     char why[256] = "";
     err = dfs_engine_new(&options.engine, why, sizeof why, &engine);
     if (err)
-        return dfs_fail(error, err, "cannot start the engine: %s; use --engine cpu",
+        return dfs_fail(error, err, "cannot start the cipher engine: %s; use --engine cpu",
                         *why ? why : strerror(-err));
     dfs_log_set_sink(discard_log);
     if (mode == DFS_FSCK_EXTRACT)
@@ -155,7 +155,7 @@ static int check_generation(const struct request *request, struct dfs_error *err
     return dfs_fail(error, -ESTALE,
                     "the volume can be read only up to generation %" PRIu64
                     ", and this machine has seen generation %" PRIu64
-                    ", so nothing was changed; to give up the later commits, add -o accept_older",
+                    ", so nothing was changed; to discard the later commits, add -o accept_older",
                     request->result->generation, request->volume->min_generation);
 }
 
@@ -269,7 +269,7 @@ static int set_mode(struct request *request, enum dfs_fsck_mode mode, struct dfs
 static int set_once(const char **value, const char *argument, const char *option, struct dfs_error *error)
 {
     if (*value || !*argument)
-        return dfs_fail(error, -EINVAL, "give %s once, and not empty", option);
+        return dfs_fail(error, -EINVAL, "give %s only once, with a value that is not empty", option);
     *value = argument;
     return 0;
 }
@@ -297,7 +297,7 @@ static int take_option(void *context, int option, const char *argument, struct d
         return set_once(&request->path, argument, "--path", error);
     case OPT_KEEP:
         if (dfs_parse_line_id(&request->keep, argument))
-            return dfs_fail(error, -EINVAL, "--keep takes the 16 hex digits of a line's id, not '%s'",
+            return dfs_fail(error, -EINVAL, "--keep takes the 16 hex digits of a branch's id, not '%s'",
                             argument);
         return 0;
     case OPT_ENGINE:

@@ -17,20 +17,20 @@ static const char help[] =
     "       dynafs-key remove [KEY] [--slot N] VOLUME\n"
     "       dynafs-key recovery [KEY] VOLUME\n"
     "       dynafs-key rotate [KEY] [NEW] [OPTION]... VOLUME NEW_VOLUME\n"
-    "Manage the keys of a dynafs volume. Except for rotate, it may be mounted, and VOLUME\n"
-    "may be its mount point.\n\n"
+    "Manage the keys of a dynafs volume. Except for rotate, the volume may be mounted, and\n"
+    "VOLUME may be its mount point.\n\n"
     "  list                 show the cipher, the format and the key slots; needs no key\n"
     "  add                  add a password or a key file\n"
-    "  change               replace KEY; given the recovery key, replace a forgotten password\n"
+    "  change               replace KEY, or with the recovery key, a forgotten password\n"
     "  remove               remove KEY, unless it is the last\n"
     "  recovery             print a new recovery key, which replaces any earlier one\n"
-    "  rotate               after a leak: copy all files and snapshots under a new master "
-    "key\n\n" DFS_KEY_HELP
-    "\nNEW describes the new key; without a file, the terminal or standard input gives it:\n"
+    "  rotate               after a leak, copy all files and snapshots under a new master "
+    "key\n\n" DFS_KEY_HELP "\n"
+    "NEW is the new key. Without a file, it is read from the terminal or standard input:\n"
     "  --new-passfile FILE  the new password is in FILE, which has only that line\n"
     "  --new-keyfile FILE   the new key is all the bytes of FILE\n"
-    "  --kdf-memory MIB     memory for its Argon2id hash (default: as for the present key)\n"
-    "  --kdf-time MS        time to tune that hash to (default 1000)\n\n" DFS_ROTATE_HELP "\n"
+    "  --kdf-memory MIB     memory for its Argon2id hash (default: as for the current key)\n"
+    "  --kdf-time MS        how long that hash should take (default 1000)\n\n" DFS_ROTATE_HELP "\n"
     "  --slot N             act on slot N, as list shows it, instead of the slot of KEY\n"
     "  --json               print the result of list or rotate as JSON\n" DFS_BUCKET_HELP
     "  -h, --help           show this help\n"
@@ -135,7 +135,7 @@ static int take_operands(const struct command **command, struct dfs_key_request 
     /* A password manager prints notes after the password, and one must not become the new password. */
     if ((takes & TAKES_NEW) && !request->key.argument && !request->new_key.argument && !isatty(STDIN_FILENO))
         return dfs_fail(error, -EINVAL,
-                        "standard input cannot give both keys; use --passfile or --new-passfile");
+                        "standard input cannot supply both keys; use --passfile or --new-passfile");
     return 0;
 }
 

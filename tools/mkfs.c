@@ -20,12 +20,12 @@
 static const char help[] =
     "Usage: dynafs-mkfs [KEY] [OPTION]... VOLUME\n"
     "Make an encrypted volume in VOLUME: a folder that is empty or absent, or\n"
-    "s3://BUCKET/PATH, where the bucket exists and holds nothing under PATH.\n\n" DFS_KEY_HELP "\n"
+    "s3://BUCKET/PATH, where the bucket exists and has nothing under PATH.\n\n" DFS_KEY_HELP "\n"
     "  --cipher NAME        cipher for file contents (default meaa); 'help' lists them\n"
     "  --allow-weak-cipher  accept a cipher that keeps contents neither secret nor authentic\n"
     "  --chunk-size SIZE    unit of encryption: a power of two from 4K to 1M (default 4K)\n"
     "  --kdf-memory MIB     memory for the key's Argon2id hash (default 256)\n"
-    "  --kdf-time MS        time to tune that hash to (default 1000)\n" DFS_BUCKET_HELP
+    "  --kdf-time MS        how long that hash should take (default 1000)\n" DFS_BUCKET_HELP
     "  -h, --help           show this help\n"
     "  -V, --version        show the version\n\n"
     "The papers' ciphers are weak by themselves, so meaa runs inside AES-256-GCM, and its\n"
@@ -50,7 +50,7 @@ struct keys {
 
 static void print_ciphers(void)
 {
-    printf("%-16s %-9s %s\n", "CIPHER", "SEALS ON", "WHAT PROTECTS THE DATA");
+    printf("%-16s %-9s %s\n", "CIPHER", "RUNS ON", "WHAT PROTECTS THE DATA");
     for (size_t i = 0; dfs_cipher_at(i); i++) {
         const struct dfs_cipher *cipher = dfs_cipher_at(i);
         printf("%-16s %-9s %s%s%s\n", cipher->name, cipher->gpu_suite ? "GPU, CPU" : "CPU",
@@ -58,8 +58,10 @@ static void print_ciphers(void)
                cipher->weak ? " *" : "");
     }
     printf("\n* Needs --allow-weak-cipher: do not trust it to keep contents secret or authentic.\n");
-    printf("\nThe papers' one-round ciphers leak plaintext and accept forgeries. Where one runs inside\n"
-           "AES-256-GCM, safety rests on that envelope alone. A CPU opens whatever a GPU sealed.\n");
+    printf("\n"
+           "The papers' one-round ciphers leak plaintext and accept forgeries. Where one runs inside\n"
+           "AES-256-GCM, safety rests on that envelope alone.\n"
+           "A CPU can decrypt whatever a GPU encrypted.\n");
 }
 
 /* A filesystem's own, when the volume is to fill a disk. */
@@ -72,15 +74,15 @@ static int refuse_entry(void *error, const char *name)
 {
     if (is_lost_and_found(name))
         return 0;
-    return dfs_fail(error, -ENOTEMPTY, "the folder is not empty (it holds '%s'); choose an empty or new one",
-                    name);
+    return dfs_fail(error, -ENOTEMPTY,
+                    "the folder is not empty (it contains '%s'); choose an empty or new one", name);
 }
 
 static int refuse_any(void *error, const char *name)
 {
     (void)name;
     return dfs_fail(error, -ENOTEMPTY,
-                    "it holds part of a volume; choose a new path, or delete the objects under this one");
+                    "it contains part of a volume; choose a new path, or delete the objects under this one");
 }
 
 static int check_empty(const struct dfs_unlocked *volume, struct dfs_error *error)
@@ -90,11 +92,11 @@ static int check_empty(const struct dfs_unlocked *volume, struct dfs_error *erro
     bool has_header = dfs_headers_read(&headers, storage, NULL) == 0;
     if (volume->bucket && has_header)
         return dfs_fail(error, -ENOTEMPTY,
-                        "it is a volume already; mount it with dynafs, or choose a new path");
+                        "it is already a volume; mount it with dynafs, or choose a new path");
     if (has_header)
-        return dfs_fail(error, -ENOTEMPTY,
-                        "the folder is not empty: it is a volume already; mount it with "
-                        "dynafs, or choose a new folder");
+        return dfs_fail(
+            error, -ENOTEMPTY,
+            "the folder is not empty: it is already a volume; mount it with dynafs, or choose a new folder");
     int err = storage->ops->list(storage, ".", volume->bucket ? refuse_any : refuse_entry, error);
     if (err && err != -ENOTEMPTY)
         dfs_error_set(error, "cannot list the folder: %s; check its permissions", strerror(-err));
@@ -262,7 +264,7 @@ static void print_outcome(const struct request *request, const struct keys *keys
     printf("\nTo mount it on an empty folder:\n");
     print_command("dynafs", request, " MOUNTPOINT");
     if (request->cipher->weak)
-        dfs_log(LOG_WARNING, "under %s, count on file contents being neither secret nor authentic",
+        dfs_log(LOG_WARNING, "under %s, file contents are neither secret nor authentic",
                 request->cipher->name);
 }
 
@@ -332,12 +334,12 @@ int main(int argc, char **argv)
     if (argc - optind != 1 || !*argv[optind])
         return dfs_cli_usage("give exactly one folder or URL for the volume");
     if (request.cipher->weak && !request.allow_weak)
-        return dfs_cli_usage("%s needs --allow-weak-cipher, as what protects the data is %s",
+        return dfs_cli_usage("%s needs --allow-weak-cipher, because the data is protected by %s",
                              request.cipher->name, request.cipher->protection);
     request.path = argv[optind];
     if (dfs_is_mount_point(request.path))
         return dfs_cli_fail(request.path, -EEXIST,
-                            &(struct dfs_error){"a volume is mounted here already, so what you save here is "
+                            &(struct dfs_error){"a volume is already mounted here, so what you save here is "
                                                 "encrypted; for another volume, choose a new folder"});
     int err = make_volume(&request, &error);
     return dfs_cli_finish(err ? dfs_cli_fail(request.path, err, &error) : DFS_EXIT_OK);

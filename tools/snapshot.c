@@ -15,19 +15,20 @@ static const char help[] =
     "Manage the snapshots of a dynafs volume. TARGET is a mount point, which needs no KEY,\n"
     "a volume's folder, or s3://BUCKET/PATH. A mount shows them in .dynafs/snapshots/NAME.\n\n"
     "  create               make a snapshot; without NAME, name it after the time\n"
-    "  list                 show each one's time, and the space that deleting it frees\n"
+    "  list                 show each snapshot's time, and the space that deleting it frees\n"
     "  delete               delete a snapshot\n"
     "  prune                delete the snapshots that no RULE keeps\n"
-    "  diff                 list the paths that differ between OLD and NEW, or the files now:\n"
+    "  diff                 list the paths that differ between OLD and NEW, or the current files:\n"
     "                       + added, - removed, M changed, U only its metadata changed\n"
-    "  rollback             snapshot the present, then go back to NAME; needs it unmounted\n\n"
-    "RULE is one of these; periods without a snapshot do not count:\n"
+    "  rollback             snapshot the current files, then restore NAME; unmount first\n\n"
+    "RULE is one of these. Periods without a snapshot do not count:\n"
     "  --keep-last N        keep the N newest\n"
     "  --keep-hourly N      keep the newest of each of the last N hours\n"
     "  --keep-daily N       the same for days\n"
     "  --keep-weekly N      the same for weeks\n"
     "  --keep-monthly N     the same for months\n\n" DFS_KEY_HELP "\n"
-    "  --prefix TEXT        prune only the names that begin with TEXT; create such a name\n"
+    "  --prefix TEXT        with prune, consider only names that begin with TEXT;\n"
+    "                       with create, put TEXT before the time\n"
     "  --dry-run            only show what prune would do\n"
     "  --json               print JSON\n" DFS_BUCKET_HELP "  -h, --help           show this help\n"
     "  -V, --version        show the version\n\n"
@@ -39,7 +40,7 @@ static const struct command {
     bool writes;
     dfs_action_fn *run;
 } commands[] = {
-    {"create", "a target, and perhaps a name", 0, 1, true, dfs_action_create},
+    {"create", "a target and an optional name", 0, 1, true, dfs_action_create},
     {"list", "one target", 0, 0, false, dfs_action_list},
     {"delete", "a target and one name", 1, 1, true, dfs_action_delete},
     {"prune", "one target", 0, 0, true, dfs_action_prune},

@@ -41,19 +41,20 @@ int dfs_call_open_mount(struct dfs_call *call, const char *mountpoint, struct df
         int err = -errno;
         return dfs_fail(error, err, "cannot reach the daemon: %s; %s", strerror(-err),
                         err == -ENODATA || err == -ERANGE
-                            ? "name the mount's own root, or mount it again with this release"
-                            : "do this as root or as the user who mounted it");
+                            ? "give the mount point itself, or mount it again with this version of dynafs"
+                            : "run the command as root or as the user who mounted it");
     }
     int err = dfs_call_open(call, name);
     if (err)
-        return dfs_fail(error, err, "cannot reach the daemon: %s; try again in its network namespace",
+        return dfs_fail(error, err,
+                        "cannot reach the daemon: %s; run the command in the daemon's network namespace",
                         strerror(-err));
     if (call->uid == dfs_control_owner(mountpoint))
         return 0;
     dfs_call_close(call);
     return dfs_fail(
         error, -ECONNREFUSED,
-        "another user's process answers in the daemon's place; try again in the daemon's namespaces");
+        "another user's process answered instead of the daemon; run the command in the daemon's namespaces");
 }
 
 void dfs_call_close(struct dfs_call *call)
@@ -125,11 +126,12 @@ int dfs_call_run(struct dfs_error *said, const struct dfs_call *call, const char
     while ((len = receive(message, call)) > 0 &&
            (*message == DFS_ANSWER_OUTPUT || *message == DFS_ANSWER_PROGRESS)) {
         if ((err = pass_to_sink(sink, message, len)))
-            return dfs_fail(said, err, "cannot take the daemon's answer: %s", strerror(-err));
+            return dfs_fail(said, err, "cannot read the daemon's answer: %s", strerror(-err));
     }
     struct dfs_answer answer;
     if (len < 0 || parse_answer(&answer, message) || answer.kind != DFS_ANSWER_REPLY)
-        return dfs_fail(said, -EPIPE, "the daemon ended before the command did; see the log, and try again");
+        return dfs_fail(said, -EPIPE,
+                        "the daemon ended before the command finished; see the log, and try again");
     return dfs_fail(said, answer.err, "%s", answer.said.text);
 }
 

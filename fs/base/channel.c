@@ -162,8 +162,9 @@ static bool admit(struct dfs_channel *channel)
     struct ucred caller;
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &caller, &(socklen_t){sizeof caller}) ||
         (caller.uid != 0 && caller.uid != getuid()))
-        dfs_answer_send(fd, DFS_ANSWER_REPLY, -EACCES,
-                        "only root and the user who mounted it may do that; ask as one of them");
+        dfs_answer_send(
+            fd, DFS_ANSWER_REPLY, -EACCES,
+            "only root and the user who mounted the volume may do that; run the command as one of them");
     else if (enlist(channel, fd))
         return true;
     else
@@ -262,7 +263,8 @@ void dfs_channel_serve(struct dfs_channel *channel, const struct dfs_command *co
     struct dfs_error reply = {""};
     int err;
     if (!caller->command)
-        err = dfs_fail(&reply, -ENOSYS, "the daemon does not know that command; unmount, and mount again");
+        err = dfs_fail(&reply, -ENOSYS,
+                       "the daemon is too old to know that command; unmount the volume, and mount it again");
     else if (runs_at_once(channel, caller->command, context))
         err = caller->command->run(context, &caller->order, &reply);
     else if (!(err = start_thread(channel, caller, &reply)))

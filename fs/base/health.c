@@ -16,14 +16,14 @@ static const struct {
     [DFS_HEALTHY] = {"ok", LOG_INFO, DFS_GRADE_OK, DFS_TROUBLES, ""},
     [DFS_DAMAGED] = {"damaged", LOG_ERR, DFS_GRADE_DAMAGED, DFS_TROUBLE_DAMAGE, "run dynafs-fsck"},
     [DFS_DROPPED] = {"dropped", LOG_CRIT, DFS_GRADE_DAMAGED, DFS_TROUBLE_DROPPED,
-                     "those bytes are lost; once that is mended, have the program write them again"},
+                     "those bytes are lost; fix the cause, and then have the program write them again"},
     [DFS_FULL] = {"full", LOG_ERR, DFS_GRADE_FULL, DFS_TROUBLE_COMMIT,
-                  "recent changes are only in memory until you free space on it"},
+                  "recent changes are only in memory until you free space on that disk"},
     [DFS_STALLED] = {"stalled", LOG_ERR, DFS_GRADE_FAILED, DFS_TROUBLE_COMMIT,
                      "recent changes are only in memory until the disk works again"},
     [DFS_FAILED] = {"failed", LOG_CRIT, DFS_GRADE_FAILED, DFS_TROUBLES,
-                    "changes since the last commit are lost and no more are accepted; unmount, check the "
-                    "disk and run dynafs-fsck"},
+                    "changes since the last commit are lost and no more are accepted; unmount the volume, "
+                    "check the disk and run dynafs-fsck"},
 };
 
 /* Each of these says why the last commit failed, so one replaces the other. */
@@ -128,13 +128,13 @@ void dfs_health_checked(struct dfs_health *health, const struct dfs_last_check *
         health->affected = (struct dfs_affected){0};
     pthread_mutex_unlock(&health->lock);
     if (cured)
-        dfs_log(LOG_NOTICE, "a check finds no damage any more");
+        dfs_log(LOG_NOTICE, "the latest check found no damage, so the volume is no longer marked as damaged");
 }
 
 void dfs_health_recover(struct dfs_health *health)
 {
     if (atomic_fetch_and(&health->present, ~passing) & passing)
-        dfs_log(LOG_NOTICE, "commits work again, and the changes that waited in memory are stored");
+        dfs_log(LOG_NOTICE, "commits work again, and the changes that were only in memory are now stored");
 }
 
 struct dfs_diagnosis dfs_health_get(struct dfs_health *health)
@@ -164,7 +164,7 @@ void dfs_health_summarize(struct dfs_health_summary *summary, struct dfs_health 
     *summary = (struct dfs_health_summary){0};
     if (no_room) {
         summary->grade = DFS_GRADE_FULL;
-        summary->diagnosis = (struct dfs_diagnosis){DFS_FULL, "the disk has no room for more writes"};
+        summary->diagnosis = (struct dfs_diagnosis){DFS_FULL, "the disk has no space for more writes"};
     }
     pthread_mutex_lock(&health->lock);
     for (enum dfs_condition condition = 0; condition < DFS_CONDITIONS; condition++) {

@@ -135,7 +135,7 @@ static int offer(struct blame *blame, char **path)
                                         .path = *path,
                                         .snapshots = tally->names + tally->at,
                                         .snapshot_count = 1},
-                   "this snapshot has the latest sound version of the damaged file");
+                   "this snapshot has the latest intact version of the damaged file");
     free(*path);
     *path = NULL;
     return 0;

@@ -28,7 +28,7 @@ static int check_heads(struct dfs_run *run)
             return err;
         if (err)
             dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_HEAD, .file = dfs_head_paths[copy]},
-                           "%s", box_err == -EBADMSG ? "it is not authentic" : dfs_checksum_fault(err));
+                           "%s", box_err == -EBADMSG ? "it fails authentication" : dfs_checksum_fault(err));
     }
     unsigned higher = heads[1].generation > heads[0].generation;
     if (heads[!higher].generation && heads[!higher].generation != heads[higher].generation)
@@ -90,7 +90,7 @@ static int choose_commit(struct dfs_run *run)
     if (err == -ENOLINK && head->generation) {
         struct dfs_path file = dfs_segment_path(head->addr.segment, DFS_TWIN_A);
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_CHAIN, .file = file.text},
-                       "neither twin has all of the commit that the head names, or of a later one");
+                       "neither mirror copy has the whole commit that the head files name, or a later one");
     }
     if (err)
         return err == -ENOLINK ? reopen(run, true, keep) : err;
@@ -101,7 +101,8 @@ static int choose_commit(struct dfs_run *run)
     if (!status.broken_chain)
         return 0;
     dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_CHAIN},
-                   "the commit after generation %" PRIu64 " is in neither twin, but later ones exist",
+                   "the commit after generation %" PRIu64
+                   " is missing from both mirror copies, but later commits exist",
                    status.contents_generation);
     return reopen(run, true, status.mount);
 }
@@ -155,22 +156,24 @@ static int verify_pages(struct dfs_run *run)
     dfs_pages_status(&status, run->fs->pages);
     bool catalog_lost = status.catalog_lost[DFS_CATALOG_ENTRIES] || status.catalog_lost[DFS_CATALOG_RUNS];
     if (!err && catalog_lost)
-        dfs_run_report(run, (struct dfs_problem){.kind = DFS_LOST_SNAPSHOTS}, "%s",
-                       status.catalog_lost[DFS_CATALOG_ENTRIES]
-                           ? "part of the list of snapshots is in neither twin"
-                           : "part of the list of the segments that snapshots hold is in neither twin");
+        dfs_run_report(
+            run, (struct dfs_problem){.kind = DFS_LOST_SNAPSHOTS}, "%s",
+            status.catalog_lost[DFS_CATALOG_ENTRIES]
+                ? "part of the list of snapshots is missing from both mirror copies"
+                : "part of the list of the segments that snapshots keep is missing from both mirror copies");
     if (err ||
         (!run->below && (run->rescued || !(run->pages.lost_nodes || run->pages.miscounted || catalog_lost))))
         return err;
     if (run->below)
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_CHAIN},
-                       "a block of the last commit is in neither twin, but the commit before it is whole");
+                       "part of the last commit is missing from both mirror copies, but the commit before it "
+                       "is complete");
     else if (run->pages.lost_nodes)
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_LOST_PAGES},
-                       "part of the store's map is in neither twin");
+                       "part of the metadata's page map is missing from both mirror copies");
     else if (run->pages.miscounted)
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_COUNT},
-                       "the meta segments' counts of live pages are wrong");
+                       "the metadata segments' counts of pages in use are wrong");
     err = reopen(run, true, run->result->line);
     if (err == -ENOLINK && (err = reopen(run, true, 0)) == 0)
         dfs_error_set(run->error, "%s", "");
@@ -195,7 +198,8 @@ static int judge_twin(struct dfs_run *run, const struct dfs_twin_findings *found
     if (err == -ENOENT && (found->bad[twin] || (found->needed && found->segment.finished))) {
         dfs_run_report(run, problem, "it is missing");
     } else if (found->bad[twin]) {
-        dfs_run_report(run, problem, "%" PRIu32 " of its live blocks cannot be read or are not authentic",
+        dfs_run_report(run, problem,
+                       "%" PRIu32 " of its blocks that are in use cannot be read or fail authentication",
                        found->bad[twin]);
     } else if (err && err != -ENOENT && found->segment.finished) {
         dfs_run_report(run, problem, "%s", dfs_checksum_fault(err));
@@ -205,7 +209,7 @@ static int judge_twin(struct dfs_run *run, const struct dfs_twin_findings *found
         if (found->lagging[twin])
             dfs_run_report(run, problem, "it lacks %" PRIu32 " of the latest pages", found->lagging[twin]);
         else if (err && err != -ENOENT && !found->segment.pinned)
-            dfs_run_report(run, problem, "its writer did not finish it");
+            dfs_run_report(run, problem, "it was left unfinished, as by a crash");
         return 0;
     }
     return 1;
@@ -224,7 +228,7 @@ int dfs_pass_commit(struct dfs_run *run)
     run->has_snapshots = status.snapshots;
     for (size_t i = 0; !err && i < run->pages.segments.count; i++) {
         const struct dfs_twin_findings *found = (struct dfs_twin_findings *)run->pages.segments.items + i;
-        dfs_run_progress(run, "twins", i, run->pages.segments.count);
+        dfs_run_progress(run, "mirrors", i, run->pages.segments.count);
         int first = judge_twin(run, found, DFS_TWIN_A);
         int second = first < 0 ? first : judge_twin(run, found, DFS_TWIN_B);
         err = second < 0        ? second
@@ -284,7 +288,7 @@ static int report_lines(struct dfs_run *run)
             return forks;
         if (forks)
             dfs_run_report(run, (struct dfs_problem){.kind = DFS_FORK, .line = line->id},
-                           "line %s diverges from line %s, which is the one checked",
+                           "branch %s diverges from branch %s, which is the one that was checked",
                            dfs_line_describe(line).text, dfs_line_describe(&own).text);
         else
             given_up = dfs_max(given_up, line->newest.generation);
@@ -294,7 +298,7 @@ static int report_lines(struct dfs_run *run)
     if (newest > own.newest.generation)
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_LOST_COMMITS},
                        "the volume can be read only up to generation %" PRIu64
-                       ", and had gone on for %" PRIu64 " more",
+                       "; later commits that are lost: %" PRIu64,
                        own.newest.contents_generation, newest - own.newest.generation);
     return err;
 }
@@ -308,12 +312,14 @@ int dfs_pass_inventory(struct dfs_run *run)
     for (size_t i = 0; i < run->pages.unheld.count; i++)
         dfs_run_spare(run, ((struct dfs_segment_id *)run->pages.unheld.items)[i], false);
     report_files(run, &inventory->missing, DFS_MISSING_SEGMENT,
-                 "it is gone; if this is a copy, finish copying it before any repair");
+                 "it is missing; if this is a copy, finish copying it before any repair");
     /* What a damaged store does not name may still have been in use. */
     if (run->rescued || run->salvaged)
-        report_files(run, &inventory->leftovers, DFS_NOTE_UNKNOWN_SEGMENT, "the store does not know it");
+        report_files(run, &inventory->leftovers, DFS_NOTE_UNKNOWN_SEGMENT,
+                     "the metadata does not refer to it");
     else
-        report_files(run, &inventory->leftovers, DFS_NOTE_LEFTOVER, "a writer that crashed never used it");
-    report_files(run, &inventory->unknown, DFS_NOTE_UNKNOWN_SEGMENT, "the store does not know it");
+        report_files(run, &inventory->leftovers, DFS_NOTE_LEFTOVER,
+                     "it was written before a crash and never used");
+    report_files(run, &inventory->unknown, DFS_NOTE_UNKNOWN_SEGMENT, "the metadata does not refer to it");
     return report_lines(run);
 }

@@ -184,7 +184,7 @@ int dfs_pass_data(struct dfs_run *run)
         pass.total += usage->live;
         if (usage->state != DFS_SEGMENT_FINISHED && usage->live)
             dfs_run_report(run, (struct dfs_problem){.kind = DFS_NOTE_UNFINISHED, .file = path.text}, "%s",
-                           usage->state == DFS_SEGMENT_OPEN ? "its mount did not finish it"
+                           usage->state == DFS_SEGMENT_OPEN ? "it was left unfinished, as by a crash"
                                                             : "it has no valid checksum");
     }
     if (!err)

@@ -243,7 +243,7 @@ static int leave(struct extraction *job)
         if (fstat(above, &st) || st.st_dev != level[-1].device || st.st_ino != level[-1].number) {
             close(above);
             return dfs_fail(job->run->error, -ESTALE,
-                            "a folder was moved during the extraction; start again in an empty one");
+                            "a folder was moved during the extraction; extract again to an empty folder");
         }
     } else {
         remove_stage(job, job->dir);
@@ -285,7 +285,7 @@ static int copy_entry(struct extraction *job)
     if (!path)
         return -ENOMEM;
     dfs_run_report(job->run, (struct dfs_problem){.kind = DFS_NOT_EXTRACTED, .path = path},
-                   "the target refuses it: %s", strerror(-err));
+                   "the destination refuses it: %s", strerror(-err));
     free(path);
     return 0;
 }
@@ -352,7 +352,7 @@ static void report_refusals(const struct extraction *job)
     for (unsigned kind = 0; kind < DFS_KEPT_KINDS; kind++) {
         if (job->refusals[kind])
             dfs_run_report(job->run, (struct dfs_problem){.kind = DFS_NOTE_NOT_KEPT},
-                           "the target refuses the %s of %" PRIu64 " of the files: %s", names[kind],
+                           "the destination refuses the %s of %" PRIu64 " of the files: %s", names[kind],
                            job->refusals[kind], strerror(-job->refusal_errs[kind]));
     }
 }

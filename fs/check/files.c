@@ -15,13 +15,14 @@ void dfs_pass_headers(struct dfs_run *run)
             dfs_run_report(run, problem, "it is older than the other copy");
         } else if (copy->state == DFS_COPY_UNREADABLE) {
             problem.kind = DFS_UNREADABLE;
-            dfs_run_report(run, problem, "it %s; if that lasts, move it away and repair", copy->why.text);
+            dfs_run_report(run, problem, "it %s; if the error persists, move the file away and run a repair",
+                           copy->why.text);
         } else if (copy->err) {
             dfs_run_report(run, problem, "it %s", copy->why.text);
         } else if (copy->state != DFS_COPY_GOOD) {
             dfs_run_report(run, problem, "%s",
-                           copy->state == DFS_COPY_FOREIGN ? "it is another volume's"
-                                                           : "it is not authentic");
+                           copy->state == DFS_COPY_FOREIGN ? "it belongs to another volume"
+                                                           : "it fails authentication");
         }
     }
 }
@@ -61,11 +62,10 @@ static int check_access(struct dfs_run *run, const char *path)
     if (!err)
         run->storage->ops->close(run->storage, file);
     if (err == -ELOOP)
-        return dfs_fail(
-            run->error, err,
-            "%s is a symbolic link, and dynafs follows none inside a volume; put its target in its "
-            "place, or remove it",
-            path);
+        return dfs_fail(run->error, err,
+                        "%s is a symbolic link, and dynafs follows no links inside a volume; replace it with "
+                        "its target, or remove it",
+                        path);
     if (err != -EACCES && err != -EPERM)
         return 0;
     return dfs_fail(run->error, err, "cannot read %s: %s; correct its owner or mode, or run as its owner",
@@ -105,7 +105,7 @@ static int judge_name(void *context, const char *name)
         return 0;
     if (fnmatch("meta/" SEGMENT_NAME ".[ab].healed", path, FNM_PATHNAME) == 0) {
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_NOTE_LEFTOVER, .file = path},
-                       "the healing of a twin was cut short");
+                       "it is left over from an interrupted repair of a mirror copy");
         return dfs_array_append(&run->drafts, path, 1, sizeof path);
     }
     dfs_run_report(run, (struct dfs_problem){.kind = DFS_NOTE_UNKNOWN_FILE, .file = path},

@@ -42,13 +42,14 @@ static int check_heads(struct keyless *check)
         filled += rows->count != 0;
     }
     if (check->manifest_count == DFS_HEAD_COPIES && heads_differ(run->storage))
-        dfs_run_report(run, (struct dfs_problem){.kind = DFS_NOTE_LAGGING, .file = dfs_head_paths[1]},
-                       "it differs from head; only the key can tell which is older");
+        dfs_run_report(
+            run, (struct dfs_problem){.kind = DFS_NOTE_LAGGING, .file = dfs_head_paths[1]},
+            "it differs from the file head, and only a check with the key can tell which is older");
     check->has_manifest = filled && filled == check->manifest_count;
     if (!check->has_manifest && check->manifest_count)
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_NOTE_NO_MANIFEST},
-                       "the volume crashed, or was copied while mounted, so only the key can tell whether a "
-                       "segment is missing");
+                       "the volume crashed, or was copied while mounted, so only a check with the key can "
+                       "tell whether a segment is missing");
     return 0;
 }
 
@@ -71,7 +72,8 @@ static void judge_checksum(const struct keyless *check, const struct dfs_segment
         return;
     if (err == -ENODATA && (row ? !row->finished : twin_err)) {
         problem.kind = DFS_NOTE_UNFINISHED;
-        dfs_run_report(check->run, problem, "it ends in no checksum, so only the key can verify it");
+        dfs_run_report(check->run, problem,
+                       "it has no checksum at its end, so only a check with the key can verify it");
     } else {
         dfs_run_report(check->run, problem, "%s", dfs_checksum_fault(err));
     }
@@ -125,8 +127,8 @@ static void check_presence(const struct keyless *check)
             continue;
         struct dfs_path path = dfs_segment_path(id, kind);
         dfs_run_report(check->run, (struct dfs_problem){.kind = DFS_MISSING_SEGMENT, .file = path.text},
-                       "it is gone%s; if this is a copy, finish copying it",
-                       rows[i].data ? "" : ", and so is its twin");
+                       "it is missing%s; if this is a copy, finish copying it",
+                       rows[i].data ? "" : ", and so is its mirror copy");
     }
 }
 
@@ -136,7 +138,7 @@ static int check_segments(struct keyless *check)
     int err = dfs_segment_list_meta(&check->files, run->storage);
     if (!err && !check->files.count)
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_MISSING_SEGMENT, .file = "meta"},
-                       "it holds no segment");
+                       "it contains no segments");
     if (err || (err = dfs_segment_list_data(&check->files, run->storage)))
         return err;
     check_presence(check);

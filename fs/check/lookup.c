@@ -25,16 +25,16 @@ int dfs_lookup(struct dfs_inode *inode, struct dfs_store *store, const char *pat
     for (const char *rest = path; !err;) {
         int passed = (int)dfs_min(rest - path, 200), more = dfs_lookup_next(name, &rest);
         if (more <= 0)
-            return more ? dfs_fail(error, -ENOENT, "a name has at most %d bytes", DFS_NAME_MAX) : 0;
+            return more ? dfs_fail(error, -ENOENT, "a name can have at most %d bytes", DFS_NAME_MAX) : 0;
         if (strcmp(name, "..") == 0)
             return dfs_fail(error, -ENOENT, "'..' is not followed");
         if (!S_ISDIR(inode->mode))
             return dfs_fail(error, -ENOENT, "'%.*s' is %s", passed, path,
-                            S_ISLNK(inode->mode) ? "a symbolic link, which is not followed" : "no folder");
+                            S_ISLNK(inode->mode) ? "a symbolic link, which is not followed" : "not a folder");
         struct dfs_entry entry = {.parent = inode->ino, .name = name};
         if ((err = dfs_entry_find(&entry, store)) == -ENOENT)
-            return dfs_fail(error, err, "'%.*s' holds no '%.100s'", passed ? passed : 1, passed ? path : "/",
-                            name);
+            return dfs_fail(error, err, "'%.*s' does not contain '%.100s'", passed ? passed : 1,
+                            passed ? path : "/", name);
         if (!err)
             err = dfs_inode_row_get(inode, store, entry.ino);
     }

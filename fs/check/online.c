@@ -126,7 +126,7 @@ static int look(struct dfs_check_result *result, struct online *online, bool who
     int err = dfs_hold_take(&hold, online->volume);
     if (err)
         return dfs_fail(online->error, err,
-                        "cannot commit, which a check must do first: %s; see dynafs --status",
+                        "cannot commit recent changes, which a check must do first: %s; see dynafs --status",
                         strerror(-err));
     struct dfs_storage *frozen;
     if (!(err = dfs_frozen_new(&frozen, online->volume, hold, &online->options->pace))) {

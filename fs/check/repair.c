@@ -88,8 +88,8 @@ static int mend_store(void *context, struct dfs_pages *pages)
     dfs_pages_status(&status, pages);
     if (!dfs_hash_same(&status.hash, &run->result->hash))
         return dfs_fail(run->error, -ESTALE,
-                        "the volume reads differently than it did a moment ago; stop whatever is changing "
-                        "it, check the disk, and try again");
+                        "the volume changed while it was being checked; stop whatever is changing it, check "
+                        "the disk, and try again");
     close_inspection(run);
     dfs_pages_repair(pages, run->salvaged);
     return mend_rows(run, pages);
@@ -207,8 +207,8 @@ static int check_namesakes(struct dfs_run *run)
             if (dfs_segment_same(namesakes[i].id, missing[k].id))
                 return dfs_fail(
                     run->error, -EEXIST,
-                    "'%.200s' may be a missing segment, so nothing was changed; let the copy or sync finish, "
-                    "rename it to %s, or move it out of the volume",
+                    "'%.200s' may be a missing segment under another name, so nothing was changed; let the "
+                    "copy or sync finish, rename the file to %s, or move it out of the volume",
                     namesakes[i].path, dfs_segment_path(missing[k].id, missing[k].kind).text);
         }
     }

@@ -35,7 +35,7 @@ int dfs_run_end(struct dfs_run *run, int err)
     if (!err || !run->error || run->error->text[0])
         return err;
     if (err == -ENOMEM)
-        return dfs_fail(run->error, err, "out of memory; free some, or use a machine with more");
+        return dfs_fail(run->error, err, "out of memory; free some memory, or use a machine with more");
     return dfs_fail(run->error, err, "cannot read the volume: %s; check the disk and the permissions",
                     strerror(-err));
 }
@@ -89,7 +89,7 @@ void dfs_run_progress(struct dfs_run *run, const char *pass, uint64_t done, uint
 const char *dfs_checksum_fault(int err)
 {
     return err == -EBADMSG   ? "it fails its checksum"
-           : err == -ENODATA ? "it is cut short, or has lost its checksum"
+           : err == -ENODATA ? "it is truncated, or has lost its checksum"
            : err == -ENOENT  ? "it is missing"
                              : strerror(-err);
 }
@@ -107,11 +107,11 @@ struct dfs_error dfs_loss_explain(const struct dfs_loss *loss)
     struct dfs_error why;
     if (dfs_is_loss(loss->err))
         dfs_error_set(&why, "%s",
-                      loss->err == -EBADMSG  ? "they fail their tags"
+                      loss->err == -EBADMSG  ? "they fail authentication"
                       : loss->err == -ENOENT ? "their segment is missing"
-                                             : "their segment is cut short");
+                                             : "their segment is truncated");
     else
-        dfs_error_set(&why, "the disk will not read them: %s", strerror(-loss->err));
+        dfs_error_set(&why, "the disk cannot read them: %s", strerror(-loss->err));
     return why;
 }
 

@@ -25,7 +25,7 @@ int dfs_settle_heads(struct dfs_run *run)
         err = dfs_head_store(run->storage, &hold->head);
     dfs_hold_release(hold, run->volume);
     dfs_edition_free(&edition);
-    return err ? dfs_fail(run->error, err, "cannot write the heads: %s; check the disk, and try again",
-                          strerror(-err))
+    return err ? dfs_fail(run->error, err,
+                          "cannot write head and head.bak: %s; check the disk, and try again", strerror(-err))
                : 0;
 }

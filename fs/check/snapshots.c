@@ -111,7 +111,8 @@ static void take_problem(void *context, const struct dfs_problem *found)
     struct dfs_problem problem = *found;
     problem.kind = DFS_DAMAGED_SNAPSHOT;
     if (found->kind == DFS_LOST_PAGES)
-        problem.text = "pages of the store are in neither twin"; /* The numbers differ among the snapshots. */
+        problem.text = "some metadata pages are missing from both mirror copies"; /* The numbers differ among
+                                                                                     the snapshots. */
     pass->err = dfs_tally_add(&pass->tally, &problem);
 }
 
@@ -140,9 +141,10 @@ static int check_presence(struct pass *pass, const struct dfs_segment_use *use)
             continue;
         struct dfs_path path = dfs_segment_path(file->id, file->kind);
         return dfs_tally_add(
-            &pass->tally, &(struct dfs_problem){.kind = DFS_DAMAGED_SNAPSHOT,
-                                                .file = path.text,
-                                                .text = "it is gone; if this is a copy, finish copying it"});
+            &pass->tally,
+            &(struct dfs_problem){.kind = DFS_DAMAGED_SNAPSHOT,
+                                  .file = path.text,
+                                  .text = "it is missing; if this is a copy, finish copying it"});
     }
     return 0;
 }
@@ -178,7 +180,7 @@ static int check_snapshot(struct pass *pass, uint64_t id)
     if (pass->visit->unreadable)
         return dfs_tally_add(&pass->tally,
                              &(struct dfs_problem){.kind = DFS_UNREADABLE,
-                                                   .text = "the disk will not read some pages of the store"});
+                                                   .text = "the disk cannot read some metadata pages"});
     err = audit_difference(pass);
     if (err == -EUCLEAN || err == -E2BIG)
         err = audit_whole(pass);
@@ -229,6 +231,6 @@ int dfs_pass_snapshots(struct dfs_run *run)
     free(names);
     if (!err && run->recount && !run->result->counts[DFS_LOST_SNAPSHOTS])
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_COUNT},
-                       "the list of the segments that snapshots hold lacks some");
+                       "the list of the segments that snapshots keep is incomplete");
     return err;
 }

@@ -46,14 +46,14 @@ static int open_checked(struct dfs_run *run, const struct dfs_auditor *auditor)
 {
     struct dfs_fs *fs = run->fs;
     struct dfs_error why;
-    dfs_run_progress(run, "store", 0, 1);
+    dfs_run_progress(run, "metadata", 0, 1);
     int err = dfs_store_open(&fs->store, fs->pages, false, NULL);
     if (err == -EUCLEAN)
         err = dfs_fail(&why, -EUCLEAN, "it cannot be opened");
     else if (!err)
         err = dfs_audit_integrity(fs->store, &why);
     if (err == -EUCLEAN)
-        dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_STORE}, "SQLite rejects the store: %s",
+        dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_STORE}, "SQLite rejects the metadata: %s",
                        why.text);
     return err ? err : dfs_audit_check(fs->store, auditor);
 }
@@ -70,11 +70,11 @@ static int salvage(struct dfs_run *run, const struct dfs_auditor *auditor)
         err = dfs_store_salvage(&fs->store, &malformed, run->salvaged, fs->pages);
     if (err == -ENOTSUP)
         return dfs_fail(run->error, err,
-                        "the store is damaged, and has rows that only a newer dynafs can salvage; use that "
-                        "one's dynafs-fsck");
+                        "the metadata is damaged, and has rows that only a newer dynafs can salvage; use the "
+                        "dynafs-fsck of that version");
     if (!err && malformed)
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_BAD_STORE},
-                       "records of the store that are malformed and cannot be kept: %" PRIu64, malformed);
+                       "metadata records that are malformed and cannot be kept: %" PRIu64, malformed);
     return err ? err : dfs_audit_mend(fs->store, auditor);
 }
 
@@ -87,7 +87,8 @@ static int count_inodes(struct dfs_run *run)
         err = dfs_inode_row_orphans(&unlinked, run->fs->store);
     if (!err && unlinked.count)
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_NOTE_UNLINKED},
-                       "inodes that were removed while open await the next mount: %zu", unlinked.count);
+                       "inodes that were deleted while open, and that the next mount will free: %zu",
+                       unlinked.count);
     free(unlinked.items);
     run->result->inodes = counters.inodes;
     return err;
@@ -99,8 +100,8 @@ int dfs_pass_tree(struct dfs_run *run)
     struct dfs_auditor auditor = {report_flaw, show_progress, run, lost != 0};
     if (lost)
         dfs_run_report(run, (struct dfs_problem){.kind = DFS_LOST_PAGES},
-                       "neither twin has %" PRIu64 " of the store's %" PRIu32 " pages", lost,
-                       dfs_pages_count(run->fs->pages));
+                       "%" PRIu64 " of the %" PRIu32 " metadata pages are missing from both mirror copies",
+                       lost, dfs_pages_count(run->fs->pages));
     int err = lost ? -EUCLEAN : open_checked(run, &auditor);
     if (err == -EUCLEAN)
         err = salvage(run, &auditor);

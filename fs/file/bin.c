@@ -154,7 +154,7 @@ static void give_up(struct dfs_fs *fs, struct dfs_lot *lot)
     if (dfs_fs_enter(fs, DFS_TO_READ) == 0 && lot->node) {
         dfs_health_report(&fs->health, DFS_DROPPED,
                           "a write to inode %" PRIu64
-                          " cannot be stored, since the store is damaged and needs dynafs-fsck",
+                          " cannot be stored, because the metadata is damaged and needs dynafs-fsck",
                           lot->node->inode.ino);
         dfs_health_blame(&fs->health, lot->node->inode.ino);
         struct dfs_node *node = lot->node;

@@ -139,8 +139,8 @@ void dfs_fetch_clear(struct dfs_fetch *fetch)
 
 const char *dfs_fetch_fault(int err)
 {
-    return err == -EBADMSG   ? "a chunk fails its tag"
+    return err == -EBADMSG   ? "a chunk fails authentication"
            : err == -ENOENT  ? "the segment is missing"
-           : err == -ENODATA ? "the segment is cut short"
+           : err == -ENODATA ? "the segment is truncated"
                              : strerror(-err);
 }

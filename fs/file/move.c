@@ -114,7 +114,7 @@ static void report_damage(struct dfs_move *move, const struct dfs_fetched *item)
     if (!dfs_is_loss(item->err) || (known && dfs_is_loss(-(int)known->count)))
         return;
     char what[200];
-    snprintf(what, sizeof what, "%s is damaged, and stays in place: %s, in inode %" PRIu64,
+    snprintf(what, sizeof what, "%s is damaged, so it cannot be cleaned: %s, in inode %" PRIu64,
              dfs_segment_path(item->extent.place.segment, DFS_DATA).text, dfs_fetch_fault(item->err),
              item->extent.ino);
     if (dfs_health_has(&move->fs->health, DFS_DAMAGED))

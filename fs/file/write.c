@@ -150,7 +150,7 @@ int dfs_file_write_mapped(struct dfs_fs *fs, uint64_t ino, const void *data, siz
     }
     if (err) {
         dfs_health_report(&fs->health, DFS_DROPPED,
-                          "a store through a memory mapping of inode %" PRIu64 " was refused: %s", ino,
+                          "a write through a memory mapping of inode %" PRIu64 " was refused: %s", ino,
                           strerror(-err));
         dfs_health_blame(&fs->health, ino);
     }

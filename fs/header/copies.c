@@ -45,10 +45,11 @@ const struct dfs_header_copy *dfs_headers_unreadable(const struct dfs_headers *h
 
 static int refuse_unreadable(const struct dfs_header_copy *copy, struct dfs_error *error)
 {
-    const char *remedy = copy->err == -EACCES ? "run as the volume's owner"
-                         : copy->err == -ELOOP
-                             ? "it is a symbolic link, so put the file itself in its place"
-                             : "try again, and if that lasts, move it away or restore it from a backup";
+    const char *remedy =
+        copy->err == -EACCES ? "run as the volume's owner"
+        : copy->err == -ELOOP
+            ? "it is a symbolic link, so replace it with the file itself"
+            : "try again, and if the error persists, move the file away or restore it from a backup";
     return dfs_fail(error, copy->err, "%s %s; %s", copy->name, copy->why.text, remedy);
 }
 
@@ -124,12 +125,12 @@ static int explain_unusable(const struct dfs_headers *headers, struct dfs_storag
                         "run the same command again, and keep the old volume until it succeeds");
     if (none && exists(storage, "head", NULL) > 0 && exists(storage, "head.bak", NULL) > 0)
         return dfs_fail(error, -ENOENT,
-                        "the volume has lost header and header.bak, which hold its keys; restore either from "
-                        "a backup");
+                        "the volume has lost header and header.bak, which contain its keys; restore either "
+                        "from a backup");
     if (none)
         return dfs_fail(error, -ENOENT,
-                        "not a dynafs volume, as it has no header; name the folder that dynafs-mkfs made, "
-                        "and not the one that you mount it on");
+                        "not a dynafs volume, as it has no header; give the folder that dynafs-mkfs made, "
+                        "not the mount point");
     for (unsigned i = 0; i < DFS_HEADER_COPIES; i++) {
         if (copies[i].state == DFS_COPY_UNSUPPORTED)
             return refuse_unsupported(&copies[i], error);
@@ -164,7 +165,7 @@ int dfs_headers_read(struct dfs_headers *headers, struct dfs_storage *storage, s
         if (copies[0].state == copies[1].state) {
             copies[0].state = copies[1].state = DFS_COPY_FOREIGN;
             return dfs_fail(error, -EBADMSG,
-                            "header and header.bak are of different volumes; move the wrong one away");
+                            "header and header.bak belong to different volumes; move the wrong one away");
         }
     }
     rank(headers);
@@ -252,7 +253,7 @@ static int reject(const struct dfs_headers *headers, const struct dfs_secret *se
     const char *remedy = "try again, or give another of the volume's keys";
     bool password = secret->kind == DFS_SECRET_PASSWORD;
     if (dfs_headers_unreadable(headers))
-        remedy = "one copy of the header cannot be read and may hold newer keys, so try again";
+        remedy = "one copy of the header cannot be read and may contain newer keys, so try again";
     else if (secret->kind == DFS_SECRET_KEYFILE && !dfs_header_count_slots(header, DFS_SECRET_KEYFILE))
         remedy = "the volume has no key file, so give a password, as with --passfile";
     else if (password && dfs_header_count_slots(header, DFS_SECRET_RECOVERY) && has_recovery_form(secret))
@@ -260,7 +261,7 @@ static int reject(const struct dfs_headers *headers, const struct dfs_secret *se
     else if (password && !dfs_header_count_slots(header, DFS_SECRET_PASSWORD))
         remedy = "the volume has no password, so give its --keyfile or its recovery key";
     else if (password && (isblank(secret->bytes[0]) || isblank(secret->bytes[secret->len - 1])))
-        remedy = "it begins or ends with a space, and spaces count";
+        remedy = "it begins or ends with a space, and spaces are part of a password";
     return dfs_fail(error, -EKEYREJECTED, "wrong %s; %s", dfs_secret_kind_name(secret->kind), remedy);
 }
 
@@ -375,9 +376,9 @@ int dfs_headers_create(struct dfs_storage *storage, const struct dfs_header *hea
     for (unsigned i = 0; i < DFS_HEADER_COPIES; i++) {
         int found = exists(storage, dfs_header_names[i], error);
         if (found)
-            return found < 0
-                       ? found
-                       : dfs_fail(error, -EEXIST, "the folder already holds a volume; choose an empty one");
+            return found < 0 ? found
+                             : dfs_fail(error, -EEXIST,
+                                        "the folder already contains a volume; choose an empty one");
     }
     struct dfs_header_copy model;
     int err = prepare(&model, header, master, error);

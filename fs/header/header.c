@@ -64,7 +64,7 @@ void dfs_header_init(struct dfs_header *header, const struct dfs_identity *ident
 static int check_frame(const uint8_t *in, size_t len, struct dfs_error *error)
 {
     if (len < COMPATIBLE_OFF + CHECKSUM_LEN || len > DFS_MAX_HEADER_LEN || memcmp(in, magic, MAGIC_LEN) != 0)
-        return dfs_fail(error, -EBADMSG, "is damaged, or is no dynafs header");
+        return dfs_fail(error, -EBADMSG, "is damaged, or is not a dynafs header");
     if (XXH3_64bits(in, len - CHECKSUM_LEN) != dfs_load64(in + len - CHECKSUM_LEN))
         return dfs_fail(error, -EBADMSG, "is damaged: it fails its checksum");
     uint32_t version = dfs_load32(in + VERSION_OFF);
@@ -88,12 +88,12 @@ static int parse_slots(struct dfs_header *header, const uint8_t *in, struct dfs_
             return dfs_fail(error, -EINVAL, "has reserved bytes set in slot %u", i);
         if (slot->kind != DFS_SECRET_NONE && !dfs_kdf_is_sane(&slot->cost))
             return dfs_fail(error, -EINVAL,
-                            "asks for absurd memory or time in slot %u (%u MiB, %u passes, %u lanes)", i,
-                            slot->cost.memory_mib, slot->cost.passes, slot->cost.lanes);
+                            "asks for an unreasonable password hash in slot %u (%u MiB, %u passes, %u lanes)",
+                            i, slot->cost.memory_mib, slot->cost.passes, slot->cost.lanes);
         work_mib += (uint64_t)slot->cost.memory_mib * slot->cost.passes;
     }
     if (work_mib > MAX_TOTAL_WORK_MIB)
-        return dfs_fail(error, -EINVAL, "asks for absurd time in all its slots together");
+        return dfs_fail(error, -EINVAL, "asks for an unreasonable hashing time in all its slots together");
     return work_mib ? 0 : dfs_fail(error, -EINVAL, "has no key slot");
 }
 

@@ -61,8 +61,8 @@ static int lock_folder(struct dfs_folder *folder, struct dfs_error *error)
         return 0;
     if (err == -ENOLCK)
         return dfs_fail(error, err,
-                        "cannot lock the volume, as its filesystem has no flock; read it with -o ro, or copy "
-                        "it to another filesystem");
+                        "cannot lock the volume, because its filesystem does not support flock; read it with "
+                        "-o ro, or copy it to another filesystem");
     return dfs_fail(error, err, "cannot lock the volume: %s; check the disk, and try again", strerror(-err));
 }
 
@@ -78,8 +78,8 @@ static int refuse_link(const struct link_check *check, const char *path)
     if (dfs_beneath_stat(&st, check->top, path) || !S_ISLNK(st.st_mode))
         return 0;
     return dfs_fail(check->error, -ELOOP,
-                    "%s is a symbolic link, and dynafs follows none inside a volume; if it is yours, move or "
-                    "bind-mount its target in its place, or else remove it",
+                    "%s is a symbolic link, and dynafs follows no links inside a volume; if you made it, "
+                    "move or bind-mount its target in its place, or else remove it",
                     path);
 }
 
@@ -186,7 +186,7 @@ static int try_file(struct dfs_storage *storage, struct dfs_handle *file, struct
     return dfs_fail(error, -ENOTSUP,
                     "the volume's filesystem cannot read a file that is open for writing (%s); give rclone "
                     "mount --vfs-cache-mode writes, use -o ro, or keep the volume elsewhere",
-                    got < 0 ? strerror((int)-got) : "it gave other bytes");
+                    got < 0 ? strerror((int)-got) : "it returned the wrong bytes");
 }
 
 int dfs_folder_probe(struct dfs_storage *storage, struct dfs_error *error)

@@ -145,7 +145,7 @@ const char *dfs_catalog_name_fault(const char *name)
     if (!*name)
         return "it is empty";
     if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
-        return "every folder has an entry of that name";
+        return "every folder already has an entry of that name";
     if (strchr(name, '/'))
         return "it has a slash";
     return dfs_text_is_plain(name) ? NULL : "it has a control character, or bytes that are not UTF-8";

@@ -164,7 +164,7 @@ uint64_t dfs_page_writer_commit_len(struct dfs_page_writer *writer)
 static int fail_for_good(struct dfs_page_writer *writer, const char *what)
 {
     if (writer->view->health)
-        dfs_health_report(writer->view->health, DFS_FAILED, "%s is lost from both of its twins in meta/",
+        dfs_health_report(writer->view->health, DFS_FAILED, "%s is lost from both mirror copies in meta/",
                           what);
     return -EBADMSG;
 }
@@ -176,7 +176,7 @@ static int read_unsafe_segment(struct dfs_page_writer *writer)
         return 0;
     int err = owe_from(writer, (struct dfs_block_addr){writer->appender.unsafe_id, 0}, false);
     writer->unsafe_read = !err;
-    return dfs_is_loss(err) ? fail_for_good(writer, "a page of the latest commits") : err;
+    return dfs_is_loss(err) ? fail_for_good(writer, "a metadata page of the latest commits") : err;
 }
 
 static void fill_root(struct dfs_root *root, struct dfs_page_writer *writer, enum dfs_commit_kind kind)
@@ -210,7 +210,7 @@ static int write_draft(struct dfs_page_writer *writer, const struct dfs_commit *
     /* A crash from here until the sync returns leaves this commit whole, or else the one before it. */
     int err = dfs_draft_write(&draft);
     if (err == -EBADMSG)
-        fail_for_good(writer, "a part of the store's map that has to change");
+        fail_for_good(writer, "a part of the metadata's page map that has to change");
     if (err && draft.touched_disk)
         dfs_meta_appender_abandon(appender);
     if (!err && !(err = dfs_meta_appender_sync(appender, DFS_TWIN_A))) {

@@ -41,28 +41,28 @@ int dfs_pages_attach(struct dfs_pages *pages, uint64_t writer_id, uint64_t segme
     uint32_t unknown = dfs_features_unknown(&view->features, DFS_READ_ONLY);
     if (unknown)
         return dfs_fail(error, -ENOTSUP,
-                        "the store uses read-only feature %d; writing needs a newer dynafs, but -o ro works",
+                        "the metadata uses read-only feature %d; use a newer dynafs to write to the volume, "
+                        "or mount it with -o ro",
                         __builtin_ctz(unknown));
     if (pages->recovery.broken_chain)
         return dfs_fail(error, -ENOLINK,
                         "segments are missing or damaged: the commit after generation %" PRIu64
-                        " is gone, but "
-                        "later ones exist; if this is a copy, finish copying it, or else use -o ro or run "
-                        "dynafs-fsck --repair",
+                        " is missing, but later commits exist; if this is a copy, finish copying it, or else "
+                        "use -o ro or run dynafs-fsck --repair",
                         view->tip.generation - view->discount);
     if ((view->shelf.lost[DFS_CATALOG_ENTRIES] || view->shelf.lost[DFS_CATALOG_RUNS]) &&
         pages->recovery.start != DFS_START_RESCUE)
-        return dfs_fail(
-            error, -ENOLINK,
-            "segments are missing or damaged: part of the list of snapshots is gone; if this is a "
-            "copy, finish copying it, or else use -o ro or run dynafs-fsck --repair");
+        return dfs_fail(error, -ENOLINK,
+                        "segments are missing or damaged: part of the list of snapshots is lost; if this is "
+                        "a copy, finish copying it, or else use -o ro or run dynafs-fsck --repair");
     struct dfs_page_writer *writer = malloc(sizeof *writer);
     int err =
         writer ? dfs_page_writer_init(writer, view, &pages->recovery, writer_id, segment_size) : -ENOMEM;
     if (err) {
         free_writer(writer);
         if (dfs_is_loss(err))
-            return dfs_fail(error, err, "a page of the latest commits is lost; run dynafs-fsck --repair");
+            return dfs_fail(error, err,
+                            "a metadata page of the latest commits is lost; run dynafs-fsck --repair");
         return dfs_fail(error, err,
                         "cannot read meta/: %s; check the disk and the permissions, and try again",
                         strerror(-err));

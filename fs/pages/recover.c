@@ -47,7 +47,7 @@ static int start_at_head(struct dfs_page_view *view, struct dfs_chain *chain, st
     if (!err && !(first && dfs_hash_same(&first->self.hash, &head->hash)))
         return dfs_fail(error, -ENOLINK,
                         "segments are missing: generation %" PRIu64
-                        " is neither in %s nor in its twin; " FINISH_OR_REPAIR,
+                        " is neither in %s nor in its mirror copy; " FINISH_OR_REPAIR,
                         head->generation, dfs_segment_path(head->addr.segment, DFS_TWIN_A).text);
     if (!err)
         err = drop_incoming_roots(view, chain);
@@ -104,7 +104,8 @@ static int start_at_newest(struct dfs_page_view *view, struct dfs_chain *chain, 
     distrust_head(view);
     if (err == -ENOENT && recovery->line)
         return dfs_fail(error, -ENOLINK,
-                        "no usable line of commits has the id %016" PRIx64 "; dynafs-fsck lists them",
+                        "no usable branch of history has the id %016" PRIx64
+                        "; dynafs-fsck lists the branches",
                         recovery->line);
     if (err == -ENOENT)
         return dfs_fail(error, -ENOLINK, "no commit survives in meta/; restore the volume from a backup");
@@ -113,11 +114,10 @@ static int start_at_newest(struct dfs_page_view *view, struct dfs_chain *chain, 
 
 static int explain(int err, const char *what, struct dfs_error *error)
 {
-    return dfs_fail(error, err, "cannot read %s: %s; %s", what, strerror(-err),
-                    err == -EIO
-                        ? "try again, and if the disk is failing, copy the volume to a sound one with "
-                          "ddrescue"
-                        : "check the disk and the permissions, and try again");
+    return dfs_fail(
+        error, err, "cannot read %s: %s; %s", what, strerror(-err),
+        err == -EIO ? "try again, and if the disk is failing, copy the volume to a healthy disk with ddrescue"
+                    : "check the disk and the permissions, and try again");
 }
 
 int dfs_recover_view(struct dfs_page_view *view, struct dfs_recovery *recovery, struct dfs_error *error)
@@ -127,7 +127,7 @@ int dfs_recover_view(struct dfs_page_view *view, struct dfs_recovery *recovery, 
     view->head = recovery->at;
     int doubt = recovery->at.generation ? 0 : read_heads(view);
     if (doubt && !view->head.generation)
-        return explain(doubt, "the heads", error);
+        return explain(doubt, "head or head.bak", error);
     recovery->newest_generation = view->head.generation;
     bool by_head = recovery->start == DFS_START_AT_HEAD && !recovery->line;
     struct dfs_chain chain = {.nodes = &view->nodes};
@@ -138,9 +138,9 @@ int dfs_recover_view(struct dfs_page_view *view, struct dfs_recovery *recovery, 
     recovery->newest_generation = dfs_max(recovery->newest_generation, view->tip.generation);
     if (err == -EBADMSG)
         err = dfs_fail(error, -ENOLINK,
-                       "segments are missing or damaged: both copies of a page of the latest commits are "
-                       "gone; " FINISH_OR_REPAIR);
+                       "segments are missing or damaged: both copies of a metadata page of the latest "
+                       "commits are lost; " FINISH_OR_REPAIR);
     if (err == -ENOLINK && doubt && by_head)
-        return explain(doubt, "the heads", error);
+        return explain(doubt, "head or head.bak", error);
     return !err || err == -ENOLINK || err == -ENOTSUP ? err : explain(err, "meta/", error);
 }

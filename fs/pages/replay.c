@@ -117,8 +117,7 @@ int dfs_replay_chain(struct dfs_page_view *view, struct dfs_array *notes, const 
             break;
         uint32_t unknown = dfs_features_unknown(&root.features, DFS_INCOMPATIBLE);
         if (unknown)
-            return dfs_fail(error, -ENOTSUP,
-                            "the store uses incompatible feature %d, which needs a newer dynafs",
+            return dfs_fail(error, -ENOTSUP, "the metadata uses incompatible feature %d; use a newer dynafs",
                             __builtin_ctz(unknown));
         err = apply_root(&replay, &root, link >= in_force);
     }

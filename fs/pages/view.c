@@ -19,7 +19,7 @@ static void notice_damage(void *context, struct dfs_segment_id id)
     if (view->health)
         dfs_health_count(view->health, DFS_TROUBLE_TWIN);
     if (dfs_page_view_distrust(view, id))
-        dfs_log(LOG_WARNING, "%s is damaged or missing; reading its twin",
+        dfs_log(LOG_WARNING, "%s is damaged or missing; reading its mirror copy instead",
                 dfs_segment_path(id, DFS_TWIN_A).text);
 }
 
@@ -49,7 +49,7 @@ void dfs_page_view_report_loss(struct dfs_page_view *view)
 {
     if (view->health)
         dfs_health_report(view->health, DFS_DAMAGED,
-                          "a page of the store is lost from both of its twins in meta/");
+                          "a metadata page is lost from both mirror copies in meta/");
 }
 
 /* Finds the item, and also reads it if `page` is not NULL. Sets the generation of the tree that it used. */

@@ -11,7 +11,8 @@ static int refuse_unsettled(struct dfs_copy_job *job, const char *name, const ch
                         "%s: %s; unmount it, run dynafs-fsck --repair on it, and copy again", name, why);
 }
 
-#define CRASHED "it crashed, or its heads are damaged, so only the key can tell which commit it is at"
+#define CRASHED                                                                                              \
+    "it crashed, or its head files are damaged, so its latest commit cannot be found without the key"
 
 static int admit_source(struct dfs_copy_job *job)
 {
@@ -26,12 +27,11 @@ static int admit_source(struct dfs_copy_job *job)
         return 0;
     if (!dfs_address_is_url(source->name))
         return refuse_unsettled(job, source->name, CRASHED);
-    return dfs_job_stop(
-        job, DFS_OUTCOME_UNSETTLED, -ENOKEY,
-        "%s: it is being written, or its writer crashed, so only the key can tell which commit it is "
-        "at; run the copy on the machine that has it mounted, or unmount it there, or after a crash "
-        "run dynafs-fsck --repair on it",
-        source->name);
+    return dfs_job_stop(job, DFS_OUTCOME_UNSETTLED, -ENOKEY,
+                        "%s: it is being written, or it crashed, so its latest commit cannot be found "
+                        "without the key; run the copy on the machine that has it mounted, or unmount it "
+                        "there, or after a crash run dynafs-fsck --repair on it",
+                        source->name);
 }
 
 struct contents {
@@ -71,7 +71,7 @@ static int read_headers(struct dfs_copy_job *job)
     int err = dfs_headers_read(headers, job->dest->storage, &why);
     if (!err && memcmp(dfs_headers_best(headers)->id, dfs_headers_best(&job->source->edition->headers)->id,
                        DFS_VOLUME_ID_LEN) != 0)
-        return refuse_foreign(job, "it holds another volume");
+        return refuse_foreign(job, "it contains another volume");
     if (err || (err = dfs_header_check_writable(dfs_headers_best(headers), &why)))
         return dfs_job_stop(job, DFS_OUTCOME_FAILED, err, "%s: %s", job->dest->name, why.text);
     const struct dfs_header_copy *other = &headers->copies[!headers->best];
@@ -79,7 +79,7 @@ static int read_headers(struct dfs_copy_job *job)
         return dfs_job_dest_failed(job, other->err, other->name);
     if (other->state == DFS_COPY_FOREIGN || other->state == DFS_COPY_UNSUPPORTED)
         return refuse_unsettled(job, job->dest->name,
-                                "a copy of its header is foreign, or of a newer dynafs");
+                                "a copy of its header belongs to another volume, or to a newer dynafs");
     return 0;
 }
 
@@ -97,7 +97,7 @@ static int identify(struct dfs_copy_job *job, struct contents *contents)
     if (!job->first)
         return read_headers(job);
     if (contents->another)
-        return refuse_foreign(job, "it holds part of another volume");
+        return refuse_foreign(job, "it contains part of another volume");
     return contents->anything && !contents->ours ? refuse_foreign(job, "it is neither empty nor a volume")
                                                  : 0;
 }
@@ -157,16 +157,17 @@ static int compare_commits(struct dfs_copy_job *job)
         return 0;
     case DFS_KIN_NEWER:
         return dfs_job_stop(job, DFS_OUTCOME_NEWER, -ESTALE,
-                            "%s: it is newer than %s; copy the other way, or to a new folder", dest, source);
+                            "%s: it is newer than %s; copy in the other direction, or to a new folder", dest,
+                            source);
     case DFS_KIN_NOT_OLDER:
         return dfs_job_stop(
             job, DFS_OUTCOME_NEWER, -ESTALE,
-            "%s: it is newer than %s, or has diverged; copy the other way, or to a new folder", dest, source);
+            "%s: it is newer than %s, or has diverged; copy in the other direction, or to a new folder", dest,
+            source);
     case DFS_KIN_UNKNOWN:
         return refuse_unsettled(
             job, source,
-            "version 0.1.0 wrote it last, so only the key can tell whether it descends from the "
-            "destination");
+            "version 0.1.0 wrote it last, so it cannot be compared with the destination without the key");
     default:
         return dfs_job_stop(job, DFS_OUTCOME_DIVERGED, -ENOTUNIQ,
                             "%s: it has diverged from %s: each has commits that the other lacks; keep both "
@@ -181,11 +182,10 @@ static int compare_keys(struct dfs_copy_job *job)
     if (dfs_headers_best(theirs)->serial != dfs_headers_best(ours)->serial ||
         memcmp(theirs->copies[theirs->best].bytes, ours->copies[ours->best].bytes, DFS_HEADER_LEN) == 0)
         return 0;
-    return dfs_job_stop(
-        job, DFS_OUTCOME_DIVERGED, -ENOTUNIQ,
-        "%s: its keys have diverged from those of %s, as both were changed; make one more change "
-        "with dynafs-key to the one whose keys are to count",
-        job->dest->name, job->source->name);
+    return dfs_job_stop(job, DFS_OUTCOME_DIVERGED, -ENOTUNIQ,
+                        "%s: its keys have diverged from those of %s, because both were changed; make one "
+                        "more change with dynafs-key to the volume whose keys you want to keep",
+                        job->dest->name, job->source->name);
 }
 
 /* Once `incoming` is there, every segment that the heads do not list may be deleted. One from a writer that
@@ -204,11 +204,10 @@ static int refuse_strays(struct dfs_copy_job *job)
         if (!dfs_manifest_find(&manifest->rows, file->id, data) &&
             !dfs_manifest_find(&job->old.manifest.rows, file->id, data) &&
             !dfs_descent_has(manifest, file->id.mount))
-            err = dfs_job_stop(
-                job, DFS_OUTCOME_UNSETTLED, -ENOKEY,
-                "%s: %s may be of another line of commits; dynafs-fsck on that folder tells, and if it "
-                "finds no fork, move the file away and copy again",
-                job->dest->name, dfs_segment_path(file->id, file->kind).text);
+            err = dfs_job_stop(job, DFS_OUTCOME_UNSETTLED, -ENOKEY,
+                               "%s: %s may belong to another branch of history; run dynafs-fsck on that "
+                               "volume, and if it finds no fork, move the file away and copy again",
+                               job->dest->name, dfs_segment_path(file->id, file->kind).text);
     }
     free(files.items);
     return err;

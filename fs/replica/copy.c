@@ -19,8 +19,9 @@ static int carry_header(struct dfs_copy_job *job)
     bool keep = serial > dfs_headers_best(theirs)->serial;
     const uint8_t *bytes = keep ? ours->copies[ours->best].bytes : theirs->copies[theirs->best].bytes;
     if (keep)
-        dfs_job_warn(job, "%s: its keys were changed after those of %s, so it keeps them", job->dest->name,
-                     job->source->name);
+        dfs_job_warn(job,
+                     "%s: its keys were changed more recently than those of %s, so they were not replaced",
+                     job->dest->name, job->source->name);
     for (unsigned turn = 0; turn < DFS_HEADER_COPIES; turn++) {
         unsigned copy = turn ? ours->best : !ours->best;
         const char *name = theirs->copies[copy].name;
@@ -41,7 +42,7 @@ static void note_known_damage(struct dfs_copy_job *job)
     const struct dfs_edition *edition = job->source->edition;
     const struct dfs_header_copy *other = &edition->headers.copies[!edition->headers.best];
     if (other->state == DFS_COPY_UNREADABLE)
-        dfs_job_warn(job, "%s/%s: %s; its other copy serves", job->source->name, other->name,
+        dfs_job_warn(job, "%s/%s: %s; its other copy is used instead", job->source->name, other->name,
                      strerror(-other->err));
     else if (other->state != DFS_COPY_GOOD && other->state != DFS_COPY_STALE)
         dfs_job_damage(job, DFS_HARM_SPARE, other->err ? other->err : -EBADMSG, other->name);
@@ -234,10 +235,12 @@ static int conclude(struct dfs_copy_job *job)
         return dfs_job_stop(
             job, DFS_OUTCOME_DAMAGED, -EBADMSG,
             "%s: it is damaged, so %s %s, and nothing was deleted there; run dynafs-fsck on it", source, dest,
-            result->current ? "has its commit only as far as checksums can tell" : "was not updated");
+            result->current ? "was updated, but is verified only by checksums" : "was not updated");
     if (result->source_damaged)
-        dfs_job_warn(job, "%s is whole, but nothing is deleted from it until %s has had dynafs-fsck --repair",
-                     dest, source);
+        dfs_job_warn(
+            job,
+            "%s is complete, but nothing will be deleted from it until you run dynafs-fsck --repair on %s",
+            dest, source);
     bool changed = !job->same_commit || result->sent_files || result->keys_copied;
     result->outcome = changed ? DFS_OUTCOME_COPIED : DFS_OUTCOME_UNCHANGED;
     return 0;

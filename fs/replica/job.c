@@ -25,10 +25,11 @@ int dfs_job_stop(struct dfs_copy_job *job, enum dfs_copy_outcome outcome, int er
 
 static int storage_failed(struct dfs_copy_job *job, int err, const char *name, const char *path)
 {
-    const char *remedy = err == -ENOSPC  ? "free some space there, and run the copy again"
-                         : err == -ELOOP ? "dynafs follows no link inside a volume, so remove it"
+    const char *remedy = err == -ENOSPC ? "free some space there, and run the copy again"
+                         : err == -ELOOP
+                             ? "dynafs follows no symbolic links inside a volume, so remove the link"
                          : err == -EACCES || err == -EPERM ? "run the copy as the folder's owner"
-                         : dfs_address_is_url(name)        ? "run the copy again, which goes on from here"
+                         : dfs_address_is_url(name)        ? "run the copy again, and it will resume"
                                                            : "check the disk, and run the copy again";
     return err ? dfs_job_stop(job, DFS_OUTCOME_FAILED, err, "%s%s%s: %s; %s", name, path ? "/" : "",
                               path ? path : "", strerror(-err), remedy)
@@ -61,14 +62,14 @@ void dfs_job_warn(struct dfs_copy_job *job, const char *format, ...)
 void dfs_job_damage(struct dfs_copy_job *job, enum dfs_harm harm, int err, const char *path)
 {
     static const char *const consequences[] = {
-        [DFS_HARM_SPARE] = "its other copy serves",
-        [DFS_HARM_LOST] = "the destination keeps its own",
+        [DFS_HARM_SPARE] = "its other copy is used instead",
+        [DFS_HARM_LOST] = "the destination keeps its own copy",
         [DFS_HARM_BLOCKING] = "it was not copied",
     };
     const char *fault = err == -ENOENT    ? "it is missing"
-                        : err == -ENODATA ? "it is cut short"
+                        : err == -ENODATA ? "it is truncated"
                         : err == -EBADMSG ? "it fails its checksum"
-                        : err == -EILSEQ  ? "it has no checksum, and differs from the destination's"
+                        : err == -EILSEQ  ? "it has no checksum, and differs from the destination's copy"
                                           : strerror(-err);
     dfs_job_warn(job, "%s/%s: %s; %s", job->source->name, path, fault, consequences[harm]);
     pthread_mutex_lock(&job->lock);

@@ -18,7 +18,8 @@ static int refuse_entry(void *error, const char *name)
     if (is_lost_and_found(name) || strcmp(name, DFS_PROBE_FILE) == 0 ||
         strcmp(name, DFS_UNFINISHED_HEADER ".new") == 0)
         return 0;
-    return dfs_fail(error, -ENOTEMPTY, "it is not empty (it holds '%s'); choose an empty or new place", name);
+    return dfs_fail(error, -ENOTEMPTY, "it is not empty (it contains '%s'); choose an empty or new place",
+                    name);
 }
 
 static int cannot_read(int err, struct dfs_error *error)
@@ -54,7 +55,7 @@ int dfs_pending_inspect(struct dfs_pending *pending, struct dfs_storage *storage
         err = dfs_storage_check_len(storage, DFS_RECORD_FILE, 0);
         if (err == -ENOENT)
             return dfs_fail(error, -ENOTEMPTY,
-                            "it is a finished volume already; choose an empty or new place");
+                            "it is already a finished volume; choose an empty or new place");
     } else {
         pending->state = DFS_PENDING_EMPTY;
         err = storage->ops->list(storage, ".", refuse_entry, error);

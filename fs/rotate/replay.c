@@ -140,8 +140,8 @@ static int finish_tree(struct replay *replay, size_t index, struct dfs_error *er
     struct dfs_error why;
     err = dfs_snapshot_create_dated(&made, replay->new.volume, model->name, model->time, &why);
     if (err == -EMLINK)
-        dfs_error_set(error, "the new volume cannot hold all the snapshots; delete some from the old volume, "
-                             "delete the new one, and start again");
+        dfs_error_set(error, "the new volume cannot take all the snapshots; delete some from the old volume, "
+                             "delete the new volume, and start again");
     return err ? err : dfs_array_push(&replay->new.snapshots, &made);
 }
 

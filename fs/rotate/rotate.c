@@ -9,7 +9,7 @@
 #include "fs/rotate/verify.h"
 #include "fs/store/segments.h"
 
-#define MEND_OLD "run dynafs-fsck on it, which says how to repair it"
+#define MEND_OLD "run dynafs-fsck on it to learn how to repair it"
 
 static int open_to_read(struct dfs_volume **volume, const struct dfs_rotation_side *side,
                         struct dfs_engine *engine, struct dfs_error *error)
@@ -94,7 +94,8 @@ static int begin(struct dfs_rotation_job *job, struct dfs_error *error)
                                      .work_total = found.verified_bytes + found.inodes * DFS_INODE_WORK};
     memcpy(job->record.old_id, rotation->old.identity->id, DFS_VOLUME_ID_LEN);
     if (!is_recorded_commit(job, found.hash))
-        return dfs_fail(error, -ESTALE, "the old volume is being changed; stop what writes or copies to it");
+        return dfs_fail(error, -ESTALE,
+                        "the old volume is being changed; stop whatever is writing or copying to it");
     err = dfs_pending_begin(rotation->new.storage, rotation->new_header, rotation->new.identity, error);
     return err ? err : dfs_record_save(rotation->new.storage, rotation->new.identity, &job->record);
 }
@@ -111,10 +112,9 @@ static int begin_or_resume(struct dfs_rotation_job *job, struct dfs_error *error
     if (err)
         return err;
     if (!is_recorded_volume(job))
-        return dfs_fail(
-            error, -ESTALE,
-            "the unfinished volume was begun from another old volume; give that one, or choose an "
-            "empty folder");
+        return dfs_fail(error, -ESTALE,
+                        "the unfinished volume was started from a different old volume; give that one, or "
+                        "choose an empty folder");
     job->result->resumed = true;
     return is_recorded_commit(job, status_of(job->old.volume).hash) ? 0 : refuse_changed(error);
 }
@@ -199,16 +199,16 @@ static int explain(const struct dfs_rotation_job *job, int err, struct dfs_error
                         "cannot read the old volume: %s; check its disk, and run the same command again",
                         strerror(-err));
     if (err == -ENOTSUP)
-        return dfs_fail(error, err,
-                        "the old volume uses a feature that this version lacks; use a newer dynafs");
+        return dfs_fail(
+            error, err,
+            "the old volume uses a feature that this version does not support; use a newer dynafs");
     if (err == -ENOSPC || err == -EDQUOT)
         return dfs_fail(error, err,
-                        "the new volume has run out of room; free some space on its disk, and run the same "
-                        "command again to go on");
+                        "the new volume has run out of space; free some space on its disk, and run the same "
+                        "command again to resume");
     return dfs_fail(
         error, err,
-        "the rotation stopped: %s; check the disks of both volumes, and run the same command again "
-        "to go on",
+        "the rotation stopped: %s; check the disks of both volumes, and run the same command again to resume",
         strerror(-err));
 }
 
@@ -229,10 +229,9 @@ static int recall(struct dfs_rotation_job *job, struct dfs_error *error)
     if (err && err != -EBADMSG)
         return err;
     if (err || !is_recorded_volume(job) || !is_recorded_commit(job, status_of(job->old.volume).hash))
-        return dfs_fail(
-            error, -ESTALE,
-            "the new volume is finished, but is not a copy of the old volume as that is now; choose "
-            "an empty folder");
+        return dfs_fail(error, -ESTALE,
+                        "the new volume is finished, but is not a copy of the old volume in its current "
+                        "state; choose an empty folder");
     struct dfs_volume *new;
     if ((err = open_to_read(&new, &rotation->new, rotation->check_engine, error)))
         return err;

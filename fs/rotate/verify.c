@@ -35,7 +35,7 @@ struct verification {
 /* It gives numbers and no names, since the message may end up in a log. */
 static int differ(const struct verification *verification, uint64_t ino, const char *what)
 {
-    char tree[48] = "the live files";
+    char tree[48] = "the current files";
     if (dfs_trees_snapshot(&verification->job->old, verification->index))
         snprintf(tree, sizeof tree, "snapshot number %zu", verification->index + 1);
     return dfs_fail(verification->error, -EPROTO, "inode %" PRIu64 " of %s differs in its %s", ino, tree,

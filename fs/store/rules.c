@@ -147,7 +147,8 @@ const char dfs_rules_index[] =
 
 const struct dfs_rule dfs_rules[] = {
     /* A lost counter may have been well ahead of the highest number that is still in use. */
-    {DFS_FLAW_COUNT, DFS_RULE_ALWAYS, "the counters of inode numbers and entries are lost or behind",
+    {DFS_FLAW_COUNT, DFS_RULE_ALWAYS,
+     "the counters for new inode numbers and directory entries are lost or too low",
      "SELECT 0 WHERE (SELECT count(*) FROM counters) != 1 OR " NEXT_INO " <= " HIGHEST_INO " OR " NEXT_COOKIE
      " <= " HIGHEST_COOKIE,
      "DELETE FROM counters; INSERT INTO counters(next_ino, next_cookie, inodes) VALUES(" HIGHEST_INO
@@ -160,9 +161,9 @@ const struct dfs_rule dfs_rules[] = {
      "SELECT parent" LOST_DIRS, STAND_IN("parent", "0x41c0", "2", "0") LOST_DIRS},
     {DFS_FLAW_LOST_ATTRIBUTES, DFS_RULE_ALWAYS, "the symlink's owner and times are lost",
      "SELECT ino" LOST_LINKS, STAND_IN("ino", "0xa1ff", "1", "length(target)") LOST_LINKS},
-    {DFS_FLAW_TREE, DFS_RULE_ALWAYS, "it holds an entry that cannot be", "SELECT parent" MALFORMED_ENTRIES,
+    {DFS_FLAW_TREE, DFS_RULE_ALWAYS, "it contains a malformed entry", "SELECT parent" MALFORMED_ENTRIES,
      "DELETE" MALFORMED_ENTRIES},
-    {DFS_FLAW_TREE, DFS_RULE_ALWAYS, "its entries share a place in the listing",
+    {DFS_FLAW_TREE, DFS_RULE_ALWAYS, "some of its entries have the same position in the listing",
      "SELECT DISTINCT * FROM (" SHARED_COOKIES ")",
      "UPDATE entry SET cookie = " NEXT_COOKIE " + place FROM (SELECT parent AS dir, name AS word,"
      " row_number() OVER () AS place FROM entry WHERE parent IN (" SHARED_COOKIES "))"
@@ -172,19 +173,19 @@ const struct dfs_rule dfs_rules[] = {
      " AND (parent, cookie) != (SELECT parent, cookie FROM named WHERE named.ino = entry.ino)"},
     {DFS_FLAW_TREE, DFS_RULE_ALWAYS, "the directory cannot be reached from the root", CYCLES,
      "DELETE FROM entry WHERE ino IN (" CYCLES ")"},
-    {DFS_FLAW_ORPHAN, DFS_RULE_ALWAYS, "it is in no directory", "SELECT ino" ORPHANS, ADOPT_ORPHANS},
+    {DFS_FLAW_ORPHAN, DFS_RULE_ALWAYS, "it is not in any directory", "SELECT ino" ORPHANS, ADOPT_ORPHANS},
     {DFS_FLAW_TREE, DFS_RULE_ALWAYS, "the symlink has no target", "SELECT ino" EMPTY_LINKS,
      "DELETE" EMPTY_LINKS},
-    {DFS_FLAW_LOST_FILE, DFS_RULE_ALWAYS, "only its name is left", "SELECT parent, name" DANGLING,
-     "DELETE" DANGLING},
+    {DFS_FLAW_LOST_FILE, DFS_RULE_ALWAYS, "its inode is lost, and only its name is left",
+     "SELECT parent, name" DANGLING, "DELETE" DANGLING},
     {DFS_FLAW_COUNT, DFS_RULE_ALWAYS, "its link count is wrong",
      "SELECT ino FROM inode WHERE nlink != " TRUE_LINKS,
      "UPDATE inode SET nlink = " TRUE_LINKS " WHERE nlink != " TRUE_LINKS},
-    {DFS_FLAW_TREE, DFS_RULE_ALWAYS, "its '..' is not the directory that holds it",
+    {DFS_FLAW_TREE, DFS_RULE_ALWAYS, "its '..' is not the directory that contains it",
      "SELECT ino FROM inode" WRONG_PARENT, "UPDATE inode SET parent = " TRUE_PARENT WRONG_PARENT},
-    {DFS_FLAW_TREE, DFS_RULE_ALWAYS, "it has a target, but is no symlink", "SELECT ino" STRAY_TARGETS,
+    {DFS_FLAW_TREE, DFS_RULE_ALWAYS, "it has a link target, but is not a symlink", "SELECT ino" STRAY_TARGETS,
      "DELETE" STRAY_TARGETS},
-    {DFS_FLAW_COUNT, DFS_RULE_ALWAYS, "its size is not its target's length",
+    {DFS_FLAW_COUNT, DFS_RULE_ALWAYS, "its size is not the length of its target",
      "SELECT ino FROM symlink CROSS JOIN inode USING (ino) WHERE size != length(target)",
      "UPDATE inode SET size = " TARGET_LEN " WHERE " IS_LINK},
     {DFS_FLAW_TREE, DFS_RULE_ALWAYS, "some extended attributes are malformed or belong to no inode",
@@ -192,7 +193,7 @@ const struct dfs_rule dfs_rules[] = {
      "DELETE" STRAY_XATTRS "; DELETE" STRAY_LARGE_XATTRS},
     {DFS_FLAW_LOST_ATTRIBUTES, DFS_RULE_ALWAYS, "some of its extended attributes are lost",
      "SELECT DISTINCT ino" LOST_VALUES, "DELETE" LOST_VALUES},
-    {DFS_FLAW_TREE, DFS_RULE_ALWAYS, "its inode denies its extended attributes",
+    {DFS_FLAW_TREE, DFS_RULE_ALWAYS, "it has extended attributes, but its inode says that it has none",
      "SELECT ino FROM inode" HIDDEN_XATTRS, "UPDATE inode SET has_xattrs = 1" HIDDEN_XATTRS},
     {DFS_FLAW_LOST_ATTRIBUTES, DFS_RULE_AFTER_LOSS,
      "it once had extended attributes or an ACL, and has none now",
@@ -204,14 +205,15 @@ const struct dfs_rule dfs_rules[] = {
     {DFS_FLAW_TREE, DFS_RULE_ALWAYS, "it has contents past its size",
      "SELECT ino FROM inode WHERE size < " CONTENT_END,
      "UPDATE inode SET size = " CONTENT_END " WHERE size < " CONTENT_END},
-    {DFS_FLAW_LOST_BYTES, DFS_RULE_ALWAYS, "their place and tags are lost, unless they were a hole", GAPS,
+    {DFS_FLAW_LOST_BYTES, DFS_RULE_ALWAYS,
+     "their location and authentication tags are lost, unless they were a hole", GAPS,
      "UPDATE inode SET stored = " TRUE_STORED " WHERE stored > " TRUE_STORED},
     {DFS_FLAW_COUNT, DFS_RULE_ALWAYS, "its count of stored bytes is wrong",
      "SELECT ino FROM inode WHERE stored != " TRUE_STORED,
      "UPDATE inode SET stored = " TRUE_STORED " WHERE stored != " TRUE_STORED},
     /* A segment that has lost all its extents is forgotten, so that it is set aside rather than deleted. One
      * that has lost its row counts as abandoned, as nothing says that it was finished. */
-    {DFS_FLAW_COUNT, DFS_RULE_ALWAYS, "the data segments' counts of live bytes are wrong",
+    {DFS_FLAW_COUNT, DFS_RULE_ALWAYS, "the data segments' counts of bytes in use are wrong",
      "SELECT 0 FROM " USED " LEFT JOIN segment ON seq = segment"
      " WHERE live IS NOT bytes OR size < reach OR mount != writer UNION SELECT 0" EMPTIED,
      "DELETE" EMPTIED "; INSERT INTO segment(seq, mount, size, live, state) SELECT *, 2 FROM " USED

@@ -80,7 +80,9 @@ static void report_passing(struct dfs_store *store, const char *cause)
         return;
     store->quiet_until_ns = now + QUIET_SECONDS * DFS_SECOND;
     dfs_log(LOG_WARNING,
-            "the store cannot be used just now: %s; requests that need it fail until that passes", cause);
+            "the metadata cannot be used at the moment: %s; requests that need it will fail until that is "
+            "resolved",
+            cause);
 }
 
 static void give_up(struct dfs_store *store, const char *what, const char *cause)
@@ -98,10 +100,10 @@ static bool diagnose(struct dfs_store *store, int code)
     if (io.write) {
         /* A rollback writes pages too, so the page store may be left with half of a transaction. */
         store->trouble = dfs_max(store->trouble, DFS_STORE_DISTURBED);
-        give_up(store, "the store could not keep a changed page", strerror(-io.write));
+        give_up(store, "a changed metadata page could not be saved", strerror(-io.write));
     } else if (damage) {
-        report_damage(store, io.read ? "a page of the store cannot be read from either twin"
-                                     : "SQLite finds the store malformed");
+        report_damage(store, io.read ? "a metadata page cannot be read from either mirror copy"
+                                     : "SQLite reports that the metadata is malformed");
     } else if (dfs_health_excuses(store->health, io.read)) {
         note_passing(store);
     } else {
@@ -155,7 +157,7 @@ static bool make_usable(struct dfs_store *store)
         store->transaction = DFS_TRANSACTION_STALE;
         /* While the list has statements of an operation that may yet be undone, those may be the cause. */
         if (diagnose(store, code) && store->completed && store->completed == dfs_redo_count(&store->redo))
-            give_up(store, "the store could not make recent changes again", "a page that they need is lost");
+            give_up(store, "recent metadata changes could not be replayed", "a page that they need is lost");
     }
     return is_usable(store);
 }
@@ -228,7 +230,7 @@ int dfs_sql_each(struct dfs_store *store, const char *sql, struct dfs_args args,
     }
     sqlite3_reset(statement);
     if (result == DFS_MALFORMED)
-        return report_damage(store, "a row of the store is malformed");
+        return report_damage(store, "a row of the metadata is malformed");
     return result || code == SQLITE_DONE ? result : dfs_sql_failed(store, code);
 }
 

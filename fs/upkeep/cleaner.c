@@ -213,7 +213,7 @@ static void heal_pinned(struct dfs_cleaner *cleaner)
         return;
     int err = dfs_volume_heal_pinned(cleaner->volume);
     if (err && !cleaner->healing.failures)
-        dfs_log(LOG_WARNING, "cannot replace a damaged twin in meta/: %s; it will be tried again",
+        dfs_log(LOG_WARNING, "cannot replace a damaged mirror copy in meta/: %s; it will be tried again",
                 strerror(-err));
     if (err)
         back_off(&cleaner->healing, cleaner->rounds);

@@ -319,12 +319,13 @@ static int explain(int err, struct dfs_fs *fs, struct dfs_error *error)
     if (err == -ENOSPC)
         return dfs_fail(
             error, err,
-            "the disk is too full to finish, so deleted things may remain; free some space, and try again");
+            "the disk is too full to finish, so deleted data may remain; free some space, and try again");
     if (dfs_is_loss(err) || err == -EUCLEAN)
         return dfs_fail(error, -EUCLEAN,
-                        "the store is damaged, so deleted things may remain; run dynafs-fsck");
+                        "the metadata is damaged, so deleted data may remain; run dynafs-fsck");
     struct dfs_diagnosis diagnosis = dfs_health_get(&fs->health);
-    return dfs_fail(error, err, "cannot finish, so deleted things may remain: %s; see the log, and try again",
+    return dfs_fail(error, err,
+                    "cannot finish compacting, so deleted data may remain: %s; see the log, and try again",
                     err == -EIO && *diagnosis.cause ? diagnosis.cause : strerror(-err));
 }
 
@@ -335,7 +336,7 @@ int dfs_compact(struct dfs_compacted *result, struct dfs_cleaner *cleaner,
     if (!volume->writing)
         return dfs_fail(error, -EROFS, "the mount is read-only; mount the volume for writing");
     if (atomic_exchange(&volume->being_compacted, true))
-        return dfs_fail(error, -EBUSY, "the volume is being compacted already; wait for that to end");
+        return dfs_fail(error, -EBUSY, "the volume is already being compacted; wait for that to end");
     *result = (struct dfs_compacted){.bytes_before = stored_bytes(volume)};
     struct compaction compaction = {result, cleaner, volume, &volume->fs, progress, .context = context};
     int err = run_phases(&compaction);

@@ -98,7 +98,7 @@ static int freeze_store(uint64_t *changes, struct dfs_manifest *manifest, struct
     if (!err)
         dfs_nodes_frozen(fs);
     else if (err == -EIO && dfs_store_met_damage(fs->store))
-        dfs_health_report(&fs->health, DFS_FAILED, "a page of the store that had to change is lost");
+        dfs_health_report(&fs->health, DFS_FAILED, "a metadata page that had to change is lost");
     *changes = fs->changes;
     pthread_cond_broadcast(&fs->pace.commits.progress);
     dfs_fs_leave(fs, 0);

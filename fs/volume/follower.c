@@ -215,7 +215,7 @@ static int move(struct dfs_follower *follower, struct dfs_error *error)
 static void complain(bool *done, const struct dfs_follower *follower, const struct dfs_error *why)
 {
     if (!*done)
-        dfs_log(LOG_WARNING, "%s: stays at generation %" PRIu64 ": %s", follower->options.name,
+        dfs_log(LOG_WARNING, "%s: staying at generation %" PRIu64 ": %s", follower->options.name,
                 dfs_line_of(follower->current).newest.contents_generation, why->text);
     *done = true;
 }

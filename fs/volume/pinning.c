@@ -49,7 +49,8 @@ static int check_limits(struct dfs_volume *volume, const char *name, struct dfs_
     dfs_pages_status(&status, volume->fs.pages);
     int err = 0;
     if (dfs_catalog_by_name(catalog, name))
-        err = dfs_fail(error, -EEXIST, "a snapshot is named '%s' already; choose another name, or delete it",
+        err = dfs_fail(error, -EEXIST,
+                       "a snapshot named '%s' already exists; choose another name, or delete that snapshot",
                        name);
     else if (dfs_catalog_count(catalog) >= DFS_MAX_SNAPSHOTS)
         err = dfs_fail(error, -EMLINK, "a volume can have up to %d snapshots; delete or prune some first",
@@ -58,7 +59,7 @@ static int check_limits(struct dfs_volume *volume, const char *name, struct dfs_
              (status.segments >= MAX_META_SEGMENTS || catalog->runs.count >= DFS_MAX_CATALOG_ROWS / 2))
         err =
             dfs_fail(error, -EMLINK,
-                     "the snapshots hold as many segments as a volume can list; delete or prune some first");
+                     "the snapshots keep as many segments as a volume can list; delete or prune some first");
     dfs_catalog_release(catalog);
     return err;
 }

@@ -272,8 +272,8 @@ static void complain(struct dfs_volume *volume, const struct dfs_retained *segme
 {
     if (!mark_undeletable(volume, segment))
         dfs_log(LOG_WARNING, "cannot delete %s%s: %s; it is not needed, so remove it by hand",
-                dfs_segment_path(segment->id, first_file(segment)).text, segment->data ? "" : " or its twin",
-                strerror(-err));
+                dfs_segment_path(segment->id, first_file(segment)).text,
+                segment->data ? "" : " or its mirror copy", strerror(-err));
 }
 
 /* For segments that share a folder. Keeps those whose removal is durable, and returns how many they are. */
@@ -304,8 +304,9 @@ static int confirm_successors(struct dfs_volume *volume, const struct dfs_dead *
         dfs_datalog_forget(volume->fs.log, segments[i].id);
     int err = dfs_datalog_confirm(volume->fs.log);
     if (dfs_is_loss(err))
-        dfs_health_report(&volume->fs.health, DFS_DAMAGED,
-                          "another program has removed or shortened a new data segment, so none is deleted");
+        dfs_health_report(
+            &volume->fs.health, DFS_DAMAGED,
+            "another program has removed or truncated a new data segment, so no segments will be deleted");
     return err;
 }
 

@@ -105,7 +105,7 @@ static int check_segments(struct dfs_volume *volume, struct dfs_volume *view, st
     struct dfs_array segments = {0};
     int err = dfs_volume_segments(&segments, view);
     if (err)
-        dfs_error_set(error, "the snapshot's store cannot be read; run dynafs-fsck");
+        dfs_error_set(error, "the snapshot's metadata cannot be read; run dynafs-fsck");
     for (size_t i = 0; !err && i < segments.count; i++) {
         const struct dfs_usage *usage = (struct dfs_usage *)segments.items + i;
         struct dfs_path path = dfs_segment_path(usage->id, DFS_DATA);
@@ -137,7 +137,7 @@ int dfs_snapshot_rollback(struct dfs_snapshot *saved, struct dfs_volume *volume,
         return dfs_fail(error, err, "the snapshot uses a feature that only a newer dynafs can write");
     if (err == -EUCLEAN || dfs_is_loss(err))
         return dfs_fail(error, -EUCLEAN,
-                        "the snapshot is damaged, so the files stay as they were; run dynafs-fsck");
+                        "the snapshot is damaged, so the files were not changed; run dynafs-fsck");
     if (err)
         return dfs_fail(error, err,
                         "cannot finish the rollback: %s; check the disk and its free space, and try again",

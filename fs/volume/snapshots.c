@@ -19,9 +19,9 @@ int dfs_snapshot_check_name(const char *name, struct dfs_error *error)
             "a snapshot's name can have up to %d bytes, and this one has %zu; choose a shorter one",
             DFS_MAX_SNAPSHOT_NAME, strlen(name));
     const char *fault = dfs_catalog_name_fault(name);
-    return fault
-               ? dfs_fail(error, -EINVAL, "'%s' cannot name a snapshot: %s; choose another name", name, fault)
-               : 0;
+    return fault ? dfs_fail(error, -EINVAL,
+                            "'%s' is not a valid name for a snapshot: %s; choose another name", name, fault)
+                 : 0;
 }
 
 static int oldest_first(const void *a, const void *b)
@@ -160,7 +160,7 @@ int dfs_snapshot_open(struct dfs_volume **out, struct dfs_volume *volume, uint64
     }
     dfs_volume_abandon(view);
     if (err == -EUCLEAN)
-        return dfs_fail(error, err, "the snapshot's store is damaged; run dynafs-fsck");
+        return dfs_fail(error, err, "the snapshot's metadata is damaged; run dynafs-fsck");
     return dfs_fail(error, err, "cannot read the snapshot: %s; check the disk, and try again",
                     strerror(-err));
 }

@@ -27,8 +27,9 @@ int dfs_successor_peek(struct dfs_head *head, struct dfs_volume *volume, struct 
         return 0;
     if (dfs_is_loss(failure))
         return dfs_fail(error, failure,
-                        "the heads are missing, damaged or another volume's; copy this volume there again");
-    return dfs_fail(error, failure, "cannot read the heads: %s; check the disk", strerror(-failure));
+                        "head and head.bak are missing or damaged, or belong to another volume; copy this "
+                        "volume there again");
+    return dfs_fail(error, failure, "cannot read head or head.bak: %s; check the disk", strerror(-failure));
 }
 
 static int explain_file(int err, struct dfs_segment_file file, struct dfs_error *error)
@@ -123,7 +124,7 @@ static int check_descent(struct dfs_volume *next, struct dfs_volume *volume, str
     if (answer < 0 || (answer && line.newest.contents_generation >= older.newest.contents_generation))
         return answer < 0 ? answer : 0;
     return dfs_fail(error, -ENOTUNIQ,
-                    "the %s now holds the line %s, which has diverged; mount again to see it",
+                    "the %s now contains branch %s, which has diverged; mount again to see it",
                     place_of(volume), dfs_line_describe(&line).text);
 }
 
@@ -143,7 +144,8 @@ static int load(struct dfs_volume *next, struct dfs_volume *volume, struct dfs_e
     struct dfs_line line = dfs_line_of(next);
     if (line.newest.generation <= dfs_line_of(volume).newest.generation)
         return dfs_fail(error, -ESTALE,
-                        "the %s now holds generation %" PRIu64 ", which is no newer; mount again to see it",
+                        "the %s now contains generation %" PRIu64
+                        ", which is not newer; mount again to see it",
                         place_of(volume), line.newest.contents_generation);
     next->sizes = volume->sizes;
     int err = volume->bucket ? 0 : check_meta(next, volume, error);
@@ -175,5 +177,5 @@ int dfs_successor_open(struct dfs_volume **out, struct dfs_volume *volume, struc
     if (*why.text)
         return dfs_fail(error, err, "%s", why.text);
     return dfs_fail(error, err, "cannot read the new commit: %s; %s", strerror(-err),
-                    volume->bucket ? "it is tried again" : FINISH_THE_COPY);
+                    volume->bucket ? "dynafs will try again" : FINISH_THE_COPY);
 }

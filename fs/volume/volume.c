@@ -49,8 +49,8 @@ static int check_inventory(const struct dfs_volume_options *options, const struc
     if (inventory->lines.count && !options->rescue)
         err = dfs_fail(
             &why, -ENOTUNIQ,
-            "two lines of commits diverge, %s and %s; if a copy or sync is under way, let it finish, "
-            "or else look at each with -o ro,line=ID and choose one with dynafs-fsck --repair --keep ID",
+            "two branches of history diverge, %s and %s; if a copy or sync is under way, let it finish, or "
+            "else look at each with -o ro,line=ID and choose one with dynafs-fsck --repair --keep ID",
             dfs_line_describe(&own).text, dfs_line_describe(line).text);
     else if (inventory->missing.count && !options->degraded)
         err = dfs_fail(
@@ -76,7 +76,7 @@ static int inspect(struct dfs_volume *volume, const struct dfs_volume_options *o
     if (status.contents_generation < options->min_generation)
         return dfs_fail(error, -ESTALE,
                         "the volume is at generation %" PRIu64 ", below min_generation=%" PRIu64
-                        ": it is an older copy, or has been rolled back; find the newer one",
+                        ": it is an older copy, or has been rolled back; find the newer copy",
                         status.contents_generation, options->min_generation);
     struct dfs_inventory inventory;
     int err = dfs_inventory_take(&inventory, volume);
@@ -133,13 +133,13 @@ static int explain(int err, const struct dfs_volume *volume, struct dfs_error *e
 {
     const struct dfs_store *store = volume ? volume->fs.store : NULL;
     if (err == -EUCLEAN || (err == -EIO && store && dfs_store_has_erred(store) == DFS_STORE_DAMAGED))
-        return dfs_fail(
-            error, -EUCLEAN,
-            "segments are missing or damaged: the store cannot be read; if this is a copy, finish "
-            "copying it, or else run dynafs-fsck --repair");
+        return dfs_fail(error, -EUCLEAN,
+                        "segments are missing or damaged: the metadata cannot be read; if this is a copy, "
+                        "finish copying it, or else run dynafs-fsck --repair");
     if (err == -ENOSPC)
         return dfs_fail(error, err,
-                        "the disk is full and no ballast is left; free some space on it, or use -o ro");
+                        "the disk is full and the volume's reserve is used up; free some space on the disk, "
+                        "or use -o ro");
     return dfs_fail(error, err, "cannot use the volume: %s; check the disk and the permissions, or use -o ro",
                     strerror(-cause_of(err, volume)));
 }

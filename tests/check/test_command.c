@@ -67,14 +67,14 @@ static void verdicts_claim_no_more_than_is_known(void **state)
     export_volume(*state);
     expect(4, "every file was copied", "rm vol/head; " FSCK "--extract out vol");
     export_volume(*state);
-    expect(4, "it is cut short", "truncate -s 1000 vol/data/*/0000000000000001-*; dynafs-fsck --no-key vol");
+    expect(4, "it is truncated", "truncate -s 1000 vol/data/*/0000000000000001-*; dynafs-fsck --no-key vol");
     expect(4, "missing-segment: data/", "rm vol/data/*/0000000000000001-*; dynafs-fsck --no-key vol");
     rig_open(*state);
     rig_put(*state, "late", 10, 1);
     rig_sync(*state);
     rig_kill(*state);
     export_volume(*state);
-    expect(0, "but a missing segment would go unseen", "dynafs-fsck --no-key vol");
+    expect(0, "but a missing segment would not be noticed", "dynafs-fsck --no-key vol");
     rig_open(*state);
     rig_close(*state);
     export_volume(*state);
@@ -93,7 +93,7 @@ static void a_fork_names_the_lines_to_choose_from(void **state)
     struct fork fork = make_fork(*state);
     export_volume(*state);
     char words[64], command[128];
-    snprintf(words, sizeof words, "fork: line %016" PRIx64, fork.lines[0]);
+    snprintf(words, sizeof words, "fork: branch %016" PRIx64, fork.lines[0]);
     expect(4, words, UNCHANGED(FSCK "--repair vol"));
     snprintf(command, sizeof command, FSCK "--repair --keep %016" PRIx64 " vol", fork.lines[0]);
     expect(1, "and repaired", command);
@@ -178,13 +178,13 @@ static void one_path_or_one_snapshot_can_be_extracted(void **state)
 
 #define REFUSED(options) FSCK "--extract none " options " vol; status=$?; test -e none || exit $status"
     expect_line(8, "no snapshot is named 'sun'", REFUSED("--snapshot sun"));
-    expect_line(8, "'/' holds no 'gone'", REFUSED("--snapshot wed --path gone"));
+    expect_line(8, "'/' does not contain 'gone'", REFUSED("--snapshot wed --path gone"));
     expect_line(8, "'link' is a symbolic link", REFUSED("--path link/big"));
-    expect_line(8, "'twin' is no folder", REFUSED("--path twin/x"));
+    expect_line(8, "'twin' is not a folder", REFUSED("--path twin/x"));
     expect_line(8, "'..' is not followed", REFUSED("--path ../pass"));
     expect_line(8, "at most 255", REFUSED("--path $(printf %0256d 0)"));
     expect_line(16, "go with --extract", FSCK "--snapshot mon vol");
-    expect_line(16, "--path once", REFUSED("--path dir --path twin"));
+    expect_line(16, "--path only once", REFUSED("--path dir --path twin"));
 }
 
 static void a_snapshot_is_extracted_whatever_else_is_damaged(void **state)

@@ -24,9 +24,9 @@ static void only_an_empty_folder_will_do(void **state)
 {
     (void)state;
     expect(0, "cipher meaa", "mkdir -p disk/lost+found; " MKFS "disk && cp -r disk before");
-    expect_line(1, "a volume already", MKFS "disk");
+    expect_line(1, "already a volume", MKFS "disk");
     expect(0, "", "diff -r before disk");
-    expect_line(1, "not empty (it holds '.hidden')", "mkdir full; touch full/.hidden; " MKFS "full");
+    expect_line(1, "not empty (it contains '.hidden')", "mkdir full; touch full/.hidden; " MKFS "full");
     expect_line(0, ".hidden", "ls -A full");
     expect_line(1, "Not a directory", MKFS "full/.hidden");
     expect_line(1, "its parent", MKFS "absent/vol");

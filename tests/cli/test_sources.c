@@ -20,7 +20,7 @@ static void one_password_opens_by_every_route(void **state)
            "  cat pw | dynafs-key recovery vol;"
            "done");
     expect_line(12, "vol: wrong password", "echo 'caf\u00e9 au lait' | dynafs-key recovery vol");
-    expect_line(12, "spaces count", "echo ' caf\u00e9 au lait ' | dynafs-key recovery vol");
+    expect_line(12, "spaces are part of a password", "echo ' caf\u00e9 au lait ' | dynafs-key recovery vol");
 
     struct terminal terminal;
     terminal_start(&terminal, "exec dynafs-key recovery vol");

@@ -295,7 +295,7 @@ static void a_fork_is_described_and_either_side_opens_read_only(void **state)
     }
     rig->options.line = ~lines[0];
     rig->options.read_only = true;
-    assert_refused(rig, -ENOLINK, "no usable line");
+    assert_refused(rig, -ENOLINK, "no usable branch");
     rig_free(&copy);
 }
 

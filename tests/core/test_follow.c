@@ -313,7 +313,7 @@ static void older_commits_other_lines_and_other_volumes_are_not_followed(void **
     rig_put(rig, "ours", 100, 1);
     start();
     send(fork.sim, "head");
-    assert_stays("no newer");
+    assert_stays("not newer");
 
     rig_open(&fork);
     while (generation_of(fork.volume) <= generation_of(rig->volume))
@@ -324,7 +324,7 @@ static void older_commits_other_lines_and_other_volumes_are_not_followed(void **
 
     rig_new(&other);
     send(other.sim, "head");
-    assert_stays("another volume's");
+    assert_stays("another volume");
     rig_free(&other);
     rig_free(&fork);
 
@@ -362,7 +362,7 @@ static void a_commit_that_has_not_arrived_whole_is_tried_again(void **state)
             send(rig->sim, "data/");
             damage_new_files(old, flaw == 2 ? "data/" : "meta/", flaw == 2);
         }
-        assert_stays("stays at generation");
+        assert_stays("staying at generation");
         update();
         assert_int_equal(rig_digest(&world.reader), rig_digest(rig));
         sim_free(old);

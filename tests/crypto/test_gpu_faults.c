@@ -89,7 +89,7 @@ static void samples_catch_a_fault_that_starts_late(void **state)
         enum way way;
         const char *cipher, *words;
     } cases[] = {
-        {DFS_FAULT_WRONG_PAD, SEAL, "meaa", "samples may have missed"},
+        {DFS_FAULT_WRONG_PAD, SEAL, "meaa", "spot checks may have missed"},
         {DFS_FAULT_WRONG_PAD, OPEN_IN_PLACE, "meaa", DIFFERS},
         {DFS_FAULT_WRONG_KEYSTREAM, SEAL, "aes-256-gcm", DIFFERS},
         {DFS_FAULT_WRONG_KEYSTREAM, OPEN_APART, "aes-256-gcm", DIFFERS},
@@ -162,7 +162,7 @@ static void the_cpu_overrules_a_false_rejection(void **state)
         job_rig_seal(rig, "meaa");
         dfs_emulator_fail_after(device, DFS_FAULT_SILENT, 0);
         run_way(rig, "meaa", way);
-        assert_retired(engine, "rejected sound data");
+        assert_retired(engine, "rejected data that is intact");
         job_rig_free(rig);
         dfs_engine_free(engine);
     }

@@ -101,10 +101,10 @@ static void the_unknown_and_the_absurd_are_refused_without_a_key(void **state)
         {CHUNK_SIZE_OFF, 2 << 20, -EINVAL, "chunk size"},
         {RESERVED_OFF, 1, -EINVAL, "reserved"},
         {SLOTS_OFF, 9, -ENOTSUP, "unknown kind 9"},
-        {SLOTS_OFF + 4, 0, -EINVAL, "absurd"},
-        {SLOTS_OFF + 4, DFS_KDF_MAX_MIB + 1, -EINVAL, "absurd"},
-        {SLOTS_OFF + 8, UINT32_MAX, -EINVAL, "absurd"},
-        {SLOTS_OFF + 12, 1000, -EINVAL, "absurd"},
+        {SLOTS_OFF + 4, 0, -EINVAL, "unreasonable"},
+        {SLOTS_OFF + 4, DFS_KDF_MAX_MIB + 1, -EINVAL, "unreasonable"},
+        {SLOTS_OFF + 8, UINT32_MAX, -EINVAL, "unreasonable"},
+        {SLOTS_OFF + 12, 1000, -EINVAL, "unreasonable"},
         {SLOTS_OFF + 124, 1, -EINVAL, "reserved"},
         {SLOTS_OFF + DFS_SLOT_LEN + 4, 1, -EINVAL, "reserved"},
     };
@@ -137,7 +137,7 @@ static void a_header_that_would_be_refused_is_never_written(void **state)
         assert_int_equal(
             dfs_headers_replace(&rig.headers, sim_storage(rig.sim), &next, &rig.identity.master, &rig.error),
             -EINVAL);
-        assert_says(&rig.error, fill ? "no key slot" : "absurd time");
+        assert_says(&rig.error, fill ? "no key slot" : "unreasonable hashing time");
     }
     assert_int_equal(sim_refused(rig.sim), 0);
     sim_free(rig.sim);

@@ -275,7 +275,7 @@ static void without_flock_a_volume_opens_only_to_read(void **state)
     assert_ok(open_folder(DFS_FOLDER_READ));
     assert_int_equal(try_create("file"), -EROFS);
     assert_int_equal(open_folder(DFS_FOLDER_WRITE), -ENOLCK);
-    assert_non_null(strstr(error.text, "has no flock"));
+    assert_non_null(strstr(error.text, "does not support flock"));
     flock_errno = EIO;
     assert_int_equal(open_folder(DFS_FOLDER_WRITE), -EIO);
 }

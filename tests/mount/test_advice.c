@@ -31,7 +31,7 @@ static void no_mount_ends_up_on_top_of_a_volume(void **state)
 {
     (void)state;
     mount_volume("");
-    expect_line(1, "mounted here already", MKFS "mnt");
+    expect_line(1, "already mounted here", MKFS "mnt");
     expect_advice(2, "dynafs vol mnt", "dynafs mnt vol");
     shell("[ -z \"$(ls -A mnt)\" ] && " MKFS "mnt/inner");
     unmount_volume();
@@ -72,7 +72,7 @@ static void the_other_commands_notice_swapped_arguments(void **state)
     expect_advice(3, "dynafs-copy mnt backup", "dynafs-copy backup mnt");
     shell("[ -z \"$(ls mnt)\" ]");
     unmount_volume();
-    expect_line(1, "mount it if it is the source", "dynafs-copy mnt backup");
+    expect_line(1, "if it is the source, mount it", "dynafs-copy mnt backup");
     expect_advice(16, "dynafs-fsck '--extract=out' vol", "dynafs-fsck --extract=vol out");
     expect_advice(16, "dynafs-fsck --passfile pw --extract out vol", FSCK "--extract vol out");
     shell(PASTE);

@@ -48,7 +48,7 @@ static void damage_shows_in_the_status_and_its_paths_only_to_the_owner(void **st
     mount_with_a_file("-o allow_other");
     spoil("vol/data/*/*", 5000);
     expect(4, "lost-bytes: /dir/odd\\xff\\x1b: bytes", "dynafs-fsck mnt");
-    expect(4, "needs the volume unmounted", "dynafs-fsck --repair mnt");
+    expect(4, "unmount the volume, and then", "dynafs-fsck --repair mnt");
     shell("dynafs-fsck --json mnt" JSON(
         "j[\"status\"] == 4 and j[\"problems\"][1][\"path\"] == \"/dir/odd\\udcff\\x1b\""));
     expect(0, "health:      damaged\ncause:       a check found", "dynafs --status mnt");

@@ -89,7 +89,7 @@ static void either_side_of_a_fork_mounts_read_only(void **state)
     shell("cp -r vol other");
     need_fuse();
     shell("for side in vol other; do " DYNAFS "$side mnt && touch mnt/$side && dynafs -u mnt && " FSCK
-          "$side | sed -n 's/^generation .*, line //p' >$side.id || exit; done; cp -r other/. vol");
+          "$side | sed -n 's/^generation .*, branch //p' >$side.id || exit; done; cp -r other/. vol");
     expect_line(1, " UTC on ", DYNAFS "vol mnt");
     expect_refusal(2, "needs ro", DYNAFS "vol mnt -o line=$(cat vol.id)");
     expect_refusal(2, "16 hex digits", DYNAFS "vol mnt -o ro,line=12");

@@ -152,7 +152,7 @@ static void no_link_is_followed_on_either_side(void **state)
     shell("rm -r copy/data/00 && ln -s ../../outside copy/data/00");
     expect_line(1, "symbolic link", COPY "vol copy");
     shell("file=$(ls vol/data/00/* | tail -n1) && mv $file moved && ln -s $PWD/moved $file");
-    expect_line(1, "follows no link", COPY "vol second");
+    expect_line(1, "follows no symbolic link", COPY "vol second");
     shell("rmdir outside");
 }
 

@@ -147,7 +147,7 @@ static void a_forked_volume_mounts_only_read_only(void **state)
     need_fuse();
     shell("cp -r vol twin && for copy in vol twin; do " DYNAFS
           "$copy mnt && echo $copy >mnt/file && dynafs -u mnt || exit; done; cp -r twin/data twin/meta vol");
-    expect_line(1, "two lines of commits diverge", DYNAFS "vol mnt");
+    expect_line(1, "two branches of history diverge", DYNAFS "vol mnt");
     mount_volume("-o ro");
     expect_line(0, "vol", "cat mnt/file");
 }

@@ -44,7 +44,7 @@ static void update(void)
 
 static void finish(void)
 {
-    shell("dynafs --unmount src && ! grep -i 'stays\\|damage\\|cannot' log");
+    shell("dynafs --unmount src && ! grep -i 'stay\\|damage\\|cannot' log");
     unmount_volume();
 }
 

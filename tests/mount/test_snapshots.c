@@ -75,8 +75,8 @@ static void wrong_usage_is_refused(void **state)
     expect_line(2, "not empty", SNAPSHOT "prune vol --keep-last 1 --prefix ''");
     expect_line(2, "takes a number", SNAPSHOT "prune vol --keep-last -1");
     expect_line(2, "only prune", SNAPSHOT "delete vol name --dry-run");
-    expect_line(2, "cannot name", SNAPSHOT "create vol a/b");
-    expect_line(2, "cannot name", SNAPSHOT "create vol ..");
+    expect_line(2, "is not a valid name", SNAPSHOT "create vol a/b");
+    expect_line(2, "is not a valid name", SNAPSHOT "create vol ..");
     expect_line(2, "\\x1b", SNAPSHOT "create vol \"$(printf 'a\\033b')\"");
     expect_line(2, "one or two names", SNAPSHOT "diff vol");
     expect_line(1, "name a mount point", SNAPSHOT "list nowhere");

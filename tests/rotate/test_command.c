@@ -108,16 +108,16 @@ static void mistakes_are_refused_and_leave_nothing(void **state)
     expect_line(2, "unknown cipher", ROTATE "--cipher rot13 old new");
     expect_line(2, "--engine takes", ROTATE "--engine fast old new");
     expect_line(2, "only for a volume at s3://", ROTATE "-o takeover old new");
-    expect_line(2, "cannot give both keys", "dynafs-key rotate old new");
+    expect_line(2, "cannot supply both keys", "dynafs-key rotate old new");
     expect_line(2, " old new", ROTATE "new old");
     expect_line(2, "dynafs-key rotate old new", "dynafs-key old rotate new");
     expect_line(1, "lies inside it", ROTATE "old old");
     expect_line(1, "lies inside it", ROTATE "old link/data/new");
     expect_line(1, "lies inside it", ROTATE "link old/new/");
-    expect_line(1, "not empty (it holds 'mine')", ROTATE "old full");
+    expect_line(1, "not empty (it contains 'mine')", ROTATE "old full");
     expect_line(1, "not empty", ROTATE "old .");
     expect_line(1, "check that its parent exists", ROTATE "old absent/new");
-    expect_line(1, "a finished volume already", "cp -r old twin && " ROTATE "old twin");
+    expect_line(1, "already a finished volume", "cp -r old twin && " ROTATE "old twin");
     expect_line(12, "old: wrong password",
                 "dynafs-key rotate --passfile new-password --new-passfile password old new");
     expect_line(1, "also opens the old volume",

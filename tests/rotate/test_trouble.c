@@ -251,7 +251,7 @@ static void resuming_needs_the_same_old_volume_as_it_was(void **state)
     rig_new(&other);
     rig_close(&other);
     rotor.old = &other;
-    assert_refused(&rotor, -ESTALE, "another old volume");
+    assert_refused(&rotor, -ESTALE, "a different old volume");
     rig_free(&other);
 
     rig_like(&other, rig, sim_clone(unchanged));

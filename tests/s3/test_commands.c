@@ -15,7 +15,7 @@ static void a_new_volume_takes_every_command(void **state)
     use_server(&minio, "minio");
     expect_line(8, "there is no volume here", FSCK "$URL");
     expect(0, "dynafs --passfile pw s3://bucket/", MKFS "$URL");
-    expect_line(1, "is a volume already", MKFS "$URL//");
+    expect_line(1, "is already a volume", MKFS "$URL//");
     expect_line(1, "other objects", MKFS "${URL%/v}");
     expect(0, "Slot 1", ADD_KEY "--new-passfile pw2 $URL");
     expect(0, "first", SNAPSHOT("create") "$URL first");

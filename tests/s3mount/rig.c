@@ -75,7 +75,7 @@ void assert_untroubled(const char *name)
 {
     shell("dynafs --status %s | tee status && grep -x 'health: *ok' status && ! grep '^errors:.*[1-9]' "
           "status && "
-          "! grep -E 'damage|fsck|disk|stays at' %s.log",
+          "! grep -E 'damage|fsck|disk|staying at' %s.log",
           name, name);
 }
 

@@ -20,7 +20,7 @@ static const char help[] =
     "                  alone and baseline (default: all)\n"
     "  --sizes LIST    sizes of a request, or papers for 3M to 768M (default 16K,128K,1M,\n"
     "                  and 32M too with a GPU)\n"
-    "  --threads LIST  thread counts, beside 1 (default: 2 and all cores; 4 and 8 for a GPU)\n"
+    "  --threads LIST  thread counts besides 1 (default: 2 and all cores; 4 and 8 for a GPU)\n"
     "  --engine E      cpu, gpu, or auto for all that this machine has (default)\n"
     "  --chunk-size SIZE\n"
     "                  unit of encryption: a power of two from 4K to 1M (default 4K)\n"

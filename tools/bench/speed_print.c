@@ -58,7 +58,7 @@ static void print_heading(FILE *out, const struct dfs_speed_row *row)
             gpu ? "           / link" : "");
     fprintf(out, "%-25s threads", "");
     for (int pair = 0; pair < 3 + gpu; pair++)
-        fprintf(out, " %9s %6s", "seal", "open");
+        fprintf(out, " %9s %6s", "enc", "dec");
     fputc('\n', out);
 }
 
@@ -88,7 +88,7 @@ static void print_targets(FILE *out, const struct dfs_speed_results *results)
         if (isnan(target.seal))
             continue;
         if (!any)
-            fprintf(out, "\n%-47s %9s %6s %9s\n", "Targets", "seal", "open", "at least");
+            fprintf(out, "\n%-47s %9s %6s %9s\n", "Targets", "enc", "dec", "at least");
         any = true;
         fprintf(out, "%-47s", target.text);
         print_pair(out, target.seal, target.open);

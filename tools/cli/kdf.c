@@ -50,7 +50,7 @@ int dfs_cli_make_recovery_slot(struct dfs_slot *slot, char text[static DFS_RECOV
     struct dfs_secret recovery;
     int err = dfs_recovery_generate(&recovery);
     if (err)
-        return dfs_fail(error, err, "cannot draw a recovery key: %s", strerror(-err));
+        return dfs_fail(error, err, "cannot generate a recovery key: %s", strerror(-err));
     dfs_recovery_format(text, &recovery);
     err = dfs_slot_seal(slot, identity, &recovery, &DFS_KDF_LEAST, error);
     dfs_secret_free(&recovery);

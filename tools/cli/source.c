@@ -132,7 +132,7 @@ static int read_command(struct dfs_secret *text, const char *command, struct dfs
     int err = fill(text, fileno(output), false);
     int status = pclose(output);
     if (err || status < 0)
-        return dfs_fail(error, -EIO, "cannot hear from the --extpass command: %s",
+        return dfs_fail(error, -EIO, "cannot read the output of the --extpass command: %s",
                         strerror(err ? -err : errno));
     /* One that had more to say than we listened to has died of that. */
     if (status == 0 || text->len == text->capacity)
@@ -151,8 +151,8 @@ static int read_input(struct dfs_secret *text, bool *second_line, struct dfs_err
     if (!err && text->len)
         return 0;
     return dfs_fail(error, -ENODATA,
-                    "no password: there is no terminal to ask, and standard input is %s; use --passfile, "
-                    "--keyfile or --extpass",
+                    "no password was given: there is no terminal to ask at, and standard input is %s; use "
+                    "--passfile, --keyfile or --extpass",
                     err ? "unreadable" : "empty");
 }
 

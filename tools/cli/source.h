@@ -17,7 +17,7 @@ enum dfs_key_option { DFS_OPT_PASSFILE = 1024, DFS_OPT_KEYFILE, DFS_OPT_EXTPASS 
     {"extpass", required_argument, NULL, DFS_OPT_EXTPASS}
 
 #define DFS_KEY_HELP \
-    "KEY is one of these; without one, the terminal or standard input gives a password:\n" \
+    "KEY is one of these. Without one, a password is read from the terminal or standard input:\n" \
     "  --passfile FILE      the password is the first line of FILE\n" \
     "  --keyfile FILE       the key is all the bytes of FILE\n" \
     "  --extpass COMMAND    the password is the first line that COMMAND prints\n"

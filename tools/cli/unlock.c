@@ -39,11 +39,12 @@ static int open_cache(struct dfs_unlocked *volume, const struct dfs_opening *ope
                       const struct dfs_binding *binding, struct dfs_error *error)
 {
     if (dfs_opening_writes(opening) || dfs_opening_makes(opening))
-        return dfs_fail(error, -EROFS,
-                        "this is a cache, which can only be read as it is; to write, give its volume, %s",
-                        binding->url);
+        return dfs_fail(
+            error, -EROFS,
+            "this is a bucket's cache, which can only be read; to make changes, give its volume, %s",
+            binding->url);
     if (opening->settings && *opening->settings->cache)
-        return dfs_fail(error, -EINVAL, "this is a cache itself; leave out cache=");
+        return dfs_fail(error, -EINVAL, "this folder is itself a cache; leave out cache=");
     int err = open_bucket(volume, opening, binding, error);
     snprintf(volume->address.text, sizeof volume->address.text, "%s", opening->path);
     return err;
@@ -121,7 +122,7 @@ static int check_same_keys(const struct dfs_unlocked *volume, struct dfs_error *
         return err;
     return dfs_fail(
         error, -EAGAIN,
-        "an earlier change of keys had not been uploaded, and takes effect now; run the command again");
+        "an earlier change of keys had not been uploaded, and has taken effect now; run the command again");
 }
 
 int dfs_cli_admit(struct dfs_unlocked *volume, struct dfs_error *error)

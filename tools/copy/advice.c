@@ -19,11 +19,10 @@ int dfs_copy_check_order(char **argv, struct dfs_error *error)
         memcmp(copied, mounted, sizeof copied) != 0)
         return 0;
     dfs_words_move(argv, optind + 1, optind);
-    dfs_suggest(
-        error, argv,
-        "%s: it is a mount of the volume that %s is a copy of; to restore that copy, give a new folder; "
-        "to update it, the mount comes first",
-        dest, source);
+    dfs_suggest(error, argv,
+                "%s: it is a mount of the volume that %s is a copy of; to restore that copy, give a new "
+                "folder as the destination; to update it, put the mount point first",
+                dest, source);
     return -EEXIST;
 }
 
@@ -34,9 +33,8 @@ void dfs_copy_advise(char **argv, struct dfs_error *error)
     if (!dfs_is_no_volume(source) || !(dfs_is_volume_folder(dest) || dfs_is_mount_point(dest)))
         return;
     dfs_words_move(argv, optind + 1, optind);
-    dfs_suggest(
-        error, argv,
-        "%s: it is not a dynafs volume, and none is mounted on it; mount it if it is the source, or to "
-        "copy %s, put that first",
-        source, dest);
+    dfs_suggest(error, argv,
+                "%s: it is not a dynafs volume, and none is mounted on it; if it is the source, mount it; to "
+                "copy %s, put that first",
+                source, dest);
 }

@@ -31,7 +31,8 @@ static int read_commit(struct dfs_origin *origin, struct dfs_error *error)
 {
     int err = dfs_edition_read_commit(&origin->edition, origin->source.storage);
     if (err)
-        return dfs_fail(error, err, "cannot read the heads or meta/: %s; check the disk and the permissions",
+        return dfs_fail(error, err,
+                        "cannot read head, head.bak or meta/: %s; check the disk and the permissions",
                         strerror(-err));
     return 0;
 }
@@ -74,7 +75,7 @@ static int take_answer(struct dfs_origin *origin, const struct dfs_array *answer
     origin->source.damaged = preface->damaged;
     size_t len = answer->count - sizeof *preface;
     int err = len ? dfs_edition_take_commit(&origin->edition, preface + 1, len) : 0;
-    return err ? dfs_fail(error, err, "cannot take the daemon's list of files: %s", strerror(-err)) : 0;
+    return err ? dfs_fail(error, err, "cannot read the daemon's list of files: %s", strerror(-err)) : 0;
 }
 
 /* Stores through mappings that keep coming are not waited for: they came after the copy began. A bucket is

@@ -103,7 +103,7 @@ static void print_problem(const struct dfs_output *output, const struct dfs_prob
         printf(" (%s)", problem->file);
     if (output->mode == DFS_FSCK_REPAIR && output->mounted && type->repair &&
         !dfs_online_heals(problem->kind))
-        printf("; that needs a repair of the unmounted volume");
+        printf("; to repair that, unmount the volume first");
     else if (output->mode == DFS_FSCK_REPAIR)
         printf("; repair: %s", type->repair ? type->repair : "leave it as it is");
     putchar('\n');
@@ -147,12 +147,12 @@ static void print_soundness(const struct dfs_output *output, const struct dfs_ch
     if (output->mode != DFS_FSCK_NO_KEY)
         printf("clean\n");
     else if (result->counts[DFS_NOTE_NO_MANIFEST])
-        printf("no damage found, but a missing segment would go unseen; check with the key\n");
+        printf("no damage found, but a missing segment would not be noticed; check again with the key\n");
     else if (!unfinished)
         printf("no damage found\n");
     else
         printf("no damage found, but %" PRIu64
-               " unfinished file%s could not be verified; check with the key\n",
+               " unfinished file%s could not be verified; check again with the key\n",
                unfinished, unfinished == 1 ? "" : "s");
 }
 
@@ -161,7 +161,7 @@ static void print_verdict_on_snapshots(const struct dfs_check_result *result)
     if (result->repaired)
         printf(", and %" PRIu64 " left after the repair%s", result->remaining,
                lost_anything(result) ? "; keep this list of what was lost" : "");
-    printf("; only snapshots are %sdamaged, and no repair changes those: %s\n",
+    printf("; only snapshots are %sdamaged, and a repair never changes a snapshot: %s\n",
            result->repaired ? "still " : "", snapshot_remedy);
 }
 
@@ -177,9 +177,8 @@ static void print_verdict_on_mount(const struct dfs_output *output, const struct
     else if (all_heal && output->mode == DFS_FSCK_CHECK)
         printf("; no file is affected: run dynafs-fsck --repair on the mount\n");
     else
-        printf(", and %" PRIu64
-               " left; that needs the volume unmounted: then restore the damaged stored files from a "
-               "backup, or run dynafs-fsck --repair on its folder or URL\n",
+        printf(", and %" PRIu64 " left; unmount the volume, and then restore the damaged stored files from a "
+                                "backup, or run dynafs-fsck --repair on its folder or URL\n",
                result->remaining);
 }
 
@@ -194,11 +193,11 @@ static void print_verdict(const struct dfs_output *output, const struct dfs_chec
     if (output->mounted)
         print_verdict_on_mount(output, result);
     else if (output->mode == DFS_FSCK_EXTRACT && !lost_anything(result))
-        printf("; every file%s was copied\n", result->counts[DFS_FORK] ? " of this line" : "");
+        printf("; every file%s was copied\n", result->counts[DFS_FORK] ? " of this branch" : "");
     else if (output->mode == DFS_FSCK_EXTRACT)
-        printf("; all else was copied, and lost bytes are zeros in the copy\n");
+        printf("; everything else was copied, and lost bytes are zeros in the copy\n");
     else if (output->mode == DFS_FSCK_NO_KEY)
-        printf("; check with the key to learn what is affected\n");
+        printf("; check again with the key to learn which files are affected\n");
     else if (result->remaining && result->remaining == result->remaining_in_snapshots)
         print_verdict_on_snapshots(result);
     else if (result->repaired && !result->remaining)
@@ -207,16 +206,16 @@ static void print_verdict(const struct dfs_output *output, const struct dfs_chec
         printf(", and %" PRIu64 " left after the repair; run dynafs-fsck again to list what is left\n",
                result->remaining);
     else if (result->counts[DFS_FORK])
-        printf("; nothing was changed: choose a line with --repair --keep ID\n");
+        printf("; nothing was changed: choose a branch with --repair --keep ID\n");
     else if (result->counts[DFS_UNREADABLE])
-        printf("; nothing was changed: the disk gives errors, so copy the volume to a sound one before any "
-               "repair\n");
+        printf("; nothing was changed: the disk reports errors, so copy the volume to a healthy disk before "
+               "any repair\n");
     else if (lost_anything(result))
-        printf("; nothing was changed: restore the damaged stored files from a backup, or give up what is "
-               "lost with --repair\n");
+        printf("; nothing was changed: restore the damaged stored files from a backup, or accept the loss "
+               "with --repair\n");
     else if (result->remaining_in_snapshots)
-        printf("; no live file is affected and nothing was changed: run dynafs-fsck --repair; for the "
-               "snapshots, which it cannot mend, %s\n",
+        printf("; no current file is affected and nothing was changed: run dynafs-fsck --repair; for the "
+               "snapshots, which it cannot repair, %s\n",
                snapshot_remedy);
     else
         printf("; no file is affected and nothing was changed: run dynafs-fsck --repair\n");
@@ -243,11 +242,12 @@ void dfs_output_end(struct dfs_output *output, const struct dfs_check_result *re
     if (failure)
         return;
     if (known)
-        printf("generation %" PRIu64 ", line %016" PRIx64 "\nroot hash %s\n%" PRIu64 " inodes, %" PRIu64
-               " bytes verified\n",
+        printf("generation %" PRIu64 ", branch %016" PRIx64 "\n"
+               "root hash %s\n"
+               "%" PRIu64 " inodes, %" PRIu64 " bytes verified\n",
                result->generation, result->line, hash.text, result->inodes, result->verified_bytes);
     else
-        printf("Without the key, no tags were verified, so tampering goes unseen.\n");
+        printf("Without the key, nothing was authenticated, so tampering would not be noticed.\n");
     dfs_text_print(stdout, output->volume);
     printf(": ");
     print_verdict(output, result);

@@ -64,7 +64,7 @@ static int find_daemon(char path[static PATH_MAX], struct dfs_keyring *keyring, 
     memcpy(shown, dfs_keyring_header(keyring)->id, sizeof shown);
     dfs_target_close(&keyring->target);
     if (dfs_address_is_url(path) || !dfs_folder_volume_id(id, path) || memcmp(id, shown, sizeof id) != 0)
-        return dfs_fail(error, -EROFS, "the mount is read-only; name the volume's folder or URL instead");
+        return dfs_fail(error, -EROFS, "the mount is read-only; give the volume's folder or URL instead");
     return 0;
 }
 

@@ -37,7 +37,7 @@ static int start_engine(struct dfs_engine **engine, enum dfs_engine_mode mode, u
     struct dfs_engine_options options = {.mode = mode, .threads = threads, .warn = warn_of_gpu};
     int err = dfs_engine_new(engine, why, sizeof why, &options);
     if (err)
-        return dfs_fail(error, err, "cannot start the engine: %s; use --engine cpu",
+        return dfs_fail(error, err, "cannot start the cipher engine: %s; use --engine cpu",
                         *why ? why : strerror(-err));
     return 0;
 }
@@ -119,10 +119,9 @@ static int check_old_bucket_again(struct run *run, struct dfs_error *error)
     int result = bucket ? dfs_bucket_refresh(bucket, error) : 0;
     if (result < 0 || !bucket || newest_record(bucket) == run->old_record)
         return result < 0 ? result : 0;
-    return dfs_fail(
-        error, -ESTALE,
-        "it was opened for writing during the rotation; unmount it and run the same command again, "
-        "which goes on if nothing has changed");
+    return dfs_fail(error, -ESTALE,
+                    "it was opened for writing during the rotation; unmount it and run the same command "
+                    "again, which resumes if nothing has changed");
 }
 
 static int open_old(struct run *run, struct dfs_error *error)

@@ -5,10 +5,10 @@
 
 /* clang-format off */
 #define DFS_ROTATE_HELP \
-    "rotate also takes these; run it again with the same keys to resume after an interruption:\n" \
+    "rotate also takes these options. If it is interrupted, run it again with the same keys:\n" \
     "  --cipher NAME        cipher for the new volume (default: that of VOLUME)\n" \
     "  --allow-weak-cipher  accept a cipher that keeps contents neither secret nor authentic\n" \
-    "  --chunk-size SIZE    its unit of encryption, from 4K to 1M (default: that of VOLUME)\n" \
+    "  --chunk-size SIZE    unit of encryption, from 4K to 1M (default: that of VOLUME)\n" \
     "  --engine NAME        where to encrypt: auto, gpu or cpu (default auto)\n"
 /* clang-format on */
 

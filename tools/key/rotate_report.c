@@ -97,11 +97,12 @@ static void print_text(const struct dfs_rotate_report *report)
     print_path(report->request->old_path);
     if (dfs_address_is_url(report->request->old_path))
         printf(", with any older versions of its objects, and its cache on each machine");
-    printf("\n  - every copy of it, such as those of dynafs-copy and rsync; such a folder has a file named\n"
+    printf("\n"
+           "  - every copy of it, such as those of dynafs-copy and rsync; such a folder has a file named\n"
            "    %s\n"
            "  - its earlier versions in backups, in snapshots of its disk, and in a sync service's history\n"
            "  - any saved copy of its files header and header.bak\n"
-           "Whoever already has a copy and one of those keys can still read what that copy holds.\n",
+           "Whoever already has a copy and one of those keys can still read everything in that copy.\n",
            marker);
 }
 
@@ -128,7 +129,7 @@ static json_t *describe(const struct dfs_rotate_report *report)
 int dfs_rotate_report_print(const struct dfs_rotate_report *report, struct dfs_error *error)
 {
     if (report->new->cipher->weak)
-        dfs_log(LOG_WARNING, "under %s, count on file contents being neither secret nor authentic",
+        dfs_log(LOG_WARNING, "under %s, file contents are neither secret nor authentic",
                 report->new->cipher->name);
     if (!report->request->json)
         print_text(report);

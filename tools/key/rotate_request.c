@@ -95,12 +95,12 @@ static int take_operands(struct dfs_rotate_request *request, int count, char **w
             error, -EINVAL,
             "two volumes cannot share cache=DIR; to move both caches, set XDG_CACHE_HOME instead");
     if (request->cipher && request->cipher->weak && !request->allow_weak)
-        return dfs_fail(error, -EINVAL, "%s needs --allow-weak-cipher, as what protects the data is %s",
+        return dfs_fail(error, -EINVAL, "%s needs --allow-weak-cipher, because the data is protected by %s",
                         request->cipher->name, request->cipher->protection);
     /* A password manager prints notes after the password, and one must not become the new password. */
     if (!request->key.argument && !request->new_key.argument && !isatty(STDIN_FILENO))
         return dfs_fail(error, -EINVAL,
-                        "standard input cannot give both keys; use --passfile or --new-passfile");
+                        "standard input cannot supply both keys; use --passfile or --new-passfile");
     return 0;
 }
 

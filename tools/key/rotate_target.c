@@ -50,10 +50,9 @@ static bool lies_inside(const char *path, const char *volume)
 static int check_apart(const struct dfs_rotate_request *request, struct dfs_error *error)
 {
     if (lies_inside(request->new_path, request->old_path))
-        return dfs_fail(
-            error, -EINVAL,
-            "this is the old volume or lies inside it, and that must stay as it is; choose a place "
-            "outside it");
+        return dfs_fail(error, -EINVAL,
+                        "this is the old volume or lies inside it, and the old volume must not change; "
+                        "choose a place outside it");
     return 0;
 }
 

@@ -63,7 +63,7 @@ static int choose_to_change(struct edit *edit, struct dfs_error *error)
     enum dfs_secret_kind kind =
         request->new_key.option == DFS_OPT_KEYFILE ? DFS_SECRET_KEYFILE : DFS_SECRET_PASSWORD;
     if (dfs_header_count_slots(header_of(edit), kind) > 1)
-        return dfs_fail(error, -EINVAL, "more than one slot holds a %s; say which to replace with --slot",
+        return dfs_fail(error, -EINVAL, "more than one slot contains a %s; say which to replace with --slot",
                         dfs_secret_kind_name(kind));
     return choose_of_kind(edit, kind, error);
 }
@@ -108,7 +108,7 @@ static int prepare_recovery(struct edit *edit, struct dfs_error *error)
 static void announce_new_key(const struct edit *edit, enum dfs_secret_kind before)
 {
     (void)before;
-    printf("Slot %d now holds the new %s.\n", edit->index, dfs_secret_kind_name(edit->slot.kind));
+    printf("Slot %d now has the new %s.\n", edit->index, dfs_secret_kind_name(edit->slot.kind));
 }
 
 static void announce_removal(const struct edit *edit, enum dfs_secret_kind before)
@@ -119,7 +119,7 @@ static void announce_removal(const struct edit *edit, enum dfs_secret_kind befor
 static void announce_recovery(const struct edit *edit, enum dfs_secret_kind before)
 {
     (void)before;
-    dfs_log(LOG_NOTICE, "slot %d now holds this recovery key; keep it safe, as it cannot be shown again",
+    dfs_log(LOG_NOTICE, "slot %d now has this recovery key; keep it safe, as it cannot be shown again",
             edit->index);
 }
 
@@ -179,8 +179,8 @@ static int run(const struct dfs_key_request *request, const struct steps *steps,
         enum dfs_secret_kind before = header_of(&edit)->slots[edit.index].kind;
         steps->announce(&edit, before);
         if (before != DFS_SECRET_NONE)
-            dfs_log(LOG_WARNING, "the old key still opens any backup of the header, and through it this "
-                                 "volume; if that key leaked, run dynafs-key rotate");
+            dfs_log(LOG_WARNING, "the old key still opens any backup of the header, and with that backup, "
+                                 "this volume; if that key has leaked, run dynafs-key rotate");
     }
     dfs_secret_free(&edit.secret);
     return dfs_keyring_close(&edit.keyring, err, error);

@@ -288,6 +288,6 @@ int dfs_action_rollback(struct dfs_keeper *keeper, const struct dfs_snapshot_req
             DFS_JSON_OBJECT({"restored", dfs_json_text(request->names[0])}, {"saved", snapshot_json(&saved)}),
             error);
     print_line("The files are now as they were in ", request->names[0], ".");
-    print_line("What they were until now is in the snapshot ", saved.name, ".");
+    print_line("Their previous state is in the snapshot ", saved.name, ".");
     return 0;
 }

@@ -54,7 +54,8 @@ static int check_unused(struct dfs_volume *volume, const char *name, struct dfs_
 {
     if (dfs_snapshot_find(&(struct dfs_snapshot){0}, volume, name, NULL))
         return 0;
-    return dfs_fail(error, -EEXIST, "a snapshot is named '%s' already; choose another name, or delete it",
+    return dfs_fail(error, -EEXIST,
+                    "a snapshot named '%s' already exists; choose another name, or delete that snapshot",
                     name);
 }
 
