@@ -86,6 +86,8 @@ follow_page() (
     done
 )
 
+# Each page has a home folder of its own, so they all run at once.
+declare -A jobs=()
 for file in "$checkout"/README.md "$checkout"/docs/*.md; do
     name=$(basename "$file" .md)
     case $name in
@@ -93,5 +95,16 @@ for file in "$checkout"/README.md "$checkout"/docs/*.md; do
     code | design | format*) continue ;; # These are for contributors, and are no guides.
     unlocking) continue ;; # Its commands change the system. The tests that use machine.sh run them.
     esac
-    if (($# == 2)) || [[ " ${*:3} " == *" $name "* ]]; then follow_page "$name" "$file"; fi
+    if (($# == 2)) || [[ " ${*:3} " == *" $name "* ]]; then
+        follow_page "$name" "$file" >"$name.log" 2>&1 &
+        jobs[$name]=$!
+    fi
 done
+
+failed=()
+for name in "${!jobs[@]}"; do
+    wait "${jobs[$name]}" || failed+=("$name")
+    cat "$name.log"
+done
+((${#jobs[@]} > 0)) || fail "there is no such page"
+((${#failed[@]} == 0)) || fail "these pages failed: ${failed[*]}"
