@@ -138,6 +138,7 @@ int dfs_control_list(struct dfs_array *list)
         if (!is_dynafs(entry))
             continue;
         struct dfs_listed_mount mount = {.owner = owner_of(entry)};
+        mount.admits_root = mount.owner == 0 || hasmntopt(entry, "allow_other");
         snprintf(mount.source, sizeof mount.source, "%s", entry->mnt_fsname);
         snprintf(mount.mountpoint, sizeof mount.mountpoint, "%s", entry->mnt_dir);
         err = dfs_array_push(list, &mount);

@@ -46,6 +46,7 @@ bool dfs_control_is_locked(const char *mountpoint);
 struct dfs_listed_mount {
     char source[PATH_MAX], mountpoint[PATH_MAX];
     uid_t owner;
+    bool admits_root; /* Root made it, or it has allow_other or allow_root. */
 };
 
 /* Adds a struct dfs_listed_mount for each dynafs mount, the oldest first. */

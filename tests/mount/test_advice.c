@@ -82,7 +82,7 @@ static void a_mount_is_found_by_its_volume_or_a_path_inside_it(void **state)
 {
     (void)state;
     mount_volume("");
-    shell("mkdir -p mnt/a/b && touch mnt/a/file && ln -s vol link && " MKFS "mnt/inner");
+    shell("mkdir -p mnt/a/b && touch mnt/a/file mnt/a/b/file && ln -s vol link && " MKFS "mnt/inner");
     shell("for path in vol link/ mnt/a/b mnt/a/file; do dynafs --status $path && dynafs --compact $path || "
           "exit; "
           "done");
@@ -97,6 +97,29 @@ static void a_mount_is_found_by_its_volume_or_a_path_inside_it(void **state)
     kill_daemon();
     expect_line(1, "its daemon had died", "dynafs --unmount mnt/a/b");
     shell(DYNAFS "vol mnt && dynafs --unmount --force mnt/a && dynafs --unmount vol && " NOT_MOUNTED);
+}
+
+static void an_inner_mount_point_does_not_stand_for_the_outer_mount(void **state)
+{
+    (void)state;
+    need_root();
+    mount_volume("");
+    shell("mkdir mnt/inner && " MKFS "second");
+    expect_line(1, "mounted on this empty folder", "dynafs --status mnt/inner");
+    shell(DYNAFS "second mnt/inner && dynafs --status mnt/inner && dynafs --unmount mnt/inner");
+    expect_line(1, "/mnt\n", "dynafs --unmount mnt/inner");
+    expect_line(1, "/mnt\n", "dynafs --unmount --force mnt/inner");
+    shell("dynafs --status mnt");
+}
+
+static void any_folder_stands_for_a_mount_that_can_hold_no_other(void **state)
+{
+    (void)state;
+    need_root();
+    need_fuse();
+    shell("cp \"$(command -v dynafs)\" . && chown -R %d .", GUEST);
+    shell(AS_GUEST "sh -c './" DYNAFS "vol mnt && mkdir mnt/empty && ./dynafs --status mnt/empty && "
+                   "./dynafs --unmount mnt/empty' && " NOT_MOUNTED);
 }
 
 static void another_filesystem_inside_a_mount_does_not_stand_for_it(void **state)
@@ -156,6 +179,8 @@ int main(void)
         mount_test(words_that_are_no_subcommands_get_the_right_command),
         mount_test(the_other_commands_notice_swapped_arguments),
         mount_test(a_mount_is_found_by_its_volume_or_a_path_inside_it),
+        mount_test(an_inner_mount_point_does_not_stand_for_the_outer_mount),
+        mount_test(any_folder_stands_for_a_mount_that_can_hold_no_other),
         mount_test(another_filesystem_inside_a_mount_does_not_stand_for_it),
         mount_test(every_command_gives_a_terminal_three_tries),
         mount_test(quickstart_asks_twice),

@@ -122,7 +122,7 @@ static void a_volume_or_an_inner_path_names_the_mount_and_several_may_ask_at_onc
 {
     (void)state;
     mount_volume("");
-    shell("mkdir mnt/dir && cd mnt/dir && " FORCE ".");
+    shell("mkdir mnt/dir && cd mnt/dir && touch file && " FORCE ".");
     expect_line(1, LOCKED, "dynafs --status vol");
     expect_line(1, LOCKED, "dynafs --status mnt/dir");
     for (unsigned round = 0; round < 3; round++) {

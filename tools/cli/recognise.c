@@ -1,5 +1,6 @@
 #include "tools/cli/recognise.h"
 
+#include <dirent.h>
 #include <unistd.h>
 
 #include "fs/base/mounts.h"
@@ -56,4 +57,17 @@ bool dfs_is_no_volume(const char *path)
     char header[PATH_MAX];
     snprintf(header, sizeof header, "%s/%s", path, dfs_header_names[0]);
     return access(header, F_OK) && (errno == ENOENT || errno == ENOTDIR) && !dfs_names_volume(path);
+}
+
+int dfs_folder_has_entries(const char *path)
+{
+    DIR *dir = opendir(path);
+    if (!dir)
+        return -errno;
+    const struct dirent *entry;
+    while ((entry = readdir(dir)) && (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0))
+        continue;
+    bool found = entry != NULL;
+    closedir(dir);
+    return found;
 }

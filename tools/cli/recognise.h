@@ -19,3 +19,6 @@ bool dfs_is_no_volume(const char *path);
 
 /* The id that the header in that folder claims. Returns false if there is no usable header. */
 bool dfs_folder_volume_id(uint8_t id[static DFS_VOLUME_ID_LEN], const char *path);
+
+/* Returns 1 if the folder holds anything, 0 if it is empty, or an error, as for a path that is no folder. */
+int dfs_folder_has_entries(const char *path);

@@ -2,11 +2,13 @@
 
 #include <errno.h>
 #include <libgen.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "fs/base/call.h"
 #include "fs/base/mounts.h"
 #include "tools/cli/recognise.h"
+#include "tools/cli/suggest.h"
 #include "tools/cli/target.h"
 
 static int locate_volume(char mountpoint[static PATH_MAX], const char *path, struct dfs_error *error)
@@ -48,6 +50,33 @@ static bool locate_enclosing(char mountpoint[static PATH_MAX], const char *inner
     return false;
 }
 
+/* Mounting is root's work, even through fusermount3, so nothing is mounted in a mount that keeps root out. */
+static bool may_hold_mounts(const char *mountpoint)
+{
+    struct dfs_array list = {0};
+    bool may = true;
+    int err = dfs_control_list(&list);
+    const struct dfs_listed_mount *mounts = list.items;
+    for (size_t i = 0; !err && i < list.count; i++) {
+        if (strcmp(mounts[i].mountpoint, mountpoint) == 0)
+            may = mounts[i].admits_root;
+    }
+    free(list.items);
+    return may;
+}
+
+/* An empty folder may be the mount point of another volume, which is not mounted just now. A script that asks
+ * about that one, or unmounts it a second time, must not get the outer mount instead. */
+static int check_means_enclosing(const char *path, char *enclosing, struct dfs_error *error)
+{
+    if (!may_hold_mounts(enclosing) || dfs_folder_has_entries(path) != 0)
+        return 0;
+    dfs_error_set(error, "no dynafs volume is mounted on this empty folder");
+    dfs_suggest_append(
+        error, "; if you mean the mount that it lies in, name that instead:", (char *[]){enclosing, NULL});
+    return -EINVAL;
+}
+
 /* Inside a mount that is dead or locked, no name can be looked up. */
 static int resolve_what_answers(char resolved[static PATH_MAX], const char *given)
 {
@@ -74,7 +103,8 @@ int dfs_locate_mount(char mountpoint[static PATH_MAX], const char *path, struct 
     if (dfs_is_volume_folder(resolved))
         return locate_volume(mountpoint, resolved, error);
     char enclosing[PATH_MAX];
-    if (locate_enclosing(enclosing, resolved) && !dfs_call_describe(NULL, DFS_CHANNEL_MOUNTPOINT, resolved))
-        memcpy(mountpoint, enclosing, sizeof enclosing);
-    return 0;
+    if (!locate_enclosing(enclosing, resolved) || dfs_call_describe(NULL, DFS_CHANNEL_MOUNTPOINT, resolved))
+        return 0;
+    memcpy(mountpoint, enclosing, sizeof enclosing);
+    return check_means_enclosing(resolved, enclosing, error);
 }

@@ -1,6 +1,5 @@
 #include "tools/mount/places.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
@@ -153,18 +152,11 @@ int dfs_places_check_cache(const struct dfs_places *places, const char *cache, s
 /* Files under the mount point were most likely meant for the volume, and saved while it was not mounted. */
 static void warn_of_files(const struct dfs_places *places)
 {
-    DIR *dir = opendir(places->mountpoint);
-    if (!dir)
-        return;
-    const struct dirent *entry;
-    while ((entry = readdir(dir)) && (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0))
-        continue;
-    if (entry)
+    if (dfs_folder_has_entries(places->mountpoint) > 0)
         dfs_log(LOG_WARNING,
                 "%s: the mount point holds files, which are not encrypted and which the mount hides; "
                 "unmount and move them, or give -o nonempty",
                 places->mountpoint);
-    closedir(dir);
 }
 
 int dfs_places_uncover(const struct dfs_places *places, bool warn, struct dfs_error *error)
