@@ -149,6 +149,17 @@ static void every_command_gives_a_terminal_three_tries(void **state)
     }
 }
 
+static void a_stray_enter_or_arrow_key_costs_only_one_try(void **state)
+{
+    (void)state;
+    struct terminal terminal;
+    terminal_start(&terminal, "exec dynafs-fsck vol");
+    terminal_answer(&terminal, "Password: ", "\r");
+    terminal_answer(&terminal, "Password: ", "secret-wrds\033[D\r");
+    terminal_answer(&terminal, "Password: ", "secret-words\r");
+    assert_int_equal(terminal_finish(&terminal), 0);
+}
+
 /* The script runs from a checkout of its own, in which there is nothing to build or install. */
 static void quickstart_asks_twice(void **state)
 {
@@ -183,6 +194,7 @@ int main(void)
         mount_test(any_folder_stands_for_a_mount_that_can_hold_no_other),
         mount_test(another_filesystem_inside_a_mount_does_not_stand_for_it),
         mount_test(every_command_gives_a_terminal_three_tries),
+        mount_test(a_stray_enter_or_arrow_key_costs_only_one_try),
         mount_test(quickstart_asks_twice),
     };
     return run_mount_tests(tests);

@@ -205,6 +205,7 @@ static void a_terminal_can_resume_and_gets_the_recovery_key_then(void **state)
     struct terminal terminal;
     terminal_start(&terminal, "dynafs-key rotate --json --passfile password old new >said");
     terminal_answer(&terminal, "Password: ", "a slip\n");
+    terminal_answer(&terminal, "Password: ", "\n");
     terminal_answer(&terminal, "Password: ", NEW_PASSWORD "\n");
     assert_ok(terminal_finish(&terminal));
     assert_non_null(strstr(terminal.screen, "It replaces any that an interrupted run showed"));

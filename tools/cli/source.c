@@ -206,7 +206,12 @@ static int read_secret(struct dfs_secret *secret, bool *second_line, const struc
 int dfs_key_source_read(struct dfs_secret *secret, const struct dfs_key_source *source,
                         struct dfs_error *error)
 {
-    return read_secret(secret, NULL, source, "Password: ", error);
+    int err = read_secret(secret, NULL, source, "Password: ", error);
+    if (err != -EINVAL || !dfs_key_source_is_terminal(source))
+        return err;
+    return dfs_fail(error, -EKEYREJECTED,
+                    "wrong password: it is empty, or has something other than text in it, as from an arrow "
+                    "key; try again");
 }
 
 int dfs_key_source_read_new(struct dfs_secret *secret, const struct dfs_key_source *source,

@@ -40,8 +40,9 @@ DFS_MUST_CHECK int dfs_key_source_set_mount_option(struct dfs_key_source *source
 /* Will a person be asked? */
 bool dfs_key_source_is_terminal(const struct dfs_key_source *source);
 
-/* Reads a secret, for the caller to free; never returns -EKEYREJECTED. At a prompt, a signal takes its usual
- * course once the terminal is restored, so call these before setsid() and before any thread starts. */
+/* Reads a secret, for the caller to free. It returns -EKEYREJECTED only for a typed line that cannot be a
+ * password. At a prompt, a signal takes its usual course once the terminal is restored, so call these before
+ * setsid() and before any thread starts. */
 DFS_MUST_CHECK int dfs_key_source_read(struct dfs_secret *secret, const struct dfs_key_source *source,
                                        struct dfs_error *error);
 

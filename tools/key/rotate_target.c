@@ -177,7 +177,9 @@ static int ask_and_resume(struct dfs_secret *secret, struct dfs_rotate_target *t
                 "resuming an interrupted rotation; now give the new password that you chose for it");
     for (unsigned tries = 1;; tries++) {
         int err = dfs_key_source_read(secret, source, error);
-        if (err || (err = resume(target, secret, error)) != -EKEYREJECTED || !typed || tries == TRIES)
+        if (!err)
+            err = resume(target, secret, error);
+        if (err != -EKEYREJECTED || !typed || tries == TRIES)
             return err;
         dfs_secret_free(secret);
         dfs_log(LOG_WARNING, "%s", error->text);
