@@ -174,7 +174,7 @@ static void a_run_that_could_not_report_can_be_repeated(void **state)
 {
     (void)state;
     take_sample("closed");
-    expect_line(1, "cannot print the outcome", ROTATE "old new >/dev/full");
+    expect(1, "cannot print the outcome", ROTATE "old new >/dev/full");
     expect(0, "These keys were dropped", ROTATE "old new");
     assert_new_is_old();
 }
@@ -196,6 +196,18 @@ static void a_terminal_gets_a_progress_bar_and_a_recovery_key(void **state)
              key + strlen("only once.\r\n    "));
     expect(0, "", command);
     assert_new_is_old();
+}
+
+static void a_redirected_report_does_not_lose_the_recovery_key_unnoticed(void **state)
+{
+    (void)state;
+    take_sample("closed");
+    struct terminal terminal;
+    terminal_start(&terminal, ROTATE "old new | cat >said");
+    assert_ok(terminal_finish(&terminal));
+    assert_non_null(strstr(terminal.screen, "This recovery key"));
+    expect(0, "recovery key", "! grep -E '[0-9A-Z]{5}-[0-9A-Z]{5}-' said && dynafs-key list new");
+    expect_line(0, "make one with dynafs-key recovery", ROTATE "old unwatched >/dev/null");
 }
 
 static void a_terminal_can_resume_and_gets_the_recovery_key_then(void **state)
@@ -246,6 +258,7 @@ int main(void)
         scratch_test(an_unfinished_volume_is_good_only_for_resuming),
         scratch_test(a_run_that_could_not_report_can_be_repeated),
         scratch_test(a_terminal_gets_a_progress_bar_and_a_recovery_key),
+        scratch_test(a_redirected_report_does_not_lose_the_recovery_key_unnoticed),
         scratch_test(a_terminal_can_resume_and_gets_the_recovery_key_then),
         scratch_test(a_gpu_gets_large_jobs_in_both_directions),
     };

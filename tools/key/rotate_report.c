@@ -8,10 +8,11 @@
 #include "fs/base/text.h"
 #include "tools/cli/listing.h"
 
-/* With --json, standard output holds nothing else. */
+/* With --json, standard output holds nothing else. If it goes to a file or a pipe, someone may still be
+ * watching standard error. */
 static int recovery_fd(const struct dfs_rotate_request *request)
 {
-    return request->json ? STDERR_FILENO : STDOUT_FILENO;
+    return request->json || !isatty(STDOUT_FILENO) ? STDERR_FILENO : STDOUT_FILENO;
 }
 
 bool dfs_rotate_report_has_terminal(const struct dfs_rotate_request *request)
@@ -131,6 +132,10 @@ int dfs_rotate_report_print(const struct dfs_rotate_report *report, struct dfs_e
     if (report->new->cipher->weak)
         dfs_log(LOG_WARNING, "under %s, file contents are neither secret nor authentic",
                 report->new->cipher->name);
+    /* A script may discard the report, and its user may be counting on a recovery key. */
+    if (!has_recovery_key(report) && dfs_header_count_slots(report->old, DFS_SECRET_RECOVERY))
+        dfs_log(LOG_WARNING, "the old recovery key does not open the new volume, and there is no terminal to "
+                             "show a new one on; make one with dynafs-key recovery");
     if (!report->request->json)
         print_text(report);
     else if (dfs_json_print(stdout, describe(report)))
