@@ -4,9 +4,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "fs/base/mounts.h"
 #include "fs/base/text.h"
 #include "fs/fuse/mount.h"
 #include "fs/fuse/publishing.h"
+#include "fs/fuse/relock.h"
 #include "fs/log/readers.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/unlock.h"
@@ -97,6 +99,14 @@ static int open_volume(struct job *job, struct dfs_engine *engine, struct dfs_er
     }
 }
 
+static void restore_lock(const struct dfs_places *places)
+{
+    if (!dfs_control_is_locked(places->mountpoint) && dfs_relock(places->volume, places->mountpoint))
+        dfs_log(LOG_WARNING,
+                "%s: the mount point is no longer locked, so what is saved there is not encrypted",
+                places->mountpoint);
+}
+
 static int serve(struct job *job, struct dfs_engine *engine, struct dfs_error *error)
 {
     const struct dfs_mount_options *options = &job->arguments->options;
@@ -105,6 +115,7 @@ static int serve(struct job *job, struct dfs_engine *engine, struct dfs_error *e
         return err;
     mark_commit(job);
     heal_header(job);
+    bool was_locked = dfs_control_is_locked(job->places.mountpoint);
     struct dfs_upkeep upkeep;
     dfs_upkeep_init(&upkeep, job->volume);
     if ((err = dfs_upkeep_start(&upkeep)))
@@ -119,6 +130,8 @@ static int serve(struct job *job, struct dfs_engine *engine, struct dfs_error *e
                                                           job->channel, announce, job, job->unlocked.bucket,
                                                           job->unlocked.cache},
                               error);
+    if (was_locked && !job->announced)
+        restore_lock(&job->places);
     int close_err = dfs_upkeep_close(&upkeep);
     if (!err && close_err)
         return dfs_fail(error, close_err,

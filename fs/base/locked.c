@@ -6,6 +6,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+int dfs_locked_fetch_mark(const char *mountpoint)
+{
+    struct statx st;
+    return statx(AT_FDCWD, mountpoint, AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &st) ? -errno : 0;
+}
+
 /* Returns 1 if the open folder has the mark, 0 if it has not, or an error. */
 static int has_mark(int fd)
 {

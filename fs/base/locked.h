@@ -11,6 +11,9 @@
 /* The mark is a directory without permissions that has this size, which no directory of a volume shows. */
 enum { DFS_LOCKED_SIZE = 1 };
 
+/* Has the kernel ask the daemon for the attributes of the root, and cache them. */
+int dfs_locked_fetch_mark(const char *mountpoint);
+
 /* Does the mount that is topmost there, and that this user and group made, have the mark? It asks no daemon.
  * Most callers want dfs_control_is_locked(). */
 bool dfs_locked_at(const char *mountpoint, uid_t uid, gid_t gid);

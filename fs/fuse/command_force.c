@@ -1,11 +1,11 @@
 /* A forced unmount, from the daemon's side. Until the last step it can go back to serving. */
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "fs/base/call.h"
 #include "fs/base/clock.h"
+#include "fs/base/locked.h"
 #include "fs/fuse/commands.h"
 #include "fs/fuse/control.h"
 
@@ -136,12 +136,6 @@ static int cut_off(struct dfs_daemon *daemon, struct dfs_error *reply)
     return commit_all(daemon, reply);
 }
 
-static int fetch_mark(const char *mountpoint)
-{
-    struct statx st;
-    return statx(AT_FDCWD, mountpoint, AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &st) ? -errno : 0;
-}
-
 /* The first commit finds a full or failing disk before any program has been refused anything. */
 static int run(void *context, struct dfs_order *order, struct dfs_error *reply)
 {
@@ -160,7 +154,7 @@ static int run(void *context, struct dfs_order *order, struct dfs_error *reply)
     daemon->cutoff.stage = err ? DFS_CUTOFF_NONE : DFS_CUTOFF_FINAL;
     if (err)
         return err;
-    act_on_mounts(daemon, fetch_mark);
+    act_on_mounts(daemon, dfs_locked_fetch_mark);
     dfs_log(LOG_INFO, "%s: locked by a forced unmount", daemon->request->mountpoint);
     return 0;
 }

@@ -1,4 +1,4 @@
-/* Making a mount, and ending its connection. What happens in between is in watch.c. */
+/* Making a mount, and ending it. What happens in between is in watch.c. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -9,19 +9,9 @@
 
 #include "fs/fuse/attendant.h"
 #include "fs/fuse/control.h"
+#include "fs/fuse/session.h"
 #include "fs/fuse/snapviews.h"
 #include "fs/fuse/watch.h"
-
-static void log_from_libfuse(enum fuse_log_level level, const char *format, va_list args)
-    __attribute__((format(printf, 2, 0)));
-
-static void log_from_libfuse(enum fuse_log_level level, const char *format, va_list args)
-{
-    char line[1024];
-    vsnprintf(line, sizeof line, format, args);
-    line[strcspn(line, "\n")] = '\0';
-    dfs_log((int)level, "%s", line);
-}
 
 static int mount_session(struct dfs_daemon *daemon, struct dfs_error *error)
 {
@@ -31,13 +21,7 @@ static int mount_session(struct dfs_daemon *daemon, struct dfs_error *error)
     dfs_add_data_handlers(&ops);
     dfs_add_attr_handlers(&ops);
     dfs_add_routes(&ops);
-    char *argv[] = {"dynafs", "-o",
-                    dfs_mount_options_for_fuse(&daemon->request->options, daemon->request->source), NULL};
-    struct fuse_args args = FUSE_ARGS_INIT(3, argv);
-    fuse_set_log_func(log_from_libfuse);
-    daemon->session = argv[2] ? fuse_session_new(&args, &ops, sizeof ops, daemon) : NULL;
-    fuse_opt_free_args(&args);
-    free(argv[2]);
+    daemon->session = dfs_session_new(&ops, &daemon->request->options, daemon->request->source, daemon);
     if (!daemon->session)
         return dfs_fail(error, -EINVAL, "libfuse refused the mount options; see dynafs(1)");
     if (fuse_session_mount(daemon->session, daemon->request->mountpoint))
@@ -166,23 +150,6 @@ static int serve(bool *leave_path, struct dfs_watch *watch, struct dfs_error *er
     return err;
 }
 
-/* Unless its device polls as an error, libfuse unmounts by path, which after a detach may be another mount's,
- * and after a forced unmount must stay covered. Putting a broken pipe in the device's place ends the
- * connection, and tells libfuse so. */
-static void end_session(struct fuse_session *session, bool leave_path)
-{
-    int ends[2];
-    bool may_unmount = !leave_path;
-    if (leave_path && pipe2(ends, O_CLOEXEC) == 0) {
-        may_unmount = dup3(ends[1], fuse_session_fd(session), O_CLOEXEC) >= 0;
-        close(ends[0]);
-        close(ends[1]);
-    }
-    if (may_unmount)
-        fuse_session_unmount(session);
-    fuse_session_destroy(session);
-}
-
 int dfs_mount_serve(struct dfs_mount_request *request, struct dfs_error *error)
 {
     struct dfs_daemon daemon = {
@@ -198,7 +165,7 @@ int dfs_mount_serve(struct dfs_mount_request *request, struct dfs_error *error)
     if (!err)
         err = serve(&leave_path, &watch, error);
     if (daemon.session)
-        end_session(daemon.session, leave_path);
+        dfs_session_end(daemon.session, leave_path);
     dfs_cutoff_destroy(&daemon.cutoff);
     dfs_snapviews_free(daemon.snapviews);
     dfs_follow_end(&watch.follow);

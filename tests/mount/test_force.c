@@ -118,6 +118,22 @@ static void the_mount_point_stays_locked_until_the_next_mount_or_unmount(void **
     shell("dynafs --unmount mnt && " NOT_MOUNTED " && rmdir mnt");
 }
 
+/* A guest may not give either option. The first fails before there is a mount, and the second after. */
+static void a_mount_that_fails_leaves_the_mount_point_locked(void **state)
+{
+    (void)state;
+    need_root();
+    need_fuse();
+    shell("cp \"$(command -v dynafs)\" . && chown -R %d .", GUEST);
+    shell(AS_GUEST "./" DYNAFS "vol mnt && " AS_GUEST "./" FORCE "mnt");
+    static const char *const options[] = {"context=absent", "nosymfollow"};
+    for (size_t i = 0; i < DFS_COUNT(options); i++) {
+        shell("! " AS_GUEST "./" DYNAFS "-o %s vol mnt && ! " AS_GUEST "touch mnt/autosave", options[i]);
+        expect_line(1, LOCKED, AS_GUEST "./dynafs --status mnt");
+    }
+    shell(AS_GUEST "./" DYNAFS "vol mnt && " AS_GUEST "./dynafs --unmount mnt && " NOT_MOUNTED);
+}
+
 static void a_volume_or_an_inner_path_names_the_mount_and_several_may_ask_at_once(void **state)
 {
     (void)state;
@@ -345,6 +361,7 @@ int main(void)
         mount_test(open_and_mapped_files_are_kept_and_cut_off),
         mount_test(names_links_and_snapshots_leave_the_cache_too),
         mount_test(the_mount_point_stays_locked_until_the_next_mount_or_unmount),
+        mount_test(a_mount_that_fails_leaves_the_mount_point_locked),
         mount_test(a_volume_or_an_inner_path_names_the_mount_and_several_may_ask_at_once),
         mount_test(a_mount_whose_daemon_died_does_not_pass_for_locked),
         mount_test(nothing_that_succeeded_is_lost_in_a_race),
