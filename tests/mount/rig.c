@@ -208,6 +208,20 @@ void shell(const char *format, ...)
     expect(0, "", command);
 }
 
+/* fusermount3 needs a user who has a name, and /dev/fuse with the mode that its package gives it. */
+void shell_as_user(const char *script)
+{
+    need_root();
+    need_fuse();
+    assert_null(strchr(script, '\''));
+    shell("mkdir bin nodes && cp \"$(command -v dynafs)\" bin && chown -R 65534:65534 . && "
+          "mount -t tmpfs none nodes && cp -a /dev/fuse nodes && chmod 666 nodes/fuse");
+    shell("PATH=$PWD/bin:$PATH unshare -m sh -exc 'mount --bind nodes/fuse /dev/fuse;"
+          "trap \"umount -lq mnt || true\" EXIT;"
+          "setpriv --reuid 65534 --regid 65534 --clear-groups sh -exc \"$0\"' '%s'",
+          script);
+}
+
 void eventually(const char *command)
 {
     shell("for _ in $(seq 1500); do { %s; } >/dev/null 2>&1 && exit; sleep 0.02; done; %s", command, command);

@@ -58,6 +58,10 @@ void use_loop_disk(const char *type, unsigned size_mib);
 /* Runs a command line, which must succeed. */
 void shell(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Runs a script, in which every command must succeed, as an ordinary user who owns the scratch folder and may
+ * mount. It has its own mount table, and only dynafs of our commands. Skips without root. */
+void shell_as_user(const char *script);
+
 /* Runs a command until it succeeds, and fails the test if it never does. */
 void eventually(const char *command);
 

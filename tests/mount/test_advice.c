@@ -115,11 +115,9 @@ static void an_inner_mount_point_does_not_stand_for_the_outer_mount(void **state
 static void any_folder_stands_for_a_mount_that_can_hold_no_other(void **state)
 {
     (void)state;
-    need_root();
-    need_fuse();
-    shell("cp \"$(command -v dynafs)\" . && chown -R %d .", GUEST);
-    shell(AS_GUEST "sh -c './" DYNAFS "vol mnt && mkdir mnt/empty && ./dynafs --status mnt/empty && "
-                   "./dynafs --unmount mnt/empty' && " NOT_MOUNTED);
+    shell_as_user(
+        DYNAFS
+        "-o uid=65534 vol mnt; mkdir mnt/empty; dynafs --status mnt/empty; dynafs -u mnt/empty;" NOT_MOUNTED);
 }
 
 static void another_filesystem_inside_a_mount_does_not_stand_for_it(void **state)

@@ -118,20 +118,14 @@ static void the_mount_point_stays_locked_until_the_next_mount_or_unmount(void **
     shell("dynafs --unmount mnt && " NOT_MOUNTED " && rmdir mnt");
 }
 
-/* A guest may not give either option. The first fails before there is a mount, and the second after. */
+/* A user may not give either option. The first fails before there is a mount, and the second after. */
 static void a_mount_that_fails_leaves_the_mount_point_locked(void **state)
 {
     (void)state;
-    need_root();
-    need_fuse();
-    shell("cp \"$(command -v dynafs)\" . && chown -R %d .", GUEST);
-    shell(AS_GUEST "./" DYNAFS "vol mnt && " AS_GUEST "./" FORCE "mnt");
-    static const char *const options[] = {"context=absent", "nosymfollow"};
-    for (size_t i = 0; i < DFS_COUNT(options); i++) {
-        shell("! " AS_GUEST "./" DYNAFS "-o %s vol mnt && ! " AS_GUEST "touch mnt/autosave", options[i]);
-        expect_line(1, LOCKED, AS_GUEST "./dynafs --status mnt");
-    }
-    shell(AS_GUEST "./" DYNAFS "vol mnt && " AS_GUEST "./dynafs --unmount mnt && " NOT_MOUNTED);
+    shell_as_user(DYNAFS "vol mnt;" FORCE "mnt; for option in context=absent nosymfollow; do " DYNAFS
+                         "-o $option vol mnt 2>&1 | grep -e \"cannot mount\" -e \"needs root\";"
+                         "touch mnt/autosave && exit 1; dynafs --status mnt 2>&1 | grep \"" LOCKED
+                         "\"; done;" DYNAFS "vol mnt; dynafs --unmount mnt;" NOT_MOUNTED);
 }
 
 static void a_volume_or_an_inner_path_names_the_mount_and_several_may_ask_at_once(void **state)
