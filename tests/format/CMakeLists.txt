@@ -5,11 +5,11 @@ set(samples ${CMAKE_CURRENT_SOURCE_DIR}/samples)
 set(reader ${PROJECT_SOURCE_DIR}/tests/reader)
 add_compile_definitions(SAMPLES="${samples}" READER="${reader}" PYTHON="${DYNAFS_PYTHON}")
 
-add_executable(format_generator generator.c bucket_sample.c listing.c)
-target_link_libraries(format_generator PRIVATE bucket_support)
+add_executable(format_generator generator.c bucket_sample.c listing.c loading.c rotation_sample.c)
+target_link_libraries(format_generator PRIVATE bucket_support rotate_support)
 
-add_executable(format_core test_core.c listing.c)
-target_link_libraries(format_core PRIVATE bucket_support)
+add_executable(format_core test_core.c listing.c loading.c)
+target_link_libraries(format_core PRIVATE bucket_support rotate_support)
 add_test(NAME format_core COMMAND format_core)
 
 add_executable(format_mounts test_mounts.c)

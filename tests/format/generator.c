@@ -9,6 +9,7 @@
 #include "fs/header/copies.h"
 #include "tests/format/bucket_sample.h"
 #include "tests/format/listing.h"
+#include "tests/format/rotation_sample.h"
 #include "tests/replica/copier.h"
 
 #define PASSWORD                                                                                             \
@@ -403,7 +404,8 @@ int main(int argc, char **argv)
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     if (argc < 3 || (mkdir(argv[1], 0777) && errno != EEXIST) || chdir(argv[1])) {
         fprintf(stderr,
-                "Usage: %s FOLDER closed|crashed|patched|busy|large-xattrs|incoming|snapshots|bucket...\n",
+                "Usage: %s FOLDER "
+                "closed|crashed|patched|busy|large-xattrs|incoming|snapshots|bucket|rotation...\n",
                 argv[0]);
         return 2;
     }
@@ -426,6 +428,8 @@ int main(int argc, char **argv)
             make_snapshots(&rig);
         else if (strcmp(argv[i], "bucket") == 0)
             make_bucket(&rig);
+        else if (strcmp(argv[i], "rotation") == 0)
+            save_volume(&(struct rig){.sim = rotation_sample_make()}, "rotation");
         else
             fail_msg("there is no sample \"%s\"", argv[i]);
     }

@@ -1,70 +1,11 @@
 /* The committed samples open with the core, and need no mount for that. */
-#include <ftw.h>
 #include <unistd.h>
 
-#include "fs/header/copies.h"
 #include "fs/replica/edition.h"
 #include "tests/bucket/machine.h"
 #include "tests/format/listing.h"
-
-static struct sim *loading;
-static size_t prefix_len;
-
-/* With a zero byte after it, for the caller to free. */
-static char *read_whole(size_t *len, const char *path)
-{
-    struct stat status;
-    assert_ok(stat(path, &status));
-    FILE *file = fopen(path, "r");
-    char *bytes = calloc(1, status.st_size + 1);
-    if (!file || !bytes)
-        abort();
-    *len = fread(bytes, 1, status.st_size, file);
-    assert_int_equal(*len, status.st_size);
-    assert_ok(fclose(file));
-    return bytes;
-}
-
-static int load_file(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)place;
-    if (kind == FTW_F) {
-        size_t len;
-        char *bytes = read_whole(&len, path);
-        sim_replace(loading, path + prefix_len, bytes, len);
-        free(bytes);
-    }
-    return 0;
-}
-
-static void load_files(struct rig *rig, const char *name, struct dfs_engine *engine)
-{
-    *rig = (struct rig){
-        .sim = loading = sim_new(),
-        .options = {.engine = engine, .sizes = {.ballast_piece = 4 * KIB}},
-    };
-    prefix_len = strlen(name) + 1;
-    assert_ok(nftw(name, load_file, 8, FTW_PHYS));
-}
-
-static void unlock(struct rig *rig)
-{
-    size_t len;
-    char *text = read_whole(&len, "password");
-    struct dfs_secret password;
-    struct dfs_headers headers;
-    assert_ok(dfs_password_parse(&password, text, len, NULL));
-    assert_ok(dfs_headers_read(&headers, rig_storage(rig), NULL));
-    assert_ok(dfs_headers_unlock(&rig->identity, &headers, &password, NULL));
-    dfs_secret_free(&password);
-    free(text);
-}
-
-static void load_sample(struct rig *rig, const char *name, struct dfs_engine *engine)
-{
-    load_files(rig, name, engine);
-    unlock(rig);
-}
+#include "tests/format/loading.h"
+#include "tests/format/rotation_sample.h"
 
 static void assert_lists_as(struct rig *rig, const char *path)
 {
@@ -202,7 +143,7 @@ static void the_bucket_can_be_read_taken_over_and_swept(void **state)
     rig_free(&objects);
     machine.options.fresh = true;
     machine_open(&machine);
-    unlock(&machine.rig);
+    unlock_sample(&machine.rig);
     assert_clean(&machine.rig);
     machine_mount_to_read(&machine);
     assert_lists_as(&machine.rig, "bucket.txt");
@@ -220,6 +161,35 @@ static void the_bucket_can_be_read_taken_over_and_swept(void **state)
     assert_int_equal(published_digest(cloud, &machine.rig), digest);
     machine_free(&machine);
     cloud_free(cloud);
+}
+
+/* After the rollback a file takes its chunks from the first snapshot, which the sample has already. They can
+ * be read only if this version derives the file's nonce as the sample's writer did. */
+static void the_unfinished_rotation_resumes_where_it_stopped(void **state)
+{
+    (void)state;
+    struct rig old, unfinished;
+    struct rotor rotor;
+    struct dfs_rotation_record before;
+    load_sample(&old, "snapshots", rig_cpu());
+    load_files(&unfinished, "rotation", rig_cpu());
+    struct sim *untouched = sim_clone(unfinished.sim);
+    rotor_init(&rotor, &old, unfinished.sim, 4 * KIB);
+    rotor_run(&rotor);
+    assert_true(rotor.result.resumed);
+    assert_rotated(&rotor);
+    assert_ok(dfs_record_load(&before, sim_storage(untouched), &rotor.new.identity));
+    assert_memory_equal(&before.next, &ROTATION_SAMPLE_POSITION, sizeof before.next);
+    /* Only the files that the first two snapshots lack were left. */
+    assert_int_equal(rotor.result.copied_bytes, 100 + 600 + 5000);
+
+    rig_open(&rotor.new);
+    assert_lists_as(&rotor.new, "snapshots.txt");
+    assert_snapshots_list_as_they_did(&rotor.new, "snapshots");
+    rig_close(&rotor.new);
+    sim_free(untouched);
+    rotor_free(&rotor);
+    rig_free(&old);
 }
 
 /* A header holds one cipher's number, so the samples cannot hold them all. */
@@ -243,6 +213,7 @@ int main(void)
         cmocka_unit_test(the_sample_of_a_killed_copy_is_at_its_old_commit),
         cmocka_unit_test(the_sample_with_snapshots_keeps_them_all),
         cmocka_unit_test(the_bucket_can_be_read_taken_over_and_swept),
+        cmocka_unit_test(the_unfinished_rotation_resumes_where_it_stopped),
         cmocka_unit_test(ciphers_keep_their_numbers),
     };
     return chdir(SAMPLES) || cmocka_run_group_tests(tests, NULL, NULL);
