@@ -176,6 +176,8 @@ static void quickstart_asks_twice(void **state)
         assert_non_null(strstr(terminal.screen, mistyped ? "differ" : "This recovery key"));
     }
     shell("dynafs -u mnt && printf '%%s\\n' ' a\\b ' | dynafs-fsck new");
+    shell(DYNAFS
+          "vol mnt && dynafs -u --force mnt && scripts/quickstart vol mnt <pw && ls mnt && dynafs -u mnt");
     expect_line(1, "second line", "cat pw pw >twice; scripts/quickstart other mnt <twice");
     expect_advice(2, "scripts/quickstart --passfile pw vol mnt", "scripts/quickstart --passfile pw mnt vol");
 }
