@@ -51,6 +51,9 @@ static void words_that_are_no_subcommands_get_the_right_command(void **state)
                   "touch key; dynafs key add --new-passfile pw vol");
     expect_advice(2, "dynafs --passfile pw vol mnt", DYNAFS "mount vol mnt");
     expect_advice(2, "./dynafs-fsck vol", "ln -s \"$(command -v dynafs)\" . && ./dynafs fsck vol");
+    expect_advice(2, "dynafs --unmount --force mnt", "dynafs lock mnt");
+    expect_advice(2, "dynafs-key change vol", "dynafs passwd vol");
+    expect_advice(2, "dynafs-key rotate vol new", "dynafs rotate vol new");
     expect_advice(2, "dynafs --unmount mnt", "dynafs unmount mnt");
     shell(PASTE " && mv vol status && " DYNAFS "status mnt && dynafs -u status");
     expect(2, "dynafs ~/.vault ~/vault", "dynafs");

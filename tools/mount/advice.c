@@ -10,15 +10,30 @@
 #include "tools/cli/recognise.h"
 #include "tools/cli/suggest.h"
 
-/* What a word that is taken for a subcommand stands for: an option, another program, or nothing. */
+/* What a word that is taken for a subcommand stands for: a program, and its first arguments. */
 static const struct meaning {
-    const char *word, *option, *program;
+    const char *word, *program;
+    char *arguments[2];
 } meanings[] = {
-    {"status", "--status", NULL},   {"unmount", "--unmount", NULL},  {"umount", "--unmount", NULL},
-    {"compact", "--compact", NULL}, {"help", "--help", NULL},        {"version", "--version", NULL},
-    {"mkfs", NULL, "dynafs-mkfs"},  {"init", NULL, "dynafs-mkfs"},   {"fsck", NULL, "dynafs-fsck"},
-    {"check", NULL, "dynafs-fsck"}, {"copy", NULL, "dynafs-copy"},   {"snapshot", NULL, "dynafs-snapshot"},
-    {"key", NULL, "dynafs-key"},    {"bench", NULL, "dynafs-bench"}, {"mount", NULL, NULL},
+    {"mount", "dynafs", {NULL}},
+    {"status", "dynafs", {"--status"}},
+    {"unmount", "dynafs", {"--unmount"}},
+    {"umount", "dynafs", {"--unmount"}},
+    {"lock", "dynafs", {"--unmount", "--force"}},
+    {"unlock", "dynafs", {NULL}},
+    {"compact", "dynafs", {"--compact"}},
+    {"help", "dynafs", {"--help"}},
+    {"version", "dynafs", {"--version"}},
+    {"mkfs", "dynafs-mkfs", {NULL}},
+    {"init", "dynafs-mkfs", {NULL}},
+    {"fsck", "dynafs-fsck", {NULL}},
+    {"check", "dynafs-fsck", {NULL}},
+    {"copy", "dynafs-copy", {NULL}},
+    {"snapshot", "dynafs-snapshot", {NULL}},
+    {"key", "dynafs-key", {NULL}},
+    {"passwd", "dynafs-key", {"change"}},
+    {"rotate", "dynafs-key", {"rotate"}},
+    {"bench", "dynafs-bench", {NULL}},
 };
 
 static const struct meaning *meaning_of(const char *word)
@@ -30,22 +45,28 @@ static const struct meaning *meaning_of(const char *word)
     return NULL;
 }
 
+/* A longer command would not fit in the message, and so is left out of it. */
+enum { MAX_WORDS = sizeof(struct dfs_error) / 2 };
+
 static int advise_on_word(char **argv, int index)
 {
     const struct meaning *meaning = meaning_of(argv[index]);
     if (!meaning || !dfs_is_no_volume(argv[index]))
         return 0;
     /* The other programs lie beside this one, wherever that is. */
-    char program[PATH_MAX], *given = argv[0];
-    const char *slash = strrchr(given, '/');
-    snprintf(program, sizeof program, "%.*s%s", slash ? (int)(slash + 1 - given) : 0, given,
-             meaning->program ? meaning->program : "dynafs");
-    dfs_words_move(argv, index, 1);
-    argv[1] = meaning->option ? (char *)meaning->option : program;
+    char program[PATH_MAX], *words[MAX_WORDS + 1] = {program};
+    const char *slash = strrchr(argv[0], '/');
+    snprintf(program, sizeof program, "%.*s%s", slash ? (int)(slash + 1 - argv[0]) : 0, argv[0],
+             meaning->program);
+    size_t count = 1;
+    for (size_t i = 0; i < DFS_COUNT(meaning->arguments) && meaning->arguments[i]; i++)
+        words[count++] = meaning->arguments[i];
+    for (int i = 1; argv[i] && count < MAX_WORDS; i++) {
+        if (i != index)
+            words[count++] = argv[i];
+    }
     struct dfs_error error;
-    dfs_suggest(&error, meaning->option ? argv : argv + 1,
-                "'%s' is not a volume, and dynafs has no subcommands", meaning->word);
-    argv[1] = (char *)meaning->word;
+    dfs_suggest(&error, words, "'%s' is not a volume, and dynafs has no subcommands", meaning->word);
     return dfs_suggest_usage(&error);
 }
 
