@@ -43,7 +43,8 @@ static void *run(void *context)
         int result = dfs_bucket_refresh(poller->bucket, &why);
         if (result > 0)
             eventfd_write(poller->fd, 1);
-        if (result < 0 && result != last && result != -ECANCELED)
+        /* The bucket logs failed requests itself, once they have lasted a while. */
+        if (result < 0 && result != last && result != -ECANCELED && result != -EAGAIN && result != -EACCES)
             dfs_log(LOG_WARNING, "%s: cannot look for newer commits, and keeps trying: %s", poller->name,
                     why.text);
         last = result;

@@ -34,11 +34,17 @@ static const char *cause_of(int err, const struct dfs_bucket_status *status)
 
 int dfs_publish(const struct dfs_mount_request *request, const char *done, struct dfs_error *error)
 {
-    int err = request->bucket ? dfs_bucket_publish(request->bucket) : 0;
+    if (!request->bucket)
+        return 0;
+    struct dfs_bucket_status status;
+    int err;
+    /* A full cache may take longer to upload than an outage may last. */
+    do {
+        err = dfs_bucket_publish(request->bucket);
+        dfs_bucket_status(&status, request->bucket);
+    } while (err == -ETIMEDOUT && !status.failing_ms);
     if (!err || err == -EINTR)
         return err ? -ECANCELED : 0;
-    struct dfs_bucket_status status;
-    dfs_bucket_status(&status, request->bucket);
     if (status.fenced) {
         dfs_explain_fenced(error, &status, request->cache);
         return -EROFS;

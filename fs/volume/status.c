@@ -49,6 +49,12 @@ int dfs_volume_space(struct dfs_space *space, uint64_t *inodes, struct dfs_volum
     int err = dfs_ledger_look(fs->ledger);
     struct dfs_room room = dfs_ledger_room(fs->ledger);
     *space = (struct dfs_space){.total = room.total, .free = room.offer};
+    /* A bucket's size is made up, and df would count the margins of that size as used. */
+    if (volume->bucket) {
+        struct dfs_pages_status pages;
+        dfs_pages_status(&pages, fs->pages);
+        space->total = room.offer + volume->figures.size + pages.log_bytes;
+    }
     return err;
 }
 

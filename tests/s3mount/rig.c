@@ -6,7 +6,6 @@
 #include <sys/xattr.h>
 
 #include "fs/fuse/control.h"
-#include "fs/remote/remote.h"
 
 struct s3_server server;
 
@@ -103,18 +102,23 @@ bool big_holds(const char *path, unsigned mib, uint64_t seed)
     return same;
 }
 
-uint64_t bucket_bytes(void)
+struct dfs_array bucket_objects(void)
 {
     struct dfs_remote *remote = s3_open(getenv("URL"));
     struct dfs_array objects = {0};
-    assert_int_equal(
-        remote->ops->list(remote, &objects, &(struct dfs_list_query){"", NULL, DFS_MAX_PAGE_OBJECTS}, NULL),
-        0);
+    struct dfs_list_query all = {"", NULL, DFS_MAX_PAGE_OBJECTS};
+    assert_int_equal(remote->ops->list(remote, &objects, &all, NULL), 0);
+    remote->ops->free(remote);
+    return objects;
+}
+
+uint64_t bucket_bytes(void)
+{
+    struct dfs_array objects = bucket_objects();
     uint64_t bytes = 0;
     for (size_t i = 0; i < objects.count; i++)
         bytes += ((struct dfs_listed_object *)objects.items)[i].size;
     free(objects.items);
-    remote->ops->free(remote);
     return bytes;
 }
 

@@ -2,6 +2,7 @@
  * own at $URL, and the mount point "other". The tests of one program share the server. */
 #pragma once
 
+#include "fs/remote/remote.h"
 #include "tests/mount/files.h"
 #include "tests/s3/rig.h"
 
@@ -35,6 +36,8 @@ void assert_untroubled(const char *name);
 void write_big(const char *path, unsigned mib, uint64_t seed);
 bool big_holds(const char *path, unsigned mib, uint64_t seed);
 
+/* A struct dfs_listed_object for each object under $URL. Free its items. */
+struct dfs_array bucket_objects(void);
 /* What all objects under $URL take. */
 uint64_t bucket_bytes(void);
 

@@ -63,10 +63,8 @@ static void a_follower_that_has_fallen_behind_catches_up_unnoticed(void **state)
     unmount_bucket("mnt");
     pid_t follower = mount_reader("ro,follow");
     int file = open_file("other/file", O_RDONLY), doomed = open_file("other/doomed", O_RDONLY);
-    shell("stat other/still");
-
-    /* A process that is started closes these files, and must not have to ask the daemon about that. */
-    shell("cat other/still | head -c 1");
+    /* The first close is the only one that the kernel tells of, and it must not find the daemon stopped. */
+    shell("head -c 1 other/still");
     succeeds(kill(follower, SIGSTOP));
     replace_and_clean(2);
     succeeds(kill(follower, SIGCONT));
@@ -125,6 +123,48 @@ static void a_reader_that_does_not_follow_is_told_to(void **state)
     unmount_bucket("other");
 }
 
+static void remove_all_but(const struct dfs_array *kept)
+{
+    struct dfs_remote *remote = s3_open(getenv("URL"));
+    struct dfs_array all = bucket_objects();
+    const struct dfs_listed_object *objects = all.items, *old = kept->items;
+    for (size_t i = 0, k = 0; i < all.count; i++) {
+        if (k < kept->count && strcmp(objects[i].key, old[k].key) == 0)
+            k++;
+        else
+            assert_int_equal(remote->ops->remove(remote, objects[i].key, NULL), 0);
+    }
+    free(all.items);
+    remote->ops->free(remote);
+}
+
+static void a_bucket_that_goes_back_is_not_followed(void **state)
+{
+    (void)state;
+    need_bucket();
+    struct dfs_array first = bucket_objects();
+    mount_bucket("mnt", "");
+    shell("echo seen >mnt/file");
+    unmount_bucket("mnt");
+    mount_reader("ro,follow");
+    shell("grep -x seen other/file");
+    uint64_t record = number_of("other", "record"), generation = number_of("other", "generation");
+    remove_all_but(&first);
+    free(first.items);
+    eventually("grep 'has gone back' other.log");
+
+    /* Nor is it once another history has grown longer than the one that was seen. */
+    shell("rm -r mnt.cache");
+    mount_bucket("mnt", "accept_older");
+    while (number_of("mnt", "record") <= record || number_of("mnt", "generation") <= generation)
+        shell("echo another >mnt/file && sync mnt/file");
+    eventually("grep 'has diverged' other.log");
+    shell("grep -x seen other/file");
+    assert_int_equal(number_of("other", "generation"), generation);
+    unmount_bucket("other");
+    unmount_bucket("mnt");
+}
+
 static void a_follower_ends_while_the_server_is_silent(void **state)
 {
     (void)state;
@@ -146,6 +186,7 @@ int main(void)
         bucket_test(a_follower_that_has_fallen_behind_catches_up_unnoticed),
         bucket_test(reads_never_fail_while_the_writer_overwrites_and_cleans),
         bucket_test(a_reader_that_does_not_follow_is_told_to),
+        bucket_test(a_bucket_that_goes_back_is_not_followed),
         bucket_test(a_follower_ends_while_the_server_is_silent),
     };
     return run_bucket_tests(tests);

@@ -13,7 +13,13 @@
 #include "tools/cli/progress.h"
 #include "tools/cli/target.h"
 
-enum { WRITER_WAIT_S = 120, READER_WAIT_S = 5, ASK_AGAIN_MS = 100, EXIT_WAIT_MS = 5000 };
+enum {
+    WRITER_WAIT_S = 120,
+    READER_WAIT_S = 5,
+    ASK_AGAIN_MS = 100,
+    EXIT_WAIT_MS = 5000,
+    SILENT_WAIT_MS = 5000
+};
 
 /* A daemon can outlive its mount. That is still a failure, since what is saved here now is not encrypted. */
 static int find_mount(char source[static PATH_MAX], const char *mountpoint, struct dfs_error *error)
@@ -137,7 +143,12 @@ static int ask_while_mounted(bool *ended, const struct dfs_call *call, const cha
                              struct dfs_error *error)
 {
     struct dfs_answer answer;
-    if (dfs_call_ask(&answer, call, command, -1))
+    int err = dfs_call_ask(&answer, call, command, isatty(STDERR_FILENO) ? SILENT_WAIT_MS : -1);
+    if (err == -ETIMEDOUT) {
+        dfs_log(LOG_NOTICE, "waiting until the last changes are stored; dynafs --status shows how that goes");
+        err = dfs_call_listen(&answer, call, -1);
+    }
+    if (err)
         return fail_unheard(error);
     *ended = answer.kind == DFS_ANSWER_FAREWELL;
     if (*ended)
