@@ -176,13 +176,20 @@ struct dfs_cache_use dfs_cache_use(struct dfs_cache *cache)
     return use;
 }
 
+/* Room for what nobody reserves: the folders themselves, the journal and the cache's other small files. */
+static uint64_t unaccounted(const struct dfs_cache_use *use)
+{
+    return DFS_MIB / 8 + use->size / 4096;
+}
+
 bool dfs_cache_reserve(struct dfs_cache *cache, uint64_t len, bool anyway)
 {
     struct dfs_cache_use *use = &cache->use;
     pthread_mutex_lock(&cache->lock);
     bool granted = anyway || use->reserved + len <= use->size;
     use->reserved += granted ? len : 0;
-    while (granted && use->reserved + use->kept > use->size && !TAILQ_EMPTY(&cache->by_use))
+    while (granted && use->reserved + use->kept + unaccounted(use) > use->size &&
+           !TAILQ_EMPTY(&cache->by_use))
         discard(cache, TAILQ_FIRST(&cache->by_use));
     pthread_mutex_unlock(&cache->lock);
     return granted;
