@@ -82,9 +82,14 @@ static int make_folder(const char *path)
     return mkdir(path, 0755);
 }
 
+/* A process may handle its signal on the way to the call that gets stuck, so it is sent again. That changes
+ * nothing once it is stuck, as the signal then stays pending. */
 static void assert_ends(pid_t pid, int signal_number, int status)
 {
-    succeeds(kill(pid, signal_number));
+    for (unsigned tries = 0; tries < 3000 && is_running(pid); tries++) {
+        succeeds(kill(pid, signal_number));
+        usleep(10000);
+    }
     assert_int_equal(await_process(pid), status);
 }
 
@@ -101,12 +106,12 @@ static void callers_that_wait_for_contents_can_be_freed(void **state)
     succeeds(kill(patient, SIGUSR1));
     succeeds(kill(writer, SIGINT));
     assert_ends(syncer, SIGINT, EINTR);
-    assert_int_equal(await_process(writer), EINTR);
+    assert_ends(writer, SIGINT, EINTR);
     assert_ends(start_call(read_through, "mnt/big"), SIGKILL, 128 + SIGKILL);
     pid_t reader = start_call(read_through, "mnt/big"), direct = start_call(read_directly, "mnt/big");
     succeeds(kill(reader, SIGINT));
     assert_ends(direct, SIGTERM, 128 + SIGTERM);
-    assert_int_equal(await_process(reader), EINTR);
+    assert_ends(reader, SIGINT, EINTR);
     assert_true(is_running(patient));
 
     s3_resume(&server);
@@ -137,7 +142,7 @@ static void callers_behind_the_lock_can_be_freed_and_change_nothing(void **state
 
     succeeds(kill(writer, SIGINT));
     assert_ends(maker, SIGINT, EINTR);
-    assert_int_equal(await_process(writer), EINTR);
+    assert_ends(writer, SIGINT, EINTR);
     assert_ends(crowd[0], SIGKILL, 128 + SIGKILL);
     assert_ends(crowd[CROWD - 1], SIGTERM, 128 + SIGTERM);
     assert_true(is_running(holder));

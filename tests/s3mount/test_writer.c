@@ -122,19 +122,33 @@ static void a_writer_that_is_replaced_fails_and_keeps_its_changes(void **state)
     shell(FSCK "$URL");
 }
 
+/* The daemon is stopped for each look, or du could count both a file and the one that replaces it. */
+static void watch_cache_size(pid_t pid)
+{
+    shell("rm -f enough stopped; { until test -e enough; do sleep 0.1; kill -STOP %d; du -sk mnt.cache; "
+          "kill -CONT %d; done; touch stopped; } >sizes 2>/dev/null &",
+          pid, pid);
+}
+
+static void assert_cache_stayed_within(unsigned kib)
+{
+    eventually("test -s sizes && touch enough && test -e stopped");
+    shell("sort -n sizes | tail -n 1 | awk '{ print; exit $1 > %u }'", kib);
+}
+
 static void the_cache_is_small_secret_and_expendable(void **state)
 {
     (void)state;
     enum { SIZE_MIB = 100, LIMIT_KIB = 32 * 1024 };
     need_bucket();
-    mount_bucket("mnt", "cache_size=32M");
-    shell("while ! test -e enough; do du -sk mnt.cache; sleep 0.05; done >sizes 2>/dev/null &");
+    watch_cache_size(mount_bucket("mnt", "cache_size=32M"));
     write_big("mnt/big", SIZE_MIB, 1);
+    assert_cache_stayed_within(LIMIT_KIB);
     shell("yes telltale-contents | head -c 100000 >mnt/telltale-name");
     unmount_bucket("mnt");
-    mount_bucket("mnt", "cache_size=32M");
+    watch_cache_size(mount_bucket("mnt", "cache_size=32M"));
     assert_true(big_holds("mnt/big", SIZE_MIB, 1));
-    shell("touch enough && sort -n sizes | tail -n 1 | awk '{ print; exit $1 > %d }'", LIMIT_KIB);
+    assert_cache_stayed_within(LIMIT_KIB);
     shell("grep -q telltale mnt/telltale-name");
     unmount_bucket("mnt");
     shell("! grep -r telltale mnt.cache && ! find mnt.cache | grep telltale");
