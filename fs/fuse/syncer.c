@@ -144,12 +144,18 @@ void dfs_syncer_stop(struct dfs_syncer *syncer)
     free_syncer(syncer);
 }
 
-void dfs_syncer_add(struct dfs_syncer *syncer, dfs_synced_fn *done, void *context)
+static int enqueue(struct dfs_syncer *syncer, dfs_synced_fn *done, void *context)
 {
     pthread_mutex_lock(&syncer->lock);
     int err = dfs_array_push(&syncer->waiters, (&(struct waiter){done, context}));
     pthread_cond_signal(&syncer->wake);
     pthread_mutex_unlock(&syncer->lock);
+    return err;
+}
+
+void dfs_syncer_add(struct dfs_syncer *syncer, dfs_synced_fn *done, void *context)
+{
+    int err = enqueue(syncer, done, context);
     if (err)
         done(context, err);
 }
@@ -157,8 +163,8 @@ void dfs_syncer_add(struct dfs_syncer *syncer, dfs_synced_fn *done, void *contex
 int dfs_syncer_wait(struct dfs_syncer *syncer)
 {
     struct outcome *outcome = new_outcome(syncer);
-    if (!outcome)
-        return -ENOMEM;
-    dfs_syncer_add(syncer, take_result, outcome);
-    return await_result(outcome);
+    if (outcome && enqueue(syncer, take_result, outcome) == 0)
+        return await_result(outcome);
+    free(outcome);
+    return -ENOMEM;
 }
