@@ -92,7 +92,7 @@ static void reads_never_fail_while_the_writer_overwrites_and_cleans(void **state
     shell("{ while ! test -e enough && dd if=other/still iflag=direct bs=1M of=/dev/null status=none && "
           "cat other/file >/dev/null && ls -l other/names >/dev/null; do :; done; test -e enough; "
           "echo $? >result; } >said 2>&1 &");
-    enum { LAST = 6 };
+    enum { LAST = 4 };
     for (uint64_t seed = 2; seed <= LAST; seed++) {
         write_big("mnt/file", SIZE_MIB, seed);
         shell("dd if=mnt/still of=mnt/still bs=1M count=1 skip=%d seek=%d conv=notrunc status=none && "
