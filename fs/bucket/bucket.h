@@ -6,6 +6,9 @@
  * from any record, and nothing here needs to understand a volume or to have its key. Published bytes may
  * leave the cache, and are fetched again when they are read. docs/format-bucket.md gives the objects.
  *
+ * A file that is open to append cannot leave the cache. A volume sizes its segments to suit, but a caller
+ * whose open files are together larger than the cache, as a copy's may be, makes it pass its size meanwhile.
+ *
  * Every call is safe from any thread. A call that needs the bucket waits through an outage, and fails with
  * -ETIMEDOUT after `outage_ms`, or with -EINTR if dfs_interrupt_asked(). Besides, a read of the storage gives
  *

@@ -2,7 +2,8 @@
 #include "kernels/bytes.h"
 #include "tests/bucket/machine.h"
 
-enum { POOL_LEN = 16 << 20, MAX_FILE_LEN = 8 << 20, MAX_OPEN = 6 };
+/* A cache cannot drop a file that is open, so those must fit in it together. */
+enum { POOL_LEN = 16 << 20, MAX_FILE_LEN = 5 << 20, MAX_OPEN = 4 };
 
 static const char *const folders[] = {".", "meta", "data", "data/00", "data/01"};
 static uint8_t *pool, *scratch;
