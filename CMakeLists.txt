@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(dynafs VERSION 0.1.0 DESCRIPTION "Encrypted, authenticated, crash-safe FUSE filesystem" LANGUAGES C)
+project(dynafs VERSION 0.2.0 DESCRIPTION "Encrypted, authenticated, crash-safe FUSE filesystem" LANGUAGES C)
 
 option(DYNAFS_CUDA "Build the GPU engine when nvcc is found" ON)
 option(DYNAFS_IPSEC_MB "Use Intel's libipsec-mb for AES-GCM when it is found" ON)
