@@ -53,7 +53,7 @@ static void heal_header(struct job *job)
     if (dfs_headers_heal(&job->unlocked.headers, job->unlocked.storage, &error))
         dfs_log(LOG_WARNING, "%s: %s", job->places.volume, error.text);
     else
-        dfs_log(LOG_WARNING, "%s: a copy of the header was damaged or stale, and has been rewritten",
+        dfs_log(LOG_WARNING, "%s: a copy of the header was damaged or out of date, and has been rewritten",
                 job->places.volume);
 }
 

@@ -57,7 +57,8 @@ static int refuse_object(void *error, const struct dfs_listed_object *object)
     if (dfs_object_parse(&id, object->key) && !id.count)
         return -EEXIST;
     return dfs_fail(error, -ENOTEMPTY,
-                    "it holds no volume, but other objects, such as %s; choose an unused path", object->key);
+                    "it contains no volume, but other objects, such as %s; choose an unused path",
+                    object->key);
 }
 
 /* The object stays, so from the second writer on this takes one request. */
@@ -73,8 +74,8 @@ static int probe(struct dfs_requester by)
         dfs_remote_remove(by, DFS_PROBE_KEY);
     return dfs_fail(
         by.error, -ENOTSUP,
-        "this store %s conditional PUTs (If-None-Match), so two writers could destroy each other's "
-        "data; dynafs can only read from it, so use a store that honours them",
+        "this object store %s conditional PUTs (If-None-Match), so two writers could destroy each other's "
+        "data; dynafs can only read from it, so use an object store that honours them",
         err ? "refuses" : "ignores");
 }
 
@@ -88,10 +89,10 @@ static int judge(struct claim *claim, const struct dfs_record_head *newest, bool
     if (claimed && !ours && !bucket->options.takeover) {
         struct dfs_error holder;
         dfs_host_describe(&holder, newest, claim->identity);
-        return dfs_fail(
-            claim->by.error, -EBUSY,
-            "%s; let that writer end, read with -o ro, or if it is gone for good, give -o takeover",
-            holder.text);
+        return dfs_fail(claim->by.error, -EBUSY,
+                        "%s; wait for that writer to end, or read with -o ro, or if the writer is gone for "
+                        "good, give -o takeover",
+                        holder.text);
     }
     if (claim->resumes)
         return dfs_journal_check_spools(bucket, &claim->journal, claim->by.error);
@@ -100,8 +101,8 @@ static int judge(struct claim *claim, const struct dfs_record_head *newest, bool
     if (unpublished > 0)
         return dfs_fail(
             claim->by.error, -ENOTUNIQ,
-            "the cache holds changes that were never uploaded, and the bucket has gone on without them; "
-            "save them with dynafs-fsck --extract DIR CACHE, and then delete the cache folder");
+            "the cache contains changes that were never uploaded, and the bucket has since changed without "
+            "them; save them with dynafs-fsck --extract DIR CACHE, and then delete the cache folder");
     return cache_failed(unpublished, claim->by.error);
 }
 
@@ -232,15 +233,14 @@ static int begin_writing(struct claim *claim)
 int dfs_bucket_claim(struct dfs_bucket *bucket, const struct dfs_identity *identity, struct dfs_error *error)
 {
     if (bucket->options.unpublished)
-        return dfs_fail(error, -EROFS, "a cache's own changes can only be read");
+        return dfs_fail(error, -EROFS, "a cache that is given as the volume can only be read");
     assert(!bucket->writer.claimed && !bucket->writer.ending);
     struct claim claim = {bucket, identity, dfs_bucket_requester(bucket, DFS_TRY_BRIEFLY, error),
                           .header_id = header_id(bucket)};
     int err = dfs_journal_load(&claim.journal, bucket, error);
     for (unsigned races = 0; !err && (err = try_claim(&claim)) == -EEXIST; races++)
-        err = races < MAX_RACES
-                  ? 0
-                  : dfs_fail(error, -EBUSY, "another writer is busy with it; stop that one first");
+        err = races < MAX_RACES ? 0
+                                : dfs_fail(error, -EBUSY, "another writer is using it; stop that one first");
     if (err == 0)
         err = begin_writing(&claim);
     dfs_record_free(&claim.journal);
@@ -314,11 +314,10 @@ int dfs_bucket_release(struct dfs_bucket *bucket, struct dfs_error *error)
     err = dfs_round_publish(dfs_bucket_requester(bucket, DFS_TRY_BRIEFLY, &why), bucket, &terms,
                             DFS_ROUND_ANYWAY);
     if (err && err != -EEXIST)
-        return dfs_fail(
-            error, err,
-            "all changes are uploaded, but the bucket still counts as in use (%s); mount and unmount it "
-            "again on this machine, or give -o takeover on another",
-            *why.text ? why.text : strerror(-err));
+        return dfs_fail(error, err,
+                        "all changes are uploaded, but the volume is still marked as in use (%s); mount and "
+                        "unmount it again on this machine, or give -o takeover on another",
+                        *why.text ? why.text : strerror(-err));
     if (!err)
         dfs_sweep_last(bucket);
     dfs_journal_save(bucket, &terms.head, true);

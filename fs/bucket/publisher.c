@@ -49,7 +49,7 @@ static void stop_for_good(struct dfs_bucket *bucket, int err, const struct dfs_e
 {
     struct dfs_error cause;
     if (err == -EEXIST)
-        dfs_error_set(&cause, "another writer has taken the bucket over");
+        dfs_error_set(&cause, "another writer has taken over the bucket");
     else if (err == -ENODATA)
         dfs_error_set(&cause, "files that were not uploaded yet have been removed from the cache");
     else

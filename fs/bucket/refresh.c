@@ -33,7 +33,7 @@ static int gone_back(const struct dfs_record_head *known, struct dfs_error *erro
 {
     return dfs_fail(error, -ESTALE,
                     "the bucket has gone back from record %" PRIu64
-                    ", or holds another volume now; to accept that, mount again with -o accept_older",
+                    ", or contains another volume now; to accept that, mount again with -o accept_older",
                     known->number);
 }
 
@@ -68,7 +68,7 @@ static int load_newer(struct dfs_loaded *loaded, struct dfs_bucket *bucket, stru
         return (err = load_older(loaded, by, newest.number)) ? err : 2;
     return dfs_fail(by.error, -EBADMSG,
                     "the bucket's newest record, %s, or its index is damaged; restore that object, or give "
-                    "-o accept_older to go on from the record before it, which may lack the last changes",
+                    "-o accept_older to continue from the record before it, which may lack the last changes",
                     dfs_object_key(dfs_record_id(newest.number)).text);
 }
 
@@ -96,7 +96,7 @@ static int check_still_writer(struct dfs_bucket *bucket, struct dfs_requester by
     dfs_bucket_lock(bucket);
     bool replaced = newest.number > bucket->record.head.number + 1;
     dfs_bucket_unlock(bucket);
-    return !err && replaced ? dfs_fail(by.error, -ESTALE, "another writer has taken the bucket over") : err;
+    return !err && replaced ? dfs_fail(by.error, -ESTALE, "another writer has taken over the bucket") : err;
 }
 
 int dfs_refresh_files(struct dfs_bucket *bucket, enum dfs_patience patience, struct dfs_error *error)

@@ -19,7 +19,7 @@ static void tell_news(struct dfs_attendant *attendant, const struct dfs_bucket_s
     if (status->fenced && !attendant->told_fenced) {
         struct dfs_error why;
         dfs_explain_fenced(&why, status, request->cache);
-        dfs_log(LOG_CRIT, "%s: this mount has failed and takes no more changes: %s", request->source,
+        dfs_log(LOG_CRIT, "%s: this mount has failed and accepts no more changes: %s", request->source,
                 why.text);
         attendant->told_fenced = true;
     }

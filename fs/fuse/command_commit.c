@@ -27,7 +27,9 @@ static int publish(const struct dfs_daemon *daemon, struct dfs_error *reply)
     int err = daemon->last_commit_err ? 0 : dfs_publish(daemon->request, "recent changes are", &why);
     if (!err || err == -EROFS || err == -ECANCELED)
         return 0;
-    return dfs_fail(reply, err, "%s; try again, or leave them there by sending it SIGTERM twice", why.text);
+    return dfs_fail(reply, err,
+                    "%s; try again, or leave them in the cache by sending the daemon SIGTERM twice",
+                    why.text);
 }
 
 static int run(void *context, struct dfs_order *order, struct dfs_error *reply)
@@ -38,8 +40,8 @@ static int run(void *context, struct dfs_order *order, struct dfs_error *reply)
         return publish(context, reply);
     struct dfs_error why;
     dfs_explain_pending(&why, context, err);
-    return dfs_fail(reply, err, "%s and try again, or give them up by sending the daemon SIGTERM twice",
-                    why.text);
+    return dfs_fail(reply, err,
+                    "%s and try again, or discard the changes by sending the daemon SIGTERM twice", why.text);
 }
 
 static bool has_bucket(void *context)

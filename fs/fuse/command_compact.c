@@ -13,16 +13,17 @@ static const struct {
     const char *name, *words;
     int err; /* The command's result. */
 } keepers[DFS_KEEPERS] = {
-    [DFS_KEPT_BY_SNAPSHOT] = {"snapshot", "held by snapshots; delete those, and compact again", 0},
-    [DFS_KEPT_BY_COPY] = {"copy", "held by a copy or a check; compact again when it has ended", 0},
+    [DFS_KEPT_BY_SNAPSHOT] = {"snapshot", "kept by snapshots; delete those, and compact again", 0},
+    [DFS_KEPT_BY_COPY] = {"copy", "kept for a copy or a check; compact again when it has ended", 0},
     [DFS_KEPT_BY_READER] = {"reader", "still being read; compact again when that has ended", 0},
     [DFS_KEPT_BY_OPEN_FILE] = {"open-file",
-                               "still open; compact again after closing (lsof +L1 shows who holds what)", 0},
-    [DFS_KEPT_BY_DAMAGE] = {"damage", "with live bytes that cannot be read; run dynafs-fsck", -EIO},
+                               "still open; close them, and compact again (lsof +L1 shows who has them open)",
+                               0},
+    [DFS_KEPT_BY_DAMAGE] = {"damage", "with data in use that cannot be read; run dynafs-fsck", -EIO},
     [DFS_KEPT_BY_NO_ROOM] =
-        {"no-room", "with live bytes that there is no room to move; free some space, and compact again",
+        {"no-room", "with data in use that there is no space to move; free some space, and compact again",
          -ENOSPC},
-    [DFS_KEPT_BY_DISK] = {"undeletable", "that the disk will not delete; see the log", -EIO},
+    [DFS_KEPT_BY_DISK] = {"undeletable", "that could not be deleted; see the log", -EIO},
 };
 
 /* In a bucket, what compacting has replaced stays for the readers until its grace has passed. */
@@ -64,7 +65,7 @@ static int print_text(FILE *out, const struct dfs_compacted *result, bool in_buc
               "period, and any old versions that the bucket keeps\n",
               out);
     fputs(is_complete(result, in_bucket) ? "Nothing that was deleted is left in the volume.\n"
-                                         : "What remains may hold things that were deleted.\n",
+                                         : "What remains may contain deleted data.\n",
           out);
     return 0;
 }

@@ -71,7 +71,8 @@ static int commit_all(const struct dfs_daemon *daemon, struct dfs_error *reply)
     int err = dfs_commit_pending(daemon);
     if (err) {
         dfs_explain_pending(&why, daemon, err);
-        return dfs_fail(reply, err, "%s and try again, or give them up by sending the daemon SIGTERM twice",
+        return dfs_fail(reply, err,
+                        "%s and try again, or discard the changes by sending the daemon SIGTERM twice",
                         why.text);
     }
     if (dfs_health_has(health, DFS_DROPPED) || dfs_health_has(health, DFS_FAILED))

@@ -20,9 +20,11 @@ static int change_keys(void *context, struct dfs_order *order, struct dfs_error 
 {
     const struct dfs_daemon *daemon = context;
     if (order->arguments[0].len != sizeof(struct dfs_header_offer))
-        return dfs_fail(reply, -EPROTO, "the daemon is of another version; unmount, and mount again");
+        return dfs_fail(
+            reply, -EPROTO,
+            "the daemon is from another version of dynafs; unmount the volume, and mount it again");
     if (daemon->fs->read_only)
-        return dfs_fail(reply, -EROFS, "the mount is read-only; name the volume instead");
+        return dfs_fail(reply, -EROFS, "the mount is read-only; give the volume instead");
     int err = dfs_volume_change_keys(daemon->request->volume, order->arguments[0].data, reply);
     if (err)
         return err;

@@ -46,7 +46,7 @@ int dfs_control_detach(const char *mountpoint, bool lazy, struct dfs_error *erro
     if (err == -EBUSY)
         dfs_error_set(
             error,
-            "the mount is in use; close its files and leave its folders (fuser -vm shows who holds them)");
+            "the mount is in use; close its files and leave its folders (fuser -vm shows who is using them)");
     return err;
 }
 

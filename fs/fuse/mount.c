@@ -25,9 +25,10 @@ static int mount_session(struct dfs_daemon *daemon, struct dfs_error *error)
     if (!daemon->session)
         return dfs_fail(error, -EINVAL, "libfuse refused the mount options; see dynafs(1)");
     if (fuse_session_mount(daemon->session, daemon->request->mountpoint))
-        return dfs_fail(error, -EPERM,
-                        "cannot mount; you need write access to the mount point, the fuse3 package, "
-                        "for allow_other, user_allow_other in /etc/fuse.conf, and for a context, SELinux");
+        return dfs_fail(
+            error, -EPERM,
+            "cannot mount; you need write access to the mount point and the fuse3 package; allow_other also "
+            "needs user_allow_other in /etc/fuse.conf, and a context needs SELinux");
     int err = dfs_handshake_prepare(daemon->session);
     return err ? dfs_fail(error, err, "out of memory") : 0;
 }
@@ -91,8 +92,8 @@ static void warn_of_lockout(const struct dfs_daemon *daemon)
         return;
     if (dfs_control_in_child(try_access, request->mountpoint) == -EACCES)
         dfs_log(LOG_WARNING,
-                "%s: the files belong to uid %u, and you (uid %u) lack the rights to use them; "
-                "unmount, and mount with -o uid=%u,gid=%u",
+                "%s: the files belong to uid %u, and you (uid %u) have no permission to use them; unmount, "
+                "and mount with -o uid=%u,gid=%u",
                 request->mountpoint, owner, getuid(), getuid(), getgid());
     else if (options->uid.given && !options->allow_other && !(options->allow_root && owner == 0))
         dfs_log(LOG_WARNING, "%s: uid %u owns the files, but may not enter your mount; add -o allow_other",

@@ -45,7 +45,7 @@ static void *run(void *context)
             eventfd_write(poller->fd, 1);
         /* The bucket logs failed requests itself, once they have lasted a while. */
         if (result < 0 && result != last && result != -ECANCELED && result != -EAGAIN && result != -EACCES)
-            dfs_log(LOG_WARNING, "%s: cannot look for newer commits, and keeps trying: %s", poller->name,
+            dfs_log(LOG_WARNING, "%s: cannot check for newer commits, and will keep trying: %s", poller->name,
                     why.text);
         last = result;
     }

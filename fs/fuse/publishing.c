@@ -60,8 +60,7 @@ int dfs_publish_last(struct dfs_bucket *bucket, const char *url, const char *cac
     dfs_bucket_status(&status, bucket);
     if (status.claimed && status.failing_ms && !status.fenced)
         dfs_log(LOG_WARNING,
-                "%s: waits for the bucket to take the last changes; a second SIGTERM leaves them "
-                "in the cache",
+                "%s: waiting for the last changes to be uploaded; a second SIGTERM leaves them in the cache",
                 url);
     struct dfs_error why = {""};
     int failure = dfs_bucket_release(bucket, &why);

@@ -41,6 +41,6 @@ int dfs_order_snapshot_name(const char **name, const struct dfs_order *order, si
 {
     *name = order->arguments[index].data;
     if (strlen(*name) != order->arguments[index].len)
-        return dfs_fail(error, -EINVAL, "a snapshot's name cannot hold a zero byte; choose another name");
+        return dfs_fail(error, -EINVAL, "a snapshot's name cannot contain a zero byte; choose another name");
     return dfs_snapshot_check_name(*name, error);
 }

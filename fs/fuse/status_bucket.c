@@ -18,7 +18,7 @@ void dfs_status_print_bucket(FILE *out, const struct dfs_status *status)
             dfs_text_size(bucket->cache_size).text);
     dfs_text_print(out, status->request->cache);
     if (!status->volume.read_only) {
-        fprintf(out, "\nunpublished: %s", dfs_text_size(bucket->unpublished_bytes).text);
+        fprintf(out, "\nto upload:   %s", dfs_text_size(bucket->unpublished_bytes).text);
         if (bucket->unpublished_ms)
             fprintf(out, ", the oldest for %" PRIu64 " s", bucket->unpublished_ms / 1000);
         fprintf(out, " (fsync=%s)", fsync_of(bucket));

@@ -9,10 +9,10 @@ static const struct {
     const char *kind, *key, *words;
 } troubles[DFS_TROUBLES] = {
     [DFS_TROUBLE_DAMAGE] = {"damage", "damage_errors", "damage"},
-    [DFS_TROUBLE_TWIN] = {"twin", "twin_errors", "twin"},
+    [DFS_TROUBLE_TWIN] = {"twin", "twin_errors", "mirror"},
     [DFS_TROUBLE_READ] = {"read", "read_errors", "read"},
     [DFS_TROUBLE_COMMIT] = {"commit", "commit_errors", "commit"},
-    [DFS_TROUBLE_NO_ROOM] = {"no_room", "no_room_errors", "no room"},
+    [DFS_TROUBLE_NO_ROOM] = {"no_room", "no_room_errors", "no space"},
     [DFS_TROUBLE_DROPPED] = {"dropped", "dropped_errors", "dropped"},
 };
 
@@ -101,12 +101,12 @@ int dfs_status_print(FILE *out, const struct dfs_status *status)
     fprintf(out, "generation:  %" PRIu64 "\nroot hash:   %s\n", volume->pages.contents_generation, hash.text);
     fprintf(out, "files:       %s in %" PRIu64 " inodes\n", dfs_text_size(volume->live_bytes).text,
             volume->inodes);
-    fprintf(out, "space:       %s of data, %s of store, %s free\n", dfs_text_size(volume->data_bytes).text,
+    fprintf(out, "space:       %s of data, %s of metadata, %s free\n", dfs_text_size(volume->data_bytes).text,
             dfs_text_size(volume->pages.log_bytes).text, dfs_text_size(volume->space.free).text);
-    fprintf(out, "sealed:      %s on the GPU, %s on the CPU\n", dfs_text_size(engine->gpu_sealed).text,
-            dfs_text_size(engine->cpu_sealed).text);
-    fprintf(out, "opened:      %s on the GPU, %s on the CPU\n", dfs_text_size(engine->gpu_opened).text,
-            dfs_text_size(engine->cpu_opened).text);
+    fprintf(out, "sealed:      %s encrypted on the GPU, %s on the CPU\n",
+            dfs_text_size(engine->gpu_sealed).text, dfs_text_size(engine->cpu_sealed).text);
+    fprintf(out, "opened:      %s decrypted on the GPU, %s on the CPU\n",
+            dfs_text_size(engine->gpu_opened).text, dfs_text_size(engine->cpu_opened).text);
     if (status->request->bucket)
         dfs_status_print_bucket(out, status);
     print_upkeep(out, status);
@@ -221,22 +221,24 @@ static void put_bucket(struct exposition *to, const struct dfs_bucket_status *bu
                                                     [DFS_REQUEST_GET] = "get",
                                                     [DFS_REQUEST_LIST] = "list",
                                                     [DFS_REQUEST_DELETE] = "delete"};
-    put_metric(to, "bucket_stored_bytes", "What the volume takes in the bucket, less what awaits deletion.",
+    put_metric(to, "bucket_stored_bytes",
+               "Bytes that the volume takes in the bucket, without objects that await deletion.",
                bucket->stored_bytes);
-    put_metric(to, "cache_size_bytes", "The limit of the cache.", bucket->cache_size);
-    put_metric(to, "cached_bytes", "What the cache holds.", bucket->cached_bytes);
+    put_metric(to, "cache_size_bytes", "The size limit of the cache, in bytes.", bucket->cache_size);
+    put_metric(to, "cached_bytes", "Bytes in the cache.", bucket->cached_bytes);
     put_metric(to, "cache_refetches_total", "How often damaged bytes in the cache were fetched again.",
                bucket->refetched);
-    put_metric(to, "unpublished_bytes", "What is not in the bucket yet.", bucket->unpublished_bytes);
-    put_metric(to, "unpublished_seconds", "The age of the oldest commit that is not, or 0.",
+    put_metric(to, "unpublished_bytes", "Bytes that are not uploaded yet.", bucket->unpublished_bytes);
+    put_metric(to, "unpublished_seconds", "The age of the oldest commit that is not uploaded yet, or 0.",
                bucket->unpublished_ms / 1000);
-    begin_metric(to, "bucket_requests_total", "Requests to the bucket, with every retry.");
+    begin_metric(to, "bucket_requests_total", "Requests to the bucket, including retries.");
     for (size_t i = 0; i < DFS_REQUESTS; i++)
         put_sample(to, "kind", kinds[i], bucket->requests[i]);
-    put_metric(to, "bucket_failed_requests_total", "Those that failed.", bucket->failed_requests);
+    put_metric(to, "bucket_failed_requests_total", "Requests to the bucket that failed.",
+               bucket->failed_requests);
     put_metric(to, "bucket_sent_bytes_total", "Bytes uploaded.", bucket->sent_bytes);
     put_metric(to, "bucket_received_bytes_total", "Bytes downloaded.", bucket->received_bytes);
-    put_metric(to, "bucket_failing_seconds", "For how long requests have been failing, or 0.",
+    put_metric(to, "bucket_failing_seconds", "How long requests to the bucket have been failing, or 0.",
                dfs_div_up(bucket->failing_ms, 1000));
     put_metric(to, "bucket_fenced", "1 if another writer has taken over the bucket.", bucket->fenced);
 }
@@ -247,27 +249,28 @@ int dfs_status_print_prometheus(FILE *out, const struct dfs_status *status)
     const struct dfs_health_summary *health = &status->health;
     struct exposition to = {.out = out};
     dfs_text_hex(to.id, status->identity->id, DFS_VOLUME_ID_LEN);
-    begin_metric(&to, "health", "1 for the volume's health, and 0 for the others.");
+    begin_metric(&to, "health", "1 for the volume's current health, and 0 for the other values.");
     for (enum dfs_grade grade = 0; grade < DFS_GRADES; grade++)
         put_sample(&to, "health", dfs_grade_name(grade), grade == health->grade);
-    begin_metric(&to, "errors_total", "Errors met since the volume was mounted.");
+    begin_metric(&to, "errors_total", "Errors since the volume was mounted.");
     for (size_t i = 0; i < DFS_TROUBLES; i++)
         put_sample(&to, "kind", troubles[i].kind, health->troubles[i]);
-    begin_metric(&to, "used_bytes", "What the volume's room goes to.");
+    begin_metric(&to, "used_bytes", "Bytes that the volume takes, by use.");
     struct uses uses = uses_of(status);
     for (size_t i = 0; i < USES; i++)
         put_sample(&to, "by", uses.of[i].name, uses.of[i].bytes);
-    put_metric(&to, "free_bytes", "What files may still gain.", volume->space.free);
-    put_metric(&to, "inodes", "Files, folders and links.", volume->inodes);
+    put_metric(&to, "free_bytes", "Free space for files, in bytes.", volume->space.free);
+    put_metric(&to, "inodes", "The number of files, folders and links.", volume->inodes);
     put_metric(&to, "snapshots", "Snapshots.", volume->pages.snapshots);
     put_metric(&to, "read_only", "1 if the mount is read-only.", volume->read_only);
     put_metric(&to, "generation", "The number of the last commit.", volume->pages.contents_generation);
-    put_metric(&to, "last_commit_timestamp_seconds", "When that was made, or 0 if that is not known.",
-               volume->pages.stamp.time);
+    put_metric(&to, "last_commit_timestamp_seconds",
+               "When the last commit was made, or 0 if that is not known.", volume->pages.stamp.time);
     put_metric(&to, "last_check_timestamp_seconds", "When the last check of this mount ended, or 0.",
                health->last_check.time);
-    put_metric(&to, "last_check_problems", "The damage that it found.", health->last_check.problems);
-    begin_metric(&to, "last_check_result", "1 for its result, and 0 for the others.");
+    put_metric(&to, "last_check_problems", "The number of problems that the last check found.",
+               health->last_check.problems);
+    begin_metric(&to, "last_check_result", "1 for the result of the last check, and 0 for the other values.");
     for (enum dfs_check_outcome outcome = DFS_CHECKED_CLEAN; outcome < DFS_COUNT(outcomes); outcome++)
         put_sample(&to, "result", outcomes[outcome], outcome == health->last_check.outcome);
     begin_metric(&to, "sealed_bytes_total", "Bytes encrypted.");

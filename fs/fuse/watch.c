@@ -90,8 +90,7 @@ static bool idle_unmount_must_wait(struct dfs_watch *watch)
     troubled |= unpublished != 0;
     if (troubled && !watch->idle_put_off)
         dfs_log(LOG_WARNING,
-                "%s: stays mounted although it is idle, since not all changes are %s; "
-                "see dynafs --status",
+                "%s: staying mounted although it is idle, since not all changes are %s; see dynafs --status",
                 watch->daemon->request->mountpoint, unpublished ? "in the bucket" : "committed");
     watch->idle_put_off = troubled;
     return troubled;
@@ -147,7 +146,7 @@ int dfs_watch_last_commit(struct dfs_watch *watch, struct dfs_error *error)
         struct dfs_error state;
         dfs_tell_state(&state, watch->daemon);
         if (!said)
-            dfs_log(LOG_ERR, "%s: %s; it keeps trying, and a second SIGTERM gives them up",
+            dfs_log(LOG_ERR, "%s: %s; the daemon keeps trying, and a second SIGTERM discards the changes",
                     watch->daemon->request->source, state.text);
         attend(watch, -1, RETRY_MS);
     }

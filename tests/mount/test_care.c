@@ -223,7 +223,7 @@ static void compacting_frees_the_reclaimable_and_says_what_remains(void **state)
         "j[\"files_bytes\"] == 1992788 and j[\"reclaimable_bytes\"] < 200000 and j[\"metadata_bytes\"]"));
     close(fd);
     shell("rm vol/header.aside-1 && dynafs-snapshot create mnt then && rm mnt/kept");
-    expect(0, "held by snapshots", "dynafs --compact mnt");
+    expect(0, "kept by snapshots", "dynafs --compact mnt");
     shell(STATUS JSON("j[\"snapshots_bytes\"] > 1900000"));
     shell("dynafs-snapshot delete mnt then && dynafs --compact --json mnt" JSON("j[\"complete\"]"));
     shell("test -z \"$(find vol/data -type f)\"");

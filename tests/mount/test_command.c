@@ -39,8 +39,8 @@ static void wrong_usage_is_named(void **state)
     expect_refusal(2, "unknown mount option 'password=';", DYNAFS "vol mnt -o password=words");
     expect_refusal(2, "unmount it and mount it again", DYNAFS "vol mnt -o remount,ro");
     expect_refusal(2, "auto, gpu or cpu", DYNAFS "--engine tpu vol mnt");
-    expect_refusal(2, "uid is a number", DYNAFS "vol mnt -o uid=ada");
-    expect_refusal(2, "gid is a number", DYNAFS "vol mnt -o gid=4294967295");
+    expect_refusal(2, "uid must be a number", DYNAFS "vol mnt -o uid=ada");
+    expect_refusal(2, "gid must be a number", DYNAFS "vol mnt -o gid=4294967295");
     expect_refusal(2, "duration", DYNAFS "--idle soon vol mnt");
     expect_refusal(2, "a volume and a mount point", DYNAFS "vol");
     expect_refusal(2, "--json goes with", "dynafs --json --unmount mnt");

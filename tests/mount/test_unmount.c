@@ -118,7 +118,7 @@ static void an_idle_mount_waits_for_its_commit(void **state)
     (void)state;
     pid_t pid = mount_with_waiting_change("--idle 10h", "full");
     shell("touch slept");
-    eventually("grep 'stays mounted although it is idle' log");
+    eventually("grep 'staying mounted although it is idle' log");
     shell("mountpoint mnt && rm full");
     assert_change_kept(pid);
 }
@@ -127,7 +127,7 @@ static void assert_loss_is_told(pid_t pid, const char *name)
 {
     assert_state(name);
     shell("touch slept");
-    eventually("grep 'stays mounted although it is idle' log");
+    eventually("grep 'staying mounted although it is idle' log");
     expect_line(1, "unmounted, but some changes could not be committed", "dynafs --unmount mnt");
     assert_int_equal(await_process(pid), 1);
     shell(NOT_MOUNTED);

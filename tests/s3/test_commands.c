@@ -152,7 +152,7 @@ static void a_cache_is_private_and_bound(void **state)
     (void)state;
     use_server(&minio, "minio");
     succeed("mkdir -m 755 full c,d && touch full/mine");
-    expect_line(1, "neither empty nor a cache (it holds 'mine')", MKFS "-o cache=full $URL");
+    expect_line(1, "neither empty nor a cache (it contains 'mine')", MKFS "-o cache=full $URL");
     expect(0, "755 mine", "echo $(stat -c %a full) $(ls -A full)");
     expect(0, "700", MKFS "-o 'cache=c\\,d,grace=1m' $URL && mv c,d c && stat -c %a c");
     succeed(FSCK "-o cache=c $URL");
@@ -170,7 +170,7 @@ static void a_cache_is_private_and_bound(void **state)
 
     assert_int_equal(end_waiting(start_waiting(WAITING_WRITER), SIGKILL), 128 + SIGKILL);
     delete_objects("");
-    expect_line(1, "remove that folder to give them up", MKFS "$URL");
+    expect_line(1, "remove that folder to discard them", MKFS "$URL");
 }
 
 static void the_home_folder_serves_without_the_variables(void **state)

@@ -12,7 +12,7 @@ static void files_come_back_without_the_cache(void **state)
     shell("mkdir mnt/folder && echo words >mnt/folder/file");
     write_big("mnt/big", 3, 1);
     shell("sync mnt && df -B 1M --output=used mnt | tail -n 1 | grep -Ex ' *[3-6]'");
-    expect(0, "unpublished:", "dynafs --status mnt");
+    expect(0, "to upload:", "dynafs --status mnt");
     expect(0, "dynafs_bucket_requests_total", "dynafs --status --prometheus mnt");
     shell("for form in '' --json --prometheus; do dynafs --status $form mnt; done >said && "
           "! grep -F -e \"$AWS_SECRET_ACCESS_KEY\" -e secret-words said");

@@ -30,7 +30,7 @@ static struct inner_path inside(const char *folder, const char *name)
 static int cannot_use(const struct dfs_cache_folder *cache, int err, struct dfs_error *error)
 {
     return dfs_fail(error, -EIO,
-                    "cannot use %s as the cache: %s; mend that, or name another with -o cache=DIR",
+                    "cannot use %s as the cache: %s; correct that, or name another with -o cache=DIR",
                     cache->path, strerror(-err));
 }
 
@@ -69,8 +69,8 @@ static int explain_binding(const char *folder, int err, struct dfs_error *error)
         return dfs_fail(error, -EIO, "cannot read %s: %s; check the disk and the permissions",
                         inside(folder, BINDING_FILE).text, strerror(-err));
     return dfs_fail(error, -EIO,
-                    "%s is damaged, so there is no telling which volume that cache is of; move the folder "
-                    "away, which gives up any changes that were not uploaded from it",
+                    "%s is damaged, so dynafs cannot tell which volume that cache belongs to; move the "
+                    "folder away, which discards any changes that were not uploaded from it",
                     inside(folder, BINDING_FILE).text);
 }
 
@@ -111,8 +111,8 @@ static int check_contents(const struct dfs_cache_folder *cache, struct dfs_error
     int err = 0;
     if (entry && !has(cache->path, BINDING_FILE))
         err = dfs_fail(error, -ENOTEMPTY,
-                       "%s is neither empty nor a cache (it holds '%s'); name an empty or new folder with -o "
-                       "cache=DIR",
+                       "%s is neither empty nor a cache (it contains '%s'); name an empty or new folder with "
+                       "-o cache=DIR",
                        cache->path, entry->d_name);
     closedir(dir);
     return err;
@@ -195,8 +195,8 @@ static int take_folder(struct dfs_cache_folder *cache, const struct dfs_site *si
         return err;
     return dfs_fail(
         error, -EEXIST,
-        "the cache %s may hold changes that its writer did not upload; mount the volume for "
-        "writing to upload them, give that folder as the volume to read them, or use another cache",
+        "the cache %s may contain changes that its writer did not upload; mount the volume for writing to "
+        "upload them, give that folder as the volume to read them, or use another cache",
         cache->path);
 }
 
@@ -222,7 +222,8 @@ static int take_free_slot(struct dfs_cache_folder *cache, const struct dfs_site 
         bind_to_site(cache, site);
         return dfs_cache_folder_empty(cache, error);
     }
-    return dfs_fail(error, -EBUSY, "%d readers are at work on this machine; end one, or give -o cache=DIR",
+    return dfs_fail(error, -EBUSY,
+                    "%d readers are already running on this machine; end one, or give -o cache=DIR",
                     MAX_READERS);
 }
 
@@ -274,13 +275,13 @@ int dfs_cache_folder_bind(struct dfs_cache_folder *cache, const char *volume, st
     }
     if (binding->writing)
         return dfs_fail(error, -EXDEV,
-                        "the cache %s may hold changes that were not uploaded, but their volume is no longer "
-                        "in the bucket; put the volume back, or remove that folder to give them up",
+                        "the cache %s may contain changes that were not uploaded, but their volume is no "
+                        "longer in the bucket; put the volume back, or remove that folder to discard them",
                         cache->path);
     if (cache->chosen)
         return dfs_fail(error, -EXDEV,
-                        "the cache %s is of a volume that is no longer in the bucket; remove that folder, or "
-                        "name another with -o cache=DIR",
+                        "the cache %s belongs to a volume that is no longer in the bucket; remove that "
+                        "folder, or name another with -o cache=DIR",
                         cache->path);
     return 1;
 }

@@ -100,14 +100,14 @@ int dfs_memory_judge(const struct dfs_memory *memory, const struct dfs_bucket_ma
         if (mark->record >= seen->record)
             return 0;
         return dfs_fail(error, -ESTALE,
-                        "the bucket has gone back: its newest record is number %" PRIu64
+                        "the bucket has gone back to an older state: its newest record is number %" PRIu64
                         ", and this machine has seen number %" PRIu64,
                         mark->record, seen->record);
     }
     if (!*volume)
         return creating ? 0
                         : dfs_fail(error, -ESTALE,
-                                   "the bucket has been emptied: this machine has seen a volume here");
+                                   "the bucket has been emptied: this machine has seen a volume here before");
     if (index_of(seen, volume) < 0)
         return 0;
     return dfs_fail(error, -ESTALE,

@@ -18,7 +18,7 @@ static int set_cache(struct dfs_bucket_settings *settings, const char *path, str
     if (!*path)
         return dfs_fail(error, -EINVAL, "cache= takes a folder");
     if (*path != '/' && !getcwd(here, sizeof here))
-        return dfs_fail(error, -EINVAL, "cannot tell the current folder: %s; give cache= an absolute path",
+        return dfs_fail(error, -EINVAL, "cannot find the current folder: %s; give cache= an absolute path",
                         strerror(errno));
     int len = snprintf(settings->cache, sizeof settings->cache, "%s%s%s", here, *here ? "/" : "", path);
     return len < PATH_MAX ? 0 : dfs_fail(error, -EINVAL, "the path after cache= is too long");

@@ -123,7 +123,7 @@ static int judge_records(struct dfs_bucket_use *use, struct dfs_error *error)
     use->gone_back = err != 0;
     if (err && !use->settings.accept_older)
         return dfs_fail(error, err,
-                        "%s; find out why, and to go on from what is there now, give -o accept_older",
+                        "%s; find out why, and to continue from what is there now, give -o accept_older",
                         why.text);
     return 0;
 }
@@ -182,7 +182,7 @@ static int open_use(struct dfs_bucket_use *use, struct dfs_headers *headers,
     if (mark_of(use, 0).lineage)
         return dfs_fail(
             error, -ENOENT,
-            "the volume here has no header; if a dynafs-copy to it was cut short, run that again");
+            "the volume here has no header; if a dynafs-copy to it was interrupted, run that again");
     return dfs_fail(
         error, -ENOENT,
         "there is no volume here at %s; check the URL and the endpoint, or make one with dynafs-mkfs",
@@ -279,7 +279,7 @@ static int judge_generation(uint64_t *min_generation, struct dfs_bucket_use *use
         return dfs_fail(error, -ESTALE,
                         "the volume has gone back, or has lost its last commits: it is at generation %" PRIu64
                         ", and this machine has seen generation %" PRIu64
-                        "; find out why, and to go on from what is there now, give -o accept_older",
+                        "; find out why, and to continue from what is there now, give -o accept_older",
                         generation, known);
     use->gone_back |= generation && generation < known;
     *min_generation = use->settings.accept_older ? 0 : known;
@@ -307,12 +307,11 @@ static int claim(struct dfs_bucket_use *use, struct dfs_error *error)
         return dfs_fail(error, err, "%s; the cache is %s", why.text, use->cache.path);
     if (err != -ENOTUNIQ)
         return dfs_fail(error, err, "%s", why.text);
-    return dfs_fail(
-        error, err,
-        "this machine's cache has changes that were never uploaded, and another writer has gone on "
-        "without them; copy out what you need with dynafs-fsck --extract DIR %s, and then remove "
-        "that folder",
-        use->cache.path);
+    return dfs_fail(error, err,
+                    "this machine's cache has changes that were never uploaded, and another writer has since "
+                    "changed the volume without them; copy out what you need with dynafs-fsck --extract DIR "
+                    "%s, and then remove that folder",
+                    use->cache.path);
 }
 
 int dfs_bucket_use_admit(uint64_t *min_generation, struct dfs_bucket_use *use,
@@ -365,9 +364,8 @@ static void explain(const struct dfs_bucket_use *use, int err, struct dfs_error 
     dfs_bucket_status(&status, dfs_bucket_of(use->storage));
     struct dfs_error said = *error;
     if (err == -ESTALE && status.stale_reads)
-        dfs_error_set(error,
-                      "this took so long that the volume's writer has deleted files that it needed; try "
-                      "again, or mount the writer with a longer -o grace=TIME");
+        dfs_error_set(error, "this command took so long that the volume's writer has deleted files that it "
+                             "needed; try again, or mount the writer with a longer -o grace=TIME");
     else if (err == -ETIMEDOUT && !*status.trouble.text)
         dfs_error_set(error, "%s has stopped answering (%s)", dfs_endpoint_name(use->site.endpoint),
                       said.text);

@@ -18,7 +18,7 @@
     "The other commands, each with its own --help and man page:\n" \
     "  dynafs-mkfs      make a volume\n" \
     "  dynafs-key       add, change and remove passwords and keys\n" \
-    "  dynafs-snapshot  make, compare and go back to snapshots\n" \
+    "  dynafs-snapshot  make, compare and restore snapshots\n" \
     "  dynafs-copy      back up, restore or move a volume\n" \
     "  dynafs-fsck      check and repair a volume, or rescue its files\n" \
     "  dynafs-bench     measure the ciphers\n"
@@ -34,11 +34,11 @@ static const char help[] =
     "       dynafs --unmount --force --all\n"
     "       dynafs --status [--json | --prometheus] MOUNTPOINT\n"
     "       dynafs --compact [--json] MOUNTPOINT\n"
-    "Mount, unmount, compact or ask after a dynafs volume. VOLUME is a folder or "
-    "s3://BUCKET/PATH.\n\n" DFS_KEY_HELP "\n"
+    "Mount, unmount or compact a dynafs volume, or show its status.\n"
+    "VOLUME is a folder or s3://BUCKET/PATH.\n\n" DFS_KEY_HELP "\n"
     "  -f, --foreground     stay in the foreground, and log to standard error\n"
-    "  --engine ENGINE      auto (default): the GPU takes the batches that it is faster at\n"
-    "                       gpu: it takes all that it can, and is required; cpu: it is not used\n"
+    "  --engine ENGINE      auto (default): use the GPU for the work that it is faster at\n"
+    "                       gpu: require it and use it wherever possible; cpu: never use it\n"
     "  --idle TIME          unmount when nothing was open or in use for TIME (90s, 10m, 1h)\n"
     "  -o OPTIONS           ro, allow_other, allow_root, suid, dev, noexec, sync, dirsync, degraded,\n"
     "                       follow, nonempty, nosymfollow, uid=N, gid=N, min_generation=N, line=ID,\n"
@@ -46,13 +46,13 @@ static const char help[] =
     "                       for s3://BUCKET/PATH also: cache=DIR, cache_size=SIZE, fsync=local,\n"
     "                       grace=TIME, outage=TIME, takeover, accept_older\n"
     "  -u, --unmount        commit, unmount, and wait until the daemon has finished\n"
-    "  --force              with --unmount: do so although files are open, and keep the mount point\n"
+    "  --force              with --unmount, end the mount although files are open, and keep it\n"
     "                       locked against writing until the next mount or --unmount\n"
-    "  --all                with --force: lock every mount of yours, or as root every user's\n"
+    "  --all                with --force, lock every mount of yours, or as root every user's\n"
     "  --status             show the health, errors, space, last commit and check, cipher and engine\n"
-    "  --compact            free all that is reclaimable, so that nothing deleted can be recovered\n"
-    "  --json               print the result of either as JSON\n"
-    "  --prometheus         print the status's figures, and no names, for a textfile collector\n"
+    "  --compact            remove all deleted data, so that it cannot be recovered\n"
+    "  --json               print the result of --status or --compact as JSON\n"
+    "  --prometheus         print the status as Prometheus metrics, without file names\n"
     "  -h, --help           show this help\n"
     "  -V, --version        show the version\n\n"
     "--unmount, --status and --compact also take the volume, or any path inside the mount.\n\n" EXAMPLE "\n"
@@ -78,14 +78,14 @@ static const struct option long_options[] = {
 static int set_engine(struct dfs_arguments *arguments, const char *name)
 {
     return dfs_engine_mode_parse(&arguments->engine, name)
-               ? dfs_cli_usage("the engine is auto, gpu or cpu, not '%s'", name)
+               ? dfs_cli_usage("the engine must be auto, gpu or cpu, not '%s'", name)
                : 0;
 }
 
 static int set_idle(struct dfs_arguments *arguments, const char *time)
 {
     if (dfs_parse_duration(&arguments->options.idle_ms, time))
-        return dfs_cli_usage("the idle time is a duration such as 90s, 10m or 1h, not '%s'", time);
+        return dfs_cli_usage("the idle time must be a duration such as 90s, 10m or 1h, not '%s'", time);
     return 0;
 }
 
@@ -93,7 +93,7 @@ static int set_id(struct dfs_shown_id *id, const char *name, const char *number)
 {
     uint64_t value;
     if (dfs_parse_number(&value, number, 0, UINT32_MAX - 1))
-        return dfs_cli_usage("%s is a number, as id(1) prints it, not '%s'", name, number);
+        return dfs_cli_usage("%s must be a number, as id(1) prints it, not '%s'", name, number);
     *id = (struct dfs_shown_id){true, value};
     return 0;
 }
@@ -130,11 +130,11 @@ static int take_mount_option(void *context, const char *option)
         return set_id(&arguments->options.gid, "gid", value);
     if ((value = value_of(option, "min_generation=")))
         return dfs_parse_number(&arguments->options.min_generation, value, 0, UINT64_MAX)
-                   ? dfs_cli_usage("min_generation is a whole number, not '%s'", value)
+                   ? dfs_cli_usage("min_generation must be a whole number, not '%s'", value)
                    : 0;
     if ((value = value_of(option, "line=")))
         return dfs_parse_line_id(&arguments->options.line, value)
-                   ? dfs_cli_usage("line takes the 16 hex digits of a line's id, not '%s'", value)
+                   ? dfs_cli_usage("line takes the 16 hex digits of a branch's id, not '%s'", value)
                    : 0;
     int labelled = dfs_mount_context(&arguments->options, option);
     if (labelled)
@@ -220,7 +220,7 @@ static int take_operands(struct dfs_arguments *arguments, bool any_for_mounting,
         return dfs_cli_usage("give allow_other or allow_root, not both");
     if (arguments->options.line && !arguments->options.read_only)
         return dfs_cli_usage(
-            "line=ID needs ro; to write to that line, choose it with dynafs-fsck --repair --keep ID");
+            "line=ID needs ro; to write to that branch, choose it with dynafs-fsck --repair --keep ID");
     if (arguments->options.follow && !arguments->options.read_only)
         return dfs_cli_usage("follow needs ro, since a copy cannot update a volume that is mounted for "
                              "writing; use -o ro,follow");
@@ -255,7 +255,7 @@ int dfs_arguments_parse(struct dfs_arguments *arguments, int argc, char **argv)
         }
         if (option == 'u' || option == OPT_STATUS || option == OPT_COMPACT) {
             if (arguments->action != DFS_ACTION_MOUNT)
-                status = dfs_cli_usage("give --unmount, --status or --compact, once");
+                status = dfs_cli_usage("give only one of --unmount, --status and --compact");
             arguments->action = option == 'u'          ? DFS_ACTION_UNMOUNT
                                 : option == OPT_STATUS ? DFS_ACTION_STATUS
                                                        : DFS_ACTION_COMPACT;

@@ -42,7 +42,7 @@ int dfs_command_status(FILE *out, const char *mountpoint, enum dfs_form form, st
     ssize_t len = getxattr(mountpoint, attributes[form], text, sizeof text);
     if (len < 0)
         return dfs_fail(error, -EIO,
-                        "the mount gives no status: %s; ask as the user who mounted it, or see the log",
+                        "cannot get the mount's status: %s; ask as the user who mounted it, or see the log",
                         strerror(errno));
     fwrite(text, 1, len, out);
     return 0;
@@ -122,10 +122,9 @@ static int await_farewell(const struct dfs_call *call, bool mounted_elsewhere, s
         if (!answer.err) /* It lives on, but only reads. */
             return 0;
         dfs_call_quote(error, call, "",
-                       serving
-                           ? "unmounted here, but the volume is still in use; unmount each bind mount of it "
-                             "(findmnt -t fuse.dynafs lists them), and stop any container that holds it"
-                           : answer.said.text);
+                       serving ? "unmounted here, but the volume is still in use; unmount each bind mount of "
+                                 "it (findmnt -t fuse.dynafs lists them), and stop any container that uses it"
+                               : answer.said.text);
         return -EIO;
     }
 }
@@ -145,7 +144,7 @@ static int ask_while_mounted(bool *ended, const struct dfs_call *call, const cha
     struct dfs_answer answer;
     int err = dfs_call_ask(&answer, call, command, isatty(STDERR_FILENO) ? SILENT_WAIT_MS : -1);
     if (err == -ETIMEDOUT) {
-        dfs_log(LOG_NOTICE, "waiting until the last changes are stored; dynafs --status shows how that goes");
+        dfs_log(LOG_NOTICE, "waiting until the last changes are stored; dynafs --status shows the progress");
         err = dfs_call_listen(&answer, call, -1);
     }
     if (err)
@@ -180,10 +179,9 @@ static int unmount_unheard(const char *mountpoint, struct dfs_error *error)
     int err = write_back(mountpoint, error);
     if (err || (err = dfs_control_detach(mountpoint, false, error)))
         return err;
-    return dfs_fail(
-        error, -EIO,
-        "unmounted, but its daemon cannot be asked about the last commit, since it is of an older "
-        "release or in another network namespace; wait for it to exit, and see the log");
+    return dfs_fail(error, -EIO,
+                    "unmounted, but its daemon cannot be asked about the last commit, since it is from an "
+                    "older version or in another network namespace; wait for it to exit, and see the log");
 }
 
 static int clear_dead_mount(const char *mountpoint, struct dfs_error *error)

@@ -86,7 +86,7 @@ static int check_device(struct dfs_error *error)
         return close(fd);
     int err = -errno;
     return dfs_fail(error, err, "%s; %s", strerror(-err),
-                    err == -EACCES ? "have root give it mode 0666, as the fuse3 package does"
+                    err == -EACCES ? "have root set its mode to 0666, as the fuse3 package does"
                                    : "run 'modprobe fuse', or in a container pass the device in");
 }
 
@@ -99,9 +99,10 @@ static int enter_namespace(const char *path)
     if (!err)
         return 0;
     struct dfs_error error;
-    dfs_error_set(&error,
-                  "cannot enter this mount namespace: %s; be root, and name one such as /proc/PID/ns/mnt",
-                  strerror(-err));
+    dfs_error_set(
+        &error,
+        "cannot enter this mount namespace: %s; run as root, and give a namespace such as /proc/PID/ns/mnt",
+        strerror(-err));
     return dfs_cli_fail(path, err, &error);
 }
 
@@ -154,7 +155,7 @@ static void warn_of_files(const struct dfs_places *places)
 {
     if (dfs_folder_has_entries(places->mountpoint) > 0)
         dfs_log(LOG_WARNING,
-                "%s: the mount point holds files, which are not encrypted and which the mount hides; "
+                "%s: the mount point contains files, which are not encrypted and which the mount hides; "
                 "unmount and move them, or give -o nonempty",
                 places->mountpoint);
 }
