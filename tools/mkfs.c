@@ -179,7 +179,8 @@ static int fill(struct dfs_unlocked *volume, const struct dfs_header *header, st
     return err;
 }
 
-/* Until then a signal leaves nothing behind. What follows takes a moment, and is finished or undone. */
+/* Before the first change, a signal leaves nothing behind. Making the volume takes only a moment, so signals
+ * are blocked until it is finished or undone. */
 static void block_signals(sigset_t *usual)
 {
     sigset_t all;

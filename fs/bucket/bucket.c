@@ -76,7 +76,8 @@ static struct dfs_bucket *new_bucket(const struct dfs_bucket_options *options)
     return bucket;
 }
 
-/* While a writer of this cache has not ended, what the cache keeps may be all that is left of its files. */
+/* If this cache's last writer did not end, the cache may hold all that is left of its files. So in that case
+ * it also keeps the files that the bucket no longer lists. */
 static int consult_journal(struct dfs_bucket *bucket, struct dfs_error *error)
 {
     struct dfs_record journal = {0};
@@ -107,8 +108,8 @@ static int load(struct dfs_bucket *bucket, struct dfs_error *error)
     if ((err = dfs_refresh_files(bucket, DFS_TRY_BRIEFLY, error)) < 0 ||
         (err = consult_journal(bucket, error)))
         return err;
-    /* Every writer of a bucket counts as being at the same place, so each clears away what a crash has left.
-     */
+    /* A writer clears away only the leftovers of writers with its own origin. All writers of one bucket get
+     * the same origin, so that any machine can clear up after another's crash. */
     bucket->storage.origin = bucket->record.head.lineage;
     return options->fresh && bucket->record.head.number ? dfs_refresh_audit(bucket, error) : 0;
 }

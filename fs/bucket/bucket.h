@@ -41,12 +41,12 @@ struct dfs_bucket_mark {
 struct dfs_bucket_options {
     const char *name; /* The URL, for the log. It is copied. */
     /* The bucket takes over these two, even if opening fails. The caller has locked the cache. The bucket
-     * uses the file `state` and the folders `files`, `kept` and `ballast` in it, and leaves all else alone.
-     */
+     * uses the file `state` and the folders `files`, `kept` and `ballast` in it, and leaves all else
+     * alone. */
     struct dfs_remote *remote;
     struct dfs_storage *cache;
-    uint64_t
-        cache_size;    /* At least DFS_MIN_CACHE_SIZE. 0 for the default, or half of what the disk offers. */
+    /* At least DFS_MIN_CACHE_SIZE. 0 for the default, or half of what the disk offers. */
+    uint64_t cache_size;
     uint64_t grace_ms; /* How long an object stays after the last record that named it was superseded. */
     uint64_t outage_ms;
     uint64_t retry_ms; /* The first pause between two attempts. 0 for the default. */
@@ -83,13 +83,17 @@ struct dfs_bucket *dfs_bucket_of(struct dfs_storage *storage);
 
 /* Writers */
 
-/* Becomes the bucket's only writer, and takes up whatever this cache's last writer had not published. Call it
- * before opening the volume, as the files may change, but for the header. With `identity`, which may be NULL,
- * it seals this host's name into the claim, and can name another's. It may succeed only once for each
- * opening. Among the errors: -EBUSY      another cache has the claim        -ENOTSUP    the store has no
- * conditional puts -ENOTEMPTY  the place holds other objects      -EAGAIN     the header has changed since
- * the opening -ENOTUNIQ   the cache has unpublished changes, but another writer has gone on without them
- *   -EBADMSG    the cache has lost unpublished changes */
+/* Becomes the bucket's only writer, and takes up whatever this cache's last writer had not published. That
+ * may change any file but the header, so call it before opening the volume. With `identity`, which may be
+ * NULL, it encrypts this host's name into the claim, and can name the host of another writer. It may succeed
+ * only once for each opening. Among the errors:
+ *
+ *   -EBUSY      Another cache has the claim.
+ *   -ENOTSUP    The store has no conditional puts.
+ *   -ENOTEMPTY  The path holds other objects.
+ *   -EAGAIN     The header has changed since the opening.
+ *   -ENOTUNIQ   The cache has unpublished changes, but another writer has gone on without them.
+ *   -EBADMSG    The cache has lost unpublished changes. */
 int dfs_bucket_claim(struct dfs_bucket *bucket, const struct dfs_identity *identity, struct dfs_error *error);
 
 /* Publishes the rest, deletes what has had its grace, and gives up the claim. Of a file that is still open,
@@ -104,7 +108,7 @@ uint64_t dfs_bucket_ask(struct dfs_bucket *bucket);
  * if it never will be. It takes no notice of `outage_ms` or of interrupts. */
 int dfs_bucket_await(struct dfs_bucket *bucket, uint64_t ticket, uint64_t timeout_ns);
 
-/* Asks and waits. It returns 0 without a claim. */
+/* Has everything that is synced published at once, and waits for that. It returns 0 without a claim. */
 int dfs_bucket_publish(struct dfs_bucket *bucket);
 /* What an fsync needs after its commit: the same, unless `local_fsync` is set. */
 int dfs_bucket_sync(struct dfs_bucket *bucket);
@@ -152,5 +156,5 @@ struct dfs_bucket_status {
 };
 
 void dfs_bucket_status(struct dfs_bucket_status *status, struct dfs_bucket *bucket);
-/* One figure of that, at a cost that does not grow with the volume. */
+/* The status's `stale_reads`, at a cost that does not grow with the volume. */
 uint64_t dfs_bucket_stale_reads(struct dfs_bucket *bucket);

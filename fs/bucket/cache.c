@@ -58,7 +58,7 @@ static void remove_files(struct dfs_cache *cache, struct range range)
     dfs_storage_remove(cache->storage, path_of(range, SUMS_SUFFIX).text);
 }
 
-/* These three need the lock. */
+/* find(), remember() and discard() need the lock. */
 static struct kept *find(struct dfs_cache *cache, uint64_t file_id, uint64_t off)
 {
     struct kept *kept = dfs_table_item(&cache->files, file_id);
@@ -114,7 +114,8 @@ static int find_kept(void *context, const char *name)
     if (!range.file_id || !range.len || range.len > DFS_MAX_SEGMENT_LEN || range.off > DFS_MAX_SEGMENT_LEN ||
         strcmp(path_of(range, sums ? SUMS_SUFFIX : "").text + sizeof FOLDER, name) != 0)
         return 0;
-    /* Either file will do, so that one which a crash has left alone is removed in its turn. */
+    /* A range has two local files, and a crash may have left only one. Either makes the range known, so that
+     * a lone one is removed in its turn. */
     for (struct kept *kept = dfs_table_item(&cache->files, range.file_id); kept; kept = kept->next_of_file) {
         if (kept->range.off == range.off && kept->range.len == range.len)
             return 0;
@@ -150,7 +151,8 @@ int dfs_cache_open(struct dfs_cache **out, struct dfs_storage *storage, uint64_t
         dfs_cache_free(cache);
         return err;
     }
-    dfs_cache_reserve(cache, 0, true); /* It may have been larger last time. */
+    /* The cache may have been given more room last time, so this drops what no longer fits. */
+    dfs_cache_reserve(cache, 0, true);
     *out = cache;
     return 0;
 }

@@ -38,8 +38,8 @@ size_t dfs_cache_read(struct dfs_cache *cache, void *out, size_t len, uint64_t f
 /* Keeps a copy, if there is room. Two calls for the same byte must not overlap. */
 void dfs_cache_keep(struct dfs_cache *cache, const void *data, size_t len, uint64_t file_id, uint64_t off);
 
-/* Keeps a whole file by renaming the local one that holds it. On success, `len` bytes are no longer reserved.
- */
+/* Keeps a whole file by renaming the local one that holds it. On success, `len` bytes are no longer
+ * reserved. */
 int dfs_cache_adopt(struct dfs_cache *cache, const char *path, uint64_t len, uint64_t file_id,
                     const struct dfs_array *sums);
 

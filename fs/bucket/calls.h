@@ -1,5 +1,5 @@
-/* The calls of the storage seam for a bucket, but for `free`. Folders exist only as the beginnings of paths.
- */
+/* A bucket's calls of struct dfs_storage_ops, except `free`. It stores no folders: a folder exists only as
+ * the beginning of its files' paths. */
 #pragma once
 
 #include "fs/bucket/state.h"
@@ -12,8 +12,8 @@ static inline struct dfs_bucket *dfs_bucket_at(struct dfs_storage *storage)
     return (struct dfs_bucket *)storage;
 }
 
-/* The ballast holds room on the cache's disk, so calls for it go straight there, and it is never published.
- */
+/* The ballast holds room on the cache's disk, so calls for it go straight there, and it is never
+ * published. */
 bool dfs_bucket_is_local(const char *path);
 
 /* Under the lock: makes a path lead to `file`, which may be NULL, as a change that is to be published. */

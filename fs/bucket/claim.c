@@ -14,7 +14,8 @@
 #include "fs/bucket/sweep.h"
 #include "kernels/bytes.h"
 
-/* A writer that is alive may create each next record first. */
+/* When a takeover meets a writer that is still alive, that writer may create each next record first. The
+ * claim gives up after losing this many times. */
 enum { MAX_RACES = 20 };
 /* The volume's ballast lies in the cache, and fs/log/ledger.c chooses no more than this for it. */
 #define MAX_BALLAST_LEN (32 * DFS_MIB)
@@ -48,7 +49,8 @@ static uint64_t header_id(struct dfs_bucket *bucket)
     return id;
 }
 
-/* A sweep would delete the objects of a volume that has lost its records. */
+/* A path without records must hold no objects. They may belong to a volume that has lost its records, and a
+ * new writer's sweep would delete them. */
 static int refuse_object(void *error, const struct dfs_listed_object *object)
 {
     struct dfs_object_id id;
@@ -61,7 +63,8 @@ static int refuse_object(void *error, const struct dfs_listed_object *object)
                     object->key);
 }
 
-/* The object stays, so from the second writer on this takes one request. */
+/* Finds out whether the store honours conditional puts, by putting one object twice. The object stays in the
+ * bucket, so for every later writer this takes one request. */
 static int probe(struct dfs_requester by)
 {
     static const char text[] = "dynafs puts this object twice, to find out whether the store refuses that.\n";
@@ -79,7 +82,9 @@ static int probe(struct dfs_requester by)
         err ? "refuses" : "ignores");
 }
 
-/* A bucket that is behind the journal has gone back, so the journal's rows cannot be laid over it. */
+/* Decides whether the claim may go ahead, and whether it resumes this cache's last one. It does not resume if
+ * the bucket is older than the journal, since the journal's rows cannot be laid over a bucket that has gone
+ * back. */
 static int judge(struct claim *claim, const struct dfs_record_head *newest, bool skipped_damage)
 {
     struct dfs_bucket *bucket = claim->bucket;
@@ -106,7 +111,8 @@ static int judge(struct claim *claim, const struct dfs_record_head *newest, bool
     return cache_failed(unpublished, claim->by.error);
 }
 
-/* The next number is all that a replaced writer can try to create, so that record must never be deleted. */
+/* A writer that has been replaced will try to create the record after its own last one, and fails because
+ * that exists. So that record is listed as a fence, and is never deleted. */
 static int add_fence(struct dfs_array *fences, uint64_t number)
 {
     if (fences->count == DFS_MAX_FENCES)
@@ -114,8 +120,8 @@ static int add_fence(struct dfs_array *fences, uint64_t number)
     return dfs_array_push(fences, &number);
 }
 
-/* Counts begin at random, so that no cache can take one file for another, even if a bucket has gone back and
- * uses a claim's number again. */
+/* Prepares the record that makes the claim. A bucket that has gone back may use a claim's number again, so
+ * the ids of files begin at a random count, or a cache could take one file for another. */
 static int make_terms(struct claim *claim, bool *skipped_damage)
 {
     struct dfs_bucket *bucket = claim->bucket;
@@ -196,7 +202,8 @@ static int try_claim(struct claim *claim)
         return err;
     if (newest.number <= claim->terms.head.number + 1)
         return 0;
-    /* The record counts for nothing, and if it was the first, its lineage is not the bucket's. */
+    /* Newer records exist, so the one just created counts for nothing. Forget its number. If it was the
+     * first, its lineage is not the bucket's, and the next refresh must not compare the two. */
     dfs_bucket_lock(bucket);
     bucket->record.head.number = claim->terms.head.number;
     dfs_bucket_unlock(bucket);

@@ -45,9 +45,8 @@ static struct dfs_piece locate(uint64_t *begin, const struct dfs_bucket_file *fi
     return (struct dfs_piece){0};
 }
 
-/* Where the bytes are now. The writer may have merged their piece into a larger one since they were asked
- * for.
- */
+/* Finds where a fetch's bytes are now. The writer may have merged their piece into a larger one since they
+ * were asked for. */
 static struct dfs_piece source_of(struct dfs_bucket *bucket, const struct dfs_fetch *fetch, bool *named)
 {
     uint64_t begin;
@@ -79,7 +78,8 @@ static int judge_absence(struct dfs_bucket *bucket, const struct dfs_fetch *fetc
     return named ? -ENODATA : -ESTALE;
 }
 
-/* A check asks for each chunk of a lost object by itself, and each try would cost a GET and a LIST. */
+/* A check asks for each chunk of a lost object by itself, and each try would cost a GET and a LIST. So a file
+ * remembers the last of its objects that was found to be lost. */
 static bool is_known_absent(struct dfs_bucket *bucket, const struct dfs_fetch *fetch, struct dfs_piece piece)
 {
     dfs_bucket_lock(bucket);

@@ -9,8 +9,8 @@
 
 struct handle {
     struct dfs_bucket_file *file; /* With a reference. NULL for a local file. */
-    struct dfs_handle
-        *local; /* On the cache's disk: the local file, or the spool of a file that was created. */
+    /* On the cache's disk: the local file, or the spool of a file that was created. */
+    struct dfs_handle *local;
     struct dfs_spool *spool; /* Of a file that was created. It has that until it is closed. */
     bool uncached;           /* Even the file's end must be read from its object. */
     char path[DFS_ROW_PATH_MAX];
@@ -108,7 +108,8 @@ static void offer(struct dfs_bucket *bucket, struct dfs_bucket_file *file, uint6
     file->offered = len;
 }
 
-/* What was never synced is published too, as the kernel would write it out, so that the spool can end. */
+/* Closing a file offers all of it for publishing, even what was never synced. Otherwise its spool could never
+ * leave the cache. */
 static void bucket_close(struct dfs_storage *storage, struct dfs_handle *file)
 {
     struct dfs_bucket *bucket = dfs_bucket_at(storage);
@@ -162,8 +163,9 @@ static struct glance glance_at(struct dfs_bucket *bucket, const struct dfs_bucke
     return glance;
 }
 
-/* Mounts and copies look at the end of every segment, so records carry it. If an object seems to be lost, a
- * read of that decides. */
+/* Mounts and copies look at the end of every segment, so a record carries each file's last bytes, and they
+ * need no request. If a listing has shown that one of the file's objects is gone, a byte of that object is
+ * read too, so that the loss shows at the file's end. */
 static ssize_t read_published(struct dfs_bucket *bucket, const struct handle *handle,
                               const struct glance *glance, uint8_t *out, size_t len, uint64_t off)
 {

@@ -93,7 +93,8 @@ static int stop_at_bytes(void *context, uint64_t file_id, uint64_t len)
     return len != 0;
 }
 
-/* Without a spool there is nothing in the cache that the bucket lacks, so the journal is no loss. */
+/* A journal that is missing or damaged is an error only if a spool holds bytes. Otherwise the cache has
+ * nothing that the bucket lacks. */
 int dfs_journal_load(struct dfs_record *journal, struct dfs_bucket *bucket, struct dfs_error *error)
 {
     int err = read_journal(journal, bucket->disk);
@@ -168,9 +169,9 @@ int dfs_journal_discard(struct dfs_bucket *bucket)
     return err ? err : dfs_storage_ensure_dir(bucket->disk, DFS_SPOOL_FOLDER, ".");
 }
 
-/* Under the lock. A file that has been renamed keeps a reference in `held` while it has no path. What the
- * bucket says of a file's pieces is newer than the rows, so these count only `with_contents`, and for more.
- */
+/* Under the lock: makes each row's path lead to its file. A renamed file has no path for a moment, so `held`
+ * keeps a reference to every file until the end. The bucket knows a file's pieces better than the rows do, so
+ * a row's pieces count only `with_contents`, and only if they make the file longer. */
 static int lay_over(struct dfs_bucket *bucket, const struct dfs_array *rows, bool with_contents)
 {
     struct dfs_bucket_files *files = &bucket->files;
@@ -200,8 +201,9 @@ static int lay_over(struct dfs_bucket *bucket, const struct dfs_array *rows, boo
     return err;
 }
 
-/* An empty spool stays too, as the proof that its file is empty and not lost. One that is wholly published is
- * of use to a reader of the cache, since another writer may have deleted its objects. */
+/* Gives a spool from the disk to its file, or removes it if the bucket has all its bytes. An empty spool
+ * stays, as the proof that its file is empty and not lost. A reader of the cache also uses one that is wholly
+ * published, since another writer may have deleted its objects. */
 static int attach_spool(void *context, uint64_t file_id, uint64_t len)
 {
     struct dfs_bucket *bucket = context;
@@ -225,7 +227,8 @@ static int attach_spool(void *context, uint64_t file_id, uint64_t len)
     return 0;
 }
 
-/* The publisher may have taken names that were not synced yet. Then the bucket's are the newer. */
+/* A record may have names that were published before they were synced to the journal. The bucket's names are
+ * then the newer, and the journal's rows are not used. */
 int dfs_journal_resume(struct dfs_bucket *bucket, const struct dfs_record *journal)
 {
     struct dfs_bucket_writer *writer = &bucket->writer;
@@ -240,7 +243,8 @@ int dfs_journal_resume(struct dfs_bucket *bucket, const struct dfs_record *journ
     return err ? err : dfs_spool_list(bucket->disk, attach_spool, bucket);
 }
 
-/* Once another writer has deleted the journal's index, that writer's files must do for the paths in it. */
+/* Another writer may have deleted the index that the journal builds on. The paths that only that index had
+ * then show that writer's files, since nothing better is left. */
 int dfs_journal_show(struct dfs_bucket *bucket, const struct dfs_record *journal, struct dfs_error *error)
 {
     struct dfs_bucket_files *files = &bucket->files;

@@ -8,8 +8,8 @@
 /* These take the bucket's lock themselves. */
 
 /* Makes the names durable, and lets go of the files that had been unlinked. Unless `anyway`, it does nothing
- * if the names have not changed. `head` says which claim they belong to, and may be NULL for the current one.
- */
+ * if the names have not changed. `head` says which claim they belong to, and may be NULL for the current
+ * one. */
 int dfs_journal_save(struct dfs_bucket *bucket, const struct dfs_record_head *head, bool anyway);
 
 /* Leaves the record empty if the cache has had no writer. Free it either way. */

@@ -6,7 +6,7 @@
 #include "kernels/bytes.h"
 
 #define LOCAL_FOLDER "ballast"
-/* What a bucket is said to hold. */
+/* A bucket has no size, so this is the one that it reports. */
 #define NOMINAL_SIZE (UINT64_C(1) << 50)
 
 bool dfs_bucket_is_local(const char *path)

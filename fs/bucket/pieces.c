@@ -7,8 +7,8 @@
 /* Pieces below this are sent again as part of larger ones, and only they may go in a record. */
 #define SMALL_LEN DFS_MIB
 #define MAX_CARRIED_LEN (4 * DFS_MIB)
-/* An upload is held in memory. A data segment of the usual size is one, with the append that passed its size.
- */
+/* An upload is held in memory, so its length is limited. The limit lets a data segment of the usual size go
+ * as one object, including the append that took it past that size. */
 #define MAX_PIECE_LEN (40 * DFS_MIB)
 
 uint64_t dfs_growth_max_objects(const struct dfs_growth *growth)
@@ -28,8 +28,9 @@ int dfs_growth_read(const struct dfs_growth *growth, void *out, size_t len, uint
     return dfs_spool_read_unchecked(growth->spool, (uint8_t *)out + again, len - again, off + again);
 }
 
-/* An fsync then takes one request. The second copies of the metadata and of the heads never share an object
- * with the first, and a file that is finished does not keep a record from being deleted. */
+/* May the new bytes go in the record itself? That lets an fsync take a single request. The second copies of
+ * the metadata and of the heads may not, so that they never share an object with the first. Nor may a
+ * finished segment, which would keep the record from ever being deleted. */
 static bool may_be_carried(const struct dfs_growth *growth)
 {
     const char *suffix = strrchr(growth->path, '.');

@@ -14,7 +14,7 @@
 #define ROUND_MS 2500
 #define FIRST_BACKLOG (16 * DFS_MIB)
 #define MIN_BACKLOG (2 * DFS_MIB)
-/* So much is worth a round without delay. */
+/* Once this many bytes wait, a round begins without the delay. */
 #define BATCH_LEN (32 * DFS_MIB)
 #define TELL_EVERY_NS DFS_SECOND
 
@@ -23,7 +23,7 @@ static uint64_t backlog(const struct dfs_bucket_writer *writer)
     return writer->offered.bytes - writer->published.bytes;
 }
 
-/* Under the lock. UINT64_MAX if no round is. */
+/* Under the lock: returns when the next round is due, or UINT64_MAX if there is nothing to publish. */
 static uint64_t due_ns(struct dfs_bucket *bucket)
 {
     const struct dfs_bucket_writer *writer = &bucket->writer;
@@ -38,7 +38,8 @@ static uint64_t due_ns(struct dfs_bucket *bucket)
                : writer->waiting_ns + DELAY_NS;
 }
 
-/* A small round shows the latency and not the rate, and a small one that was slow, an outage. */
+/* Sets the limit on the backlog from the speed of the last round. Small rounds are passed over, since their
+ * time shows only the latency, or an outage, and not the rate. */
 static void adapt_backlog(struct dfs_bucket_writer *writer, uint64_t len, uint64_t took_ns)
 {
     if (len >= dfs_min(writer->backlog_limit / 4, BATCH_LEN / 2))
@@ -62,7 +63,8 @@ static void stop_for_good(struct dfs_bucket *bucket, int err, const struct dfs_e
     dfs_bucket_unlock(bucket);
 }
 
-/* Requests are tried for ever, so any other failure that may pass is the cache's. */
+/* A round repeats its requests until they work. So if it fails with an error that may pass, the cause is the
+ * cache's disk, and the whole round is tried again. */
 static int publish_patiently(struct dfs_bucket *bucket, const struct dfs_record *terms,
                              enum dfs_round_kind kind)
 {

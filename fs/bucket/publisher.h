@@ -1,6 +1,5 @@
-/* The thread that decides when a round of publishing is due, and makes it. The waits of bucket.h are here
- * too.
- */
+/* The thread that decides when a round of publishing is due, and makes it. The calls of bucket.h that wait
+ * for a round are in publisher.c too. */
 #pragma once
 
 #include "fs/bucket/state.h"

@@ -6,8 +6,8 @@
 #include "fs/base/clock.h"
 #include "fs/bucket/load.h"
 
-/* A reader keeps the files that are gone for the writer's grace and this much more, since sweeps come late.
- */
+/* A reader keeps the files that are gone for the writer's grace and this much more, since sweeps come
+ * late. */
 #define GONE_MARGIN_MS (UINT64_C(60) * 60 * 1000)
 
 static int load_older(struct dfs_loaded *loaded, struct dfs_requester by, uint64_t number)
@@ -88,7 +88,8 @@ static int apply(struct dfs_bucket *bucket, struct dfs_loaded *loaded, bool skip
     return err;
 }
 
-/* The record after a writer's own is either the one that it is putting, or a claim that repeats its files. */
+/* Returns -ESTALE if another writer has changed the files. One record beyond this writer's last does not show
+ * that: it is either the one that this writer is putting, or a claim that repeats its files. */
 static int check_still_writer(struct dfs_bucket *bucket, struct dfs_requester by)
 {
     struct dfs_listed_record newest;

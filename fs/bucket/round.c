@@ -69,7 +69,8 @@ static int take_item(struct round *round, struct dfs_bucket_entry *entry)
     return dfs_contents_copy(&growth->contents, &file->published);
 }
 
-/* Nothing is uploaded under a claim before the claim is there. */
+/* Takes the files as they are at this instant. The round that makes a claim writes no new index, since
+ * nothing may be uploaded under a claim before that claim exists. */
 static int take_files(struct round *round, enum dfs_round_kind kind)
 {
     struct dfs_bucket *bucket = round->bucket;
@@ -264,7 +265,8 @@ int dfs_round_publish(struct dfs_requester by, struct dfs_bucket *bucket, const 
         err = send_all(&round, kind);
     if (!err)
         note_published(&round, recorded);
-    /* Until a claim has taken up the old journal, that must stay. */
+    /* Ending spools rewrites the journal. A claim's round must not do that, since the claim has yet to take
+     * up what the old journal describes. */
     if (!err && kind != DFS_ROUND_CLAIM)
         end_spools(&round);
     free_round(&round);

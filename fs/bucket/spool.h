@@ -1,8 +1,8 @@
 /* A spool is the local file that holds a file from its creation until it is closed and wholly published. It
  * is named for the file's id, so a rename does not touch it. Its bytes are reserved in the cache.
  *
- * Appends must not overlap each other. Every other call is safe from any thread, and may wait for the disk.
- */
+ * Appends must not overlap each other. Every other call is safe from any thread, and may wait for the
+ * disk. */
 #pragma once
 
 #include "fs/bucket/cache.h"

@@ -71,8 +71,8 @@ struct dfs_bucket {
     bool skipped_damage;      /* That has the newest record's number, but the files of an older one. */
     bool half_applied;        /* Memory ran out while the files were moved on to a record. */
     uint64_t stale_reads;
-    /* With `one_shot`: the bytes sent and received, when that was last seen to grow, and whether it has
-     * stopped. */
+    /* With `one_shot`: the sum of the bytes sent and received, when that sum was last seen to grow, and
+     * whether it has once stood still for `outage_ms`. */
     uint64_t moved_bytes, moved_ns;
     bool timed_out;
     struct dfs_fetchers fetchers;
@@ -120,6 +120,6 @@ void dfs_bucket_offer(struct dfs_bucket *bucket, uint64_t len);
 /* Has all changes so far published at once, and returns their ticket. */
 uint64_t dfs_bucket_urge(struct dfs_bucket *bucket);
 
-/* One step of a caller's wait for the bucket, which began at `began_ns`. Returns 0, or why the wait must end.
- */
+/* One step of a caller's wait for the bucket, which began at `began_ns`. Returns 0, or why the wait must
+ * end. */
 int dfs_bucket_wait(struct dfs_bucket *bucket, pthread_cond_t *cond, uint64_t began_ns);

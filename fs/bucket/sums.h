@@ -1,8 +1,8 @@
 /* Checksums of the files in a cache, one for each unit of 4 KiB.
  *
  * The volume verifies all that it reads, but it would take damage in the cache for damage to the volume, and
- * a damaged latest commit for one that a crash cut short. These let the cache notice first, and fetch again.
- */
+ * a damaged latest commit for one that a crash cut short. These let the cache notice first, and fetch
+ * again. */
 #pragma once
 
 #include "fs/base/array.h"

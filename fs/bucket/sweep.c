@@ -43,8 +43,8 @@ static int need_what_is_named(struct sweep *sweep, const struct dfs_loaded *load
     return err ? err : need_index(sweep, &loaded->record.head);
 }
 
-/* The horizon names all of this that matters, but for the fences. Records are not authenticated, though, and
- * a wrong one must not make a writer delete its own files. */
+/* Spares the writer's current files, its index and the fences. A true horizon protects all but the fences
+ * already. But records are not authenticated, and a wrong one must not make a writer delete its own files. */
 static int need_what_is_current(struct sweep *sweep)
 {
     struct dfs_bucket *bucket = sweep->bucket;
@@ -64,8 +64,8 @@ static bool is_ripe(const struct sweep *sweep, const struct dfs_listed_record *r
     return record->age_ms >= sweep->bucket->options.grace_ms;
 }
 
-/* Leaves the horizon's number 0 if there is none that has not been swept. One that is damaged is passed over.
- */
+/* Finds the horizon that sweep.h defines, passing over damaged records. It leaves the horizon's number 0 if
+ * there is none, or if that one has been swept already. */
 static int find_horizon(struct sweep *sweep)
 {
     const struct dfs_listed_record *records = sweep->records.items;
@@ -129,7 +129,8 @@ static int delete_garbage(struct sweep *sweep)
     return err;
 }
 
-/* Records go last. So if none is left before a horizon, an earlier sweep has done it all. */
+/* The old records are deleted after the objects. So a sweep that finds no record before a horizon knows that
+ * an earlier one has deleted those objects too. */
 static int clear_before_horizon(struct sweep *sweep)
 {
     int err = need_what_is_current(sweep);

@@ -12,6 +12,6 @@
 /* Starts the thread that sweeps from time to time. It ends as the publisher does. */
 int dfs_sweep_start(struct dfs_bucket *bucket);
 
-/* One sweep, for when that thread has ended. A failure is only logged, since the next sweep makes up for it.
- */
+/* One sweep, for when that thread has ended. A failure is only logged, since the next sweep makes up for
+ * it. */
 void dfs_sweep_last(struct dfs_bucket *bucket);

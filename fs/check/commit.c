@@ -64,8 +64,8 @@ static int reopen(struct dfs_run *run, bool rescue, uint64_t line)
     return err;
 }
 
-/* Is `id` a writer that this line has already gone on from? So it is when a repair that kept it was cut off,
- * and going back to it would find its segments half deleted. */
+/* Is `id` a writer that this line has already gone on from? That happens when a repair that kept that
+ * writer's line was cut off. Going back to it would find its segments half deleted. */
 static bool continues(struct dfs_run *run, uint64_t id)
 {
     struct dfs_fs *fs = run->fs;
@@ -129,10 +129,11 @@ static int is_whole_below(struct dfs_run *run, uint64_t below)
     return whole;
 }
 
-/* A lost page costs the rows in it, and a lost node those of many pages, whichever files they describe. If
- * the last commit wrote that block, going back costs only that commit. This is the better choice for a node,
- * and for the commit of an unmount, which holds no change of a user's. A checkpoint may be written twice, so
- * for a node it is worth going back two. */
+/* Decides whether to go back to an earlier commit that is whole. A lost page costs the rows in it, and a lost
+ * node of the map those of many pages, whichever files they describe. If the last commit wrote the lost
+ * block, going back costs only that commit. That is the smaller loss for a node, and also for a page if the
+ * commit was an unmount's, which holds no change of a user's. A checkpoint may be written twice, so for a
+ * node it is worth going back two commits. */
 static int choose_earlier_commit(struct dfs_run *run)
 {
     struct dfs_pages_status status;
@@ -146,7 +147,8 @@ static int choose_earlier_commit(struct dfs_run *run)
     return whole < 0 ? whole : 0;
 }
 
-/* A rescue builds the map and its counts anew, which is the cure for both of their ills. */
+/* If the map has lost a node or has wrong counts, the commit is opened again as a rescue, which builds both
+ * anew. */
 static int verify_pages(struct dfs_run *run)
 {
     int err = dfs_pages_verify(&run->pages, run->fs->pages, show_progress, run);

@@ -34,10 +34,10 @@ static const char *const folders[] = {"meta", "data", "data/[0-9a-f][0-9a-f]"};
 static const char *const vital_files[] = {
     "meta/" SEGMENT_NAME ".[ab]", "data/*/" SEGMENT_NAME, "header", "header.bak", "head", "head.bak",
 };
+/* The last two are drafts, which their next use removes. */
 static const char *const other_files[] = {
     "lock",      "volume-*",       "ballast",          "incoming",  "incoming.*", "lost+found",
-    "*.aside-*", "meta/*.aside-*", "data/*/*.aside-*", "head*.new", "probe.new", /* Their next use removes
-                                                                                    them. */
+    "*.aside-*", "meta/*.aside-*", "data/*/*.aside-*", "head*.new", "probe.new",
 };
 
 static bool matches(const char *path, const char *const *patterns, size_t count)
@@ -54,7 +54,8 @@ struct folder {
     const char *path; /* NULL for the volume's own. */
 };
 
-/* A file that is only closed to this user would pass for a damaged one in every later pass. */
+/* Stops the check at a file that this user may not open, since every later pass would take it for a damaged
+ * one. */
 static int check_access(struct dfs_run *run, const char *path)
 {
     struct dfs_handle *file;

@@ -21,9 +21,9 @@ struct frozen {
     struct dfs_frozen_options options;
     struct found_head heads[DFS_HEAD_COPIES];
 
-    pthread_mutex_t lock;    /* Guards the rest. */
-    struct dfs_table unread; /* For each file that has been opened, by a hash of its path: its length, less
-                                what has been read. */
+    pthread_mutex_t lock; /* Guards the rest. */
+    /* For each file that has been opened, by a hash of its path: its length, less what has been read. */
+    struct dfs_table unread;
     bool counts_all;
     uint64_t due_ns; /* The rate allows the next read from then on. */
 };

@@ -66,7 +66,7 @@ static void take_problem(void *context, const struct dfs_problem *problem)
     }
     if (dfs_problem_types[problem->kind].damage)
         tell_health(online, problem);
-    /* One that memory has no room for stays damaged, which the second look shows. */
+    /* If memory runs out here, the twin stays damaged, and the check after the repair shows that. */
     struct dfs_segment_file twin;
     if (problem->kind == DFS_BAD_TWIN && dfs_segment_parse(&twin, "meta", basename(problem->file)))
         dfs_array_push(&online->bad_twins, &twin.id);
@@ -213,8 +213,8 @@ static int check_and_repair(struct dfs_check_result *result, struct online *onli
     return 0;
 }
 
-/* It has an engine of its own, on the CPU: a GPU would repeat in opening a mistake that it made in sealing.
- */
+/* It has an engine of its own, on the CPU: a GPU would repeat in opening a mistake that it made in
+ * sealing. */
 int dfs_check_online(struct dfs_check_result *result, struct dfs_volume *volume,
                      const struct dfs_online_options *options, struct dfs_error *error)
 {

@@ -57,7 +57,8 @@ static int fetch_alone(struct dfs_fs *fs, const struct dfs_fetched *item, const 
     return err;
 }
 
-/* A chunk counts as lost only if every try agrees; otherwise it keeps the error that proves nothing. */
+/* A chunk counts as lost only if every try says so. If one try gives an error that may pass, that error is
+ * reported instead, so that a repair makes no hole there. */
 static int open_chunk(struct dfs_reader *reader, const struct dfs_fetched *item, uint64_t chunk_no)
 {
     struct dfs_extent chunk = dfs_extent_slice(&item->extent, chunk_no, chunk_no, item->chunk_size);

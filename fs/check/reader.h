@@ -22,8 +22,8 @@ struct dfs_reader {
     struct dfs_reading filling, in_flight;
 };
 
-/* Does no I/O. Returns DFS_READER_FULL, without taking the extent, if dfs_reader_advance() must come first.
- */
+/* Does no I/O. Returns DFS_READER_FULL, without taking the extent, if dfs_reader_advance() must come
+ * first. */
 enum { DFS_READER_FULL = 1 };
 int dfs_reader_add(struct dfs_reader *reader, const struct dfs_inode *inode, const struct dfs_extent *extent);
 

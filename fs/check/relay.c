@@ -7,7 +7,7 @@
 /* A path may be longer than a message, even before it is escaped. */
 enum { MAX_PATH_LEN = 4096 };
 
-/* Numbers travel as their signed twins, which Jansson can read back. */
+/* Jansson reads only signed numbers, so each is sent as the signed number with the same bits. */
 static json_t *number(uint64_t value)
 {
     return json_integer((json_int_t)value);

@@ -22,7 +22,7 @@ struct dfs_relay_receiver {
 };
 
 /* Passes a problem or progress to the callbacks of `options`, and counts the problem in `result`. Takes a
- * result into `result`. Returns -EPROTO for anything else, such as a kind of problem that it does not know.
- */
+ * result into `result`. Returns -EPROTO for anything else, such as a kind of problem that it does not
+ * know. */
 int dfs_relay_receive(struct dfs_relay_receiver *receiver, const void *message, size_t len);
 void dfs_relay_clear(struct dfs_relay_receiver *receiver);

@@ -1,6 +1,6 @@
 /* A repair changes the store in one commit, its writer's opening one, so cutting it off leaves all of the
- * changes or none. The rest is the cleaner's ordinary work, and renaming files that the store does not know.
- */
+ * changes or none. The rest is the cleaner's ordinary work, and renaming files that the store does not
+ * know. */
 #include <errno.h>
 #include <stdlib.h>
 

@@ -37,7 +37,8 @@ struct dfs_run {
 
     struct dfs_volume *volume; /* A view, from dfs_view_find(). */
     struct dfs_fs *fs;
-    bool rescued;                 /* Its commit is not the one that the heads lead to, or not by their way. */
+    /* It was found by searching the meta log, and not by following the heads. */
+    bool rescued;
     uint64_t below;               /* If not 0, the commits from this generation on are given up. */
     struct dfs_scratch *salvaged; /* If not NULL, its store is a mended one that lies there. */
     struct dfs_head head;         /* The higher one. It has generation 0 if neither can be read. */
@@ -81,8 +82,8 @@ bool dfs_loss_join(struct dfs_loss *loss, const struct dfs_loss *next);
 
 /* The passes, in their order. */
 
-/* files.c: need no key. The first notes files that are not the volume's, and establishes leave to read the
- * rest. */
+/* files.c: these two need no key. The first notes files that are not the volume's, and makes sure that this
+ * user may read the others. */
 int dfs_pass_names(struct dfs_run *run);
 void dfs_pass_headers(struct dfs_run *run);
 

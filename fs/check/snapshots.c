@@ -111,8 +111,9 @@ static void take_problem(void *context, const struct dfs_problem *found)
     struct dfs_problem problem = *found;
     problem.kind = DFS_DAMAGED_SNAPSHOT;
     if (found->kind == DFS_LOST_PAGES)
-        problem.text = "some metadata pages are missing from both mirror copies"; /* The numbers differ among
-                                                                                     the snapshots. */
+        /* The original text has counts that differ among the snapshots, which would keep the tally from
+         * joining their reports. */
+        problem.text = "some metadata pages are missing from both mirror copies";
     pass->err = dfs_tally_add(&pass->tally, &problem);
 }
 

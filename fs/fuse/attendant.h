@@ -1,6 +1,6 @@
 /* The threads that a mount of a bucket has beyond those of a folder. One of them, the attendant, never waits
- * for the bucket or for the filesystem's lock. It ends the waits of requests, and logs what nobody asked for.
- */
+ * for the bucket or for the filesystem's lock. It ends the waits of requests, and logs it when the writer has
+ * been fenced or a reader has fallen behind. */
 #pragma once
 
 #include "fs/fuse/daemon.h"

@@ -20,7 +20,8 @@ int dfs_explain_pending(struct dfs_error *text, const struct dfs_daemon *daemon,
                                    : "get the volume's disk working again");
 }
 
-/* A writer that has been fenced never will publish, and an unmount that has begun publishes by itself. */
+/* Waits until the bucket has the commit. It is no error if the writer has been fenced, since it never will
+ * publish, or if an unmount has begun, since that publishes by itself. */
 static int publish(const struct dfs_daemon *daemon, struct dfs_error *reply)
 {
     struct dfs_error why;

@@ -63,7 +63,8 @@ static void act_on_mounts(const struct dfs_daemon *daemon, int (*action)(const c
     free(list.items);
 }
 
-/* The programs that wrote what was lost may still hold it, so they are not cut off. */
+/* If any change has been lost, the forced unmount is refused. The programs that made that change may still
+ * have it in memory, and must get the chance to save it elsewhere. */
 static int commit_all(const struct dfs_daemon *daemon, struct dfs_error *reply)
 {
     struct dfs_health *health = &daemon->fs->health;

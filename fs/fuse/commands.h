@@ -18,7 +18,7 @@ extern const struct dfs_command dfs_header_command, dfs_keys_command;
 extern const struct dfs_command dfs_check_command;
 extern const struct dfs_command dfs_compact_command;
 
-/* What the first two do, for the main thread's own use. */
+/* The main thread also calls the work of the commands `state` and `commit` directly. */
 
 /* Says what the daemon is doing, as DFS_COMMAND_STATE does. */
 int dfs_tell_state(struct dfs_error *text, const struct dfs_daemon *daemon);

@@ -20,8 +20,8 @@ struct dfs_daemon {
     struct dfs_mount_request *request;
     struct dfs_fs *fs;
     struct dfs_follower *follower; /* NULL without that option. */
-    /* Only a mount of a bucket has the first, and it has the second if it writes, or the third if it follows.
-     */
+    /* These are NULL for a folder. A mount of a bucket has a syncer if it writes, and a poller if it
+     * follows. */
     struct dfs_waits *waits;
     struct dfs_syncer *syncer;
     struct dfs_poller *poller;
@@ -47,8 +47,8 @@ static inline struct dfs_daemon *dfs_daemon_of(fuse_req_t req)
 /* gate.c. Under -o follow it handles each request, and chooses the filesystem that serves it. */
 void dfs_gate_process(struct dfs_daemon *daemon, const struct fuse_buf *buffer);
 extern _Thread_local struct dfs_fs *dfs_gate_fs;
-/* In a handler that is about to fail: should it give no answer, so that it can run again at a newer commit?
- */
+/* In a handler that is about to fail: should it give no answer, so that it can run again at a newer
+ * commit? */
 bool dfs_gate_withholds_failure(void);
 
 static inline struct dfs_fs *dfs_fs_of(fuse_req_t req)
@@ -111,8 +111,8 @@ int dfs_handshake_prepare(struct fuse_session *session);
 /* dispatch.c. It drops the wait, which may be NULL. */
 struct dfs_wait;
 void dfs_dispatch(struct dfs_daemon *daemon, struct fuse_in_header *request, struct dfs_wait *wait);
-/* In a handler: the request's own structure from <linux/fuse.h>, for the flags that libfuse keeps to itself.
- */
+/* In a handler: the request's own structure from <linux/fuse.h>, for the flags that libfuse keeps to
+ * itself. */
 const void *dfs_raw_argument(void);
 
 /* loop.c */

@@ -63,8 +63,8 @@ static void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t off, of
 }
 
 /* Has the kernel write back what programs have stored into a hole through mappings, which it does not do by
- * itself before it asks about holes. This also drops those pages from its cache, where they are mostly zeros.
- */
+ * itself before it asks about holes. This also drops those pages from its cache, where they are mostly
+ * zeros. */
 static void write_back_hole(fuse_req_t req, fuse_ino_t ino, uint64_t from, uint64_t to)
 {
     if (!dfs_options_of(req)->read_only)

@@ -9,8 +9,8 @@ const void *dfs_raw_argument(void)
     return current_request + 1;
 }
 
-/* Nobody is left to repeat a store through a mapping, so it outlasts any outage, and is never refused here.
- */
+/* Holds a change back while the bucket is too far behind. A store through a mapping has already succeeded as
+ * far as its program knows, so it waits through any outage, and is never refused here. */
 static int admit(const struct dfs_daemon *daemon, const struct fuse_in_header *request)
 {
     if (!daemon->syncer || !dfs_request_changes(request))

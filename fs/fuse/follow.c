@@ -113,7 +113,8 @@ int dfs_follow_attend(struct dfs_follow *follow)
         return -1;
     bool woken = follow->daemon->poller && eventfd_read(dfs_follow_fd(follow), &(eventfd_t){0}) == 0;
     if (woken || dfs_now_ns() >= follow->due_ns) {
-        /* What woke it while a move was being told is looked at right afterwards. */
+        /* A step that is still telling the kernel of a move looks for no newer record. The poller may have
+         * found one meanwhile, so another step follows at once. */
         bool was_telling = follow->telling && follow->daemon->poller;
         step(follow);
         follow->due_ns = follow->telling || was_telling ? 0 : dfs_now_ns() + POLL_NS;

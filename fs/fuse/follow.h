@@ -8,13 +8,15 @@
 struct dfs_follow {
     struct dfs_daemon *daemon;
     struct dfs_notices *notices;
-    uint64_t due_ns;     /* When the next step is. */
-    bool telling, moved; /* A move is being told to the kernel; and has not been to the snapshot directory. */
+    uint64_t due_ns; /* When the next step is. */
+    /* `telling`: the kernel has yet to hear all that the last move changed. `moved`: the snapshot directory
+     * has yet to be refreshed after it. */
+    bool telling, moved;
 };
 
 /* Sets the daemon's follower, if the mount is to follow. Call the first before any request is served, the
- * second while they still are, and the third when none is any more. Call those two even if the first fails.
- */
+ * second while they still are, and the third when none is any more. Call those two even if the first
+ * fails. */
 int dfs_follow_begin(struct dfs_follow *follow);
 void dfs_follow_stop(struct dfs_follow *follow);
 void dfs_follow_end(struct dfs_follow *follow);

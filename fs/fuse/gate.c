@@ -34,7 +34,8 @@ static bool reads_live_inode(const struct fuse_in_header *request)
     }
 }
 
-/* The count may have risen for another request. Then this one only fails a little later. */
+/* A failure is withheld if any read has found its object deleted since the request began. That may have been
+ * another request's read, in which case this one only fails a little later. */
 bool dfs_gate_withholds_failure(void)
 {
     attempt.withheld = attempt.bucket && dfs_bucket_stale_reads(attempt.bucket) != attempt.stale_reads;

@@ -27,8 +27,8 @@ enum { MAX_THREADS = 128, MAX_WAITING_THREADS = MAX_THREADS - 4, LARGE_IO = 64 *
 
 /* A program that has just been answered usually asks again sooner than a sleeping thread could be woken. */
 #define SPIN_NS (60 * UINT64_C(1000))
-/* Where it does not, as when the cores are taken, polling only keeps it waiting, and is tried just now and
- * then. */
+/* Where programs do not ask again that soon, as when all cores are taken, polling only keeps them waiting.
+ * After so many misses in a row it is tried just now and then. */
 enum { MAX_MISSES = 4, RETRY_MISSES = 32 };
 #define DEPUTY_NS (1 * DFS_MS)
 
@@ -226,8 +226,7 @@ static struct fuse_in_header *listen_for_request(struct dfs_wait **wait, struct 
             return NULL;
         if (shows_use(request))
             atomic_fetch_add_explicit(&loop->daemon->activity, 1, memory_order_relaxed);
-        /* This is counted before the next request can be read, since that may be one that asks for the count.
-         */
+        /* This is counted before the next request is read, since that one may ask for the count. */
         if (dfs_request_is_mapped(request))
             loop->daemon->mapped_received++;
         *wait = NULL;
@@ -235,8 +234,8 @@ static struct fuse_in_header *listen_for_request(struct dfs_wait **wait, struct 
     return request;
 }
 
-/* The thread ceases to count as busy in the same step as it finds nothing to do, or a request could be left.
- */
+/* Handles the requests that were set aside. The thread ceases to count as busy under the same lock as it
+ * finds none, or one that was set aside in between would be left without a thread. */
 static void work_off_backlog(struct dfs_loop *loop)
 {
     for (;;) {

@@ -23,8 +23,8 @@ struct dfs_mount_options {
     uint64_t min_generation;
     uint64_t line;    /* With `read_only`: the side of a fork to show, or 0. */
     uint64_t idle_ms; /* 0: never unmount for idleness. */
-    char contexts[DFS_CONTEXT_KINDS]
-                 [DFS_CONTEXT_MAX]; /* SELinux's options as the kernel takes them, or empty. */
+    /* SELinux's options as the kernel takes them, or empty. */
+    char contexts[DFS_CONTEXT_KINDS][DFS_CONTEXT_MAX];
 };
 
 /* Applies an option that takes no value. Returns false if there is none of that name. */

@@ -14,7 +14,8 @@ static uint64_t count_sectors(const struct dfs_inode *inode)
     return S_ISREG(inode->mode) ? dfs_div_up(len, SECTOR_SIZE) : 0;
 }
 
-/* A wait that the bucket gives up comes out of the store and the files as EIO. */
+/* When a wait for the bucket is cut short, the layers below mostly return EIO. If the caller's signal was the
+ * cause, it gets EINTR instead. */
 void dfs_reply_err(fuse_req_t req, int code)
 {
     if (code == EIO && dfs_gate_withholds_failure())
@@ -25,7 +26,8 @@ void dfs_reply_err(fuse_req_t req, int code)
         fuse_reply_err(req, code);
 }
 
-/* The change has been made, and only an answer that says so keeps the kernel's caches right. */
+/* The change has been made by now. If the caller is dying and the wait was cut short for that, the request
+ * still succeeds, since an error would leave the kernel's caches without the change. */
 int dfs_sync_change(fuse_req_t req)
 {
     const struct dfs_daemon *daemon = dfs_daemon_of(req);

@@ -23,8 +23,8 @@ static bool names_snapdir(fuse_req_t req, fuse_ino_t parent, const char *name)
     return err == -ENOENT;
 }
 
-/* The kernel must not cache that the snapshot directory's name is absent, since a first snapshot ends that.
- */
+/* The kernel must not cache that the snapshot directory's name is absent, since a first snapshot ends
+ * that. */
 static void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
     if (dfs_in_snapdir(parent)) {
@@ -108,8 +108,8 @@ static void op_lseek(fuse_req_t req, fuse_ino_t ino, off_t off, int whence, stru
         live.lseek(req, ino, off, whence, file);
 }
 
-/* Most mounts tell the kernel to skip OPEN. There a snapshot's file opens for writing, and each write fails.
- */
+/* Most mounts tell the kernel to skip OPEN. There a snapshot's file opens for writing, and each write
+ * fails. */
 static void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
 {
     if (dfs_in_snapdir(ino) && (file->flags & O_ACCMODE) != O_RDONLY)

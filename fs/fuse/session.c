@@ -32,9 +32,9 @@ struct fuse_session *dfs_session_new(const struct fuse_lowlevel_ops *ops,
     return session;
 }
 
-/* Unless its device polls as an error, libfuse unmounts by path, which after a detach may be another mount's,
- * and after a forced unmount must stay covered. Putting a broken pipe in the device's place ends the
- * connection, and tells libfuse so. */
+/* libfuse unmounts by path, unless its device polls as an error. After a detach that path may be another
+ * mount's, and after a forced unmount it must stay covered. So a broken pipe is put in the device's place,
+ * which ends the connection and keeps libfuse from unmounting. */
 void dfs_session_end(struct fuse_session *session, bool leave_path)
 {
     int ends[2];

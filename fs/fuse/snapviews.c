@@ -142,8 +142,8 @@ static int open_view(struct dfs_volume **view, struct dfs_volume *volume, uint64
     return err == -ENOENT ? -ESTALE : err && err != -ENOMEM ? -EIO : err;
 }
 
-/* Under the lock, which it lets go meanwhile. Closes the slot's view, and opens that of `id` unless it is 0.
- */
+/* Under the lock, which it lets go meanwhile. Closes the slot's view, and opens that of `id` unless it is
+ * 0. */
 static int change_slot(struct dfs_snapviews *views, struct slot *slot, uint64_t id)
 {
     struct dfs_volume *old = slot->view, *volume = views->volume, *view = NULL;

@@ -38,8 +38,8 @@ static int find_paths(struct dfs_status *status, struct dfs_fs *fs)
     return err;
 }
 
-/* A writer that has been fenced still commits to its cache, so the volume's own health knows nothing of it.
- */
+/* A writer that has been fenced still commits to its cache, so the volume's own health knows nothing of
+ * it. */
 static void gather_bucket(struct dfs_status *status)
 {
     dfs_bucket_status(&status->bucket, status->request->bucket);

@@ -237,8 +237,9 @@ static void stop_watching(struct dfs_wait *wait)
     wait->signalled = false;
 }
 
-/* A handler that is making a change has the lock, and so notices by itself. One that has changed a name must
- * give its own answer, or the kernel would keep the old name. */
+/* Answers for a request whose wait must end, with two exceptions. A handler that is in the middle of a change
+ * has the filesystem's lock, and so notices by itself. One that has changed a name must give its own answer,
+ * or the kernel would keep the old name. */
 static void review(struct dfs_wait *wait, const struct dfs_bucket_status *bucket)
 {
     if (wait->ending == NOT_ENDING || wait->ending == INTERRUPTED)

@@ -8,8 +8,7 @@
 
 enum {
     DEFAULT_FIRST_PAUSE_MS = 50,
-    /* The longest pause is the first one doubled so often. It bounds how late the end of an outage is seen.
-     */
+    /* The pause doubles at most this many times. That bounds how late the end of an outage is seen. */
     MAX_DOUBLINGS = 6,
     BRIEF_ATTEMPTS = 8,
 };

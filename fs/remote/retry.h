@@ -67,8 +67,8 @@ int dfs_remote_list(struct dfs_requester by, struct dfs_array *objects, const st
 int dfs_remote_remove(struct dfs_requester by, const char *key);
 
 /* Puts an object that no one else would put with the same bytes, unless its key is taken. Returns -EEXIST
- * only if other bytes have taken it: after a lost reply, it may be taken by an earlier attempt of this call.
- */
+ * only if other bytes have taken it: after a lost reply, it may be taken by an earlier attempt of this
+ * call. */
 int dfs_remote_create(struct dfs_requester by, const char *key, const void *data, size_t len);
 
 /* Returns 0 if the object holds just these bytes, and -EEXIST if it holds others or is gone. */

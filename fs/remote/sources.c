@@ -56,8 +56,8 @@ static void wipe_and_free(void *block)
     free(block);
 }
 
-/* Jansson copies the secret while it parses. Its blocks still come from malloc(), so older ones stay valid.
- */
+/* Jansson copies the secret while it parses, so it is told to wipe what it frees. It still allocates with
+ * malloc(), so the blocks that it made before this call stay valid. */
 static void make_jansson_wipe(void)
 {
     json_set_alloc_funcs(malloc, wipe_and_free);

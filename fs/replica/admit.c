@@ -124,8 +124,9 @@ static int claim_storage(struct dfs_copy_job *job, struct contents *contents)
     return dfs_job_stop(job, outcome, err, "%s: %s", job->dest->name, why.text);
 }
 
-/* The lock is on a file that only this volume's folders have, so the folder is identified before and after.
- */
+/* Keeps other copies out by locking the volume's marker file. The folder is identified first, so that the
+ * marker is made in no other volume's folder, and again under the lock, since another copy may have changed
+ * it. */
 static int claim(struct dfs_copy_job *job)
 {
     const struct dfs_copy_dest *dest = job->dest;

@@ -10,8 +10,9 @@
 
 enum { MAX_ROT_LEN = 1 << 20 };
 
-/* The higher serial counts, whichever side has it, or a password that was removed would work again. The copy
- * that does not count is replaced first, so that a sound one is always at rest. */
+/* The header with the higher serial wins, whichever side has it, or a password that was removed would work
+ * again. Of the destination's two copies the worse is replaced first, so that a crash always leaves a sound
+ * one. */
 static int carry_header(struct dfs_copy_job *job)
 {
     const struct dfs_headers *theirs = &job->source->edition->headers, *ours = &job->old.headers;

@@ -28,8 +28,8 @@ struct dfs_copy_dest {
 };
 
 struct dfs_copy_options {
-    bool
-        verify; /* Reads the files that both sides have too, and replaces the destination's if they rotted. */
+    /* Reads the files that both sides have too, and replaces the destination's if they rotted. */
+    bool verify;
     unsigned threads; /* The caller's is one of them, and 0 counts as 1. */
     /* Either may be NULL. Any of the threads may call them, but only one at a time. */
     void (*progress)(void *context, const char *step, uint64_t done, uint64_t total);

@@ -103,9 +103,10 @@ bool dfs_descent_has(const struct dfs_manifest *manifest, uint64_t writer_id)
     return !manifest->generation || last_generation_of(manifest, writer_id);
 }
 
-/* A writer has one folder, so its commits follow one another. A manifest without a line of descent is from an
- * unmount, and so names its writer's last commit. It still proves descent from the commit that ends any meta
- * segment which it lists as finished. */
+/* Does `child` descend from `parent`? One writer's commits follow one another, so it is enough to know how
+ * far the child's line followed the parent's writer. Version 0.1.0 wrote manifests without a line of descent.
+ * Such a manifest is from an unmount, and so names its writer's last commit. It still proves descent from the
+ * commit that ends any meta segment which it lists as finished. */
 static bool descends(const struct dfs_manifest *child, const struct dfs_manifest *parent)
 {
     struct dfs_segment_id tip = dfs_manifest_tip(parent)->id;
@@ -121,7 +122,8 @@ enum dfs_kinship dfs_kinship_of(const struct dfs_manifest *dest, const struct df
     if (dfs_segment_same(dfs_manifest_tip(dest)->id, dfs_manifest_tip(source)->id))
         return DFS_KIN_SAME;
     /* A line numbers its meta segments upwards. */
-    bool behind = tip_seq(dest)<tip_seq(source), ahead = tip_seq(dest)> tip_seq(source);
+    bool behind = tip_seq(dest) < tip_seq(source);
+    bool ahead = tip_seq(dest) > tip_seq(source);
     if (behind && descends(source, dest))
         return DFS_KIN_OLDER;
     if (ahead && descends(dest, source))

@@ -8,8 +8,8 @@
 /* A zeroed one stands for a folder that holds no volume yet. */
 struct dfs_edition {
     struct dfs_headers headers;
-    struct dfs_array
-        head; /* The bytes of the newer head. Empty if only the key can tell what the commit is. */
+    /* The bytes of the newer head. Empty if only the key can tell what the commit is. */
+    struct dfs_array head;
     struct dfs_manifest manifest;
     unsigned sound_heads;   /* How many copies of the head pass their checksum. */
     unsigned current_heads; /* How many of those name the commit. */

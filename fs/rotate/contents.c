@@ -50,8 +50,8 @@ static int find_donor(const struct dfs_donor **donor, struct dfs_contents *conte
                            (struct dfs_part){off, unit_len(contents)});
 }
 
-/* The same for units that have to be read. A run ends with the first that is not full, so holes stay holes.
- */
+/* Has the pump copy the units from the start of `*part` that no donor has, and shortens `*part` to those. A
+ * run ends with the first unit that is not full, so holes stay holes. */
 static int copy_run(struct dfs_part *part, struct dfs_contents *contents)
 {
     const struct dfs_inode *file = &contents->file.inode;

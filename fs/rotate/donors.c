@@ -1,7 +1,7 @@
 /* A volume does not record its rollbacks, and there may be thousands of snapshots, so donors are found by
  * where the chunks lie. The data log only grows, so the chunks that first appear in one tree lie together in
- * a segment, and one range for each segment and tree is enough to tell whom to ask. The nonces then decide.
- */
+ * a segment, and one range for each segment and tree is enough to tell whom to ask. The nonces then
+ * decide. */
 #include "fs/rotate/donors.h"
 
 #include <errno.h>
@@ -97,8 +97,8 @@ static int ask(struct search *search, struct dfs_donor *donor)
     return 0;
 }
 
-/* The oldest gives way, because the nearer a snapshot is to the one that was rolled back to, the more it has.
- */
+/* Opens that tree as a donor, and asks it. If too many are open, the oldest is closed: the nearer a snapshot
+ * is to the one that was rolled back to, the more chunks it has to give. */
 static int open_and_ask(struct search *search, size_t index)
 {
     struct dfs_donors *donors = search->donors;
@@ -144,7 +144,8 @@ int dfs_donors_find(const struct dfs_donor **donor, struct dfs_donors *donors, s
 {
     struct search search = {donors, file, layout, part, NULL};
     unsigned end = index < 2 ? 0 : dfs_min(layout->count, (part.off + part.len) / layout->chunk_size);
-    /* A donor that is open also has what the cleaner has moved since the rollback, and no place leads to. */
+    /* The donors that are open are asked first. They also have the chunks that the cleaner has moved since
+     * the rollback, which cannot be found by their places. */
     int err = dfs_layout_stored(layout, part) ? ask_the_open(&search) : 0;
     for (unsigned i = part.off / layout->chunk_size; !err && !search.found && i < end; i++) {
         if (layout->chunks[i].len)

@@ -74,8 +74,8 @@ static int put_inode(struct dfs_fs *fs, const struct dfs_inode *model, bool keep
     return 0;
 }
 
-/* A deleted node stays in memory until the dirty ones are flushed, and until then its number cannot be used.
- */
+/* A deleted node stays in memory until the dirty ones are flushed, and until then its number cannot be
+ * used. */
 static int free_number(struct dfs_fs *fs, uint64_t ino)
 {
     int err = dfs_fs_enter(fs, DFS_TO_READ);

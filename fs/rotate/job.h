@@ -13,8 +13,8 @@ struct dfs_rotation_job {
     struct dfs_rotation_result *result;
     struct dfs_trees old;
     struct dfs_rotation_record record;
-    /* The error under way came from reading the old volume's chunks. Damage to its store shows in its health.
-     */
+    /* The error under way came from reading the old volume's chunks. Damage to its store shows in its
+     * health. */
     bool old_failed;
 };
 

@@ -6,13 +6,14 @@
 
 enum { PATH_LEN = 96 };
 
-/* A filesystem's own, when the volume is to fill a disk. */
+/* A volume that fills a disk of its own lies beside that filesystem's lost+found. */
 static bool is_lost_and_found(const char *name)
 {
     return strcmp(name, "lost+found") == 0;
 }
 
-/* A kill may leave the last two before the folder has a header of any kind. */
+/* A run that was killed before the folder had any header may have left the probe's file or the header's
+ * draft, so those do not count. */
 static int refuse_entry(void *error, const char *name)
 {
     if (is_lost_and_found(name) || strcmp(name, DFS_PROBE_FILE) == 0 ||
@@ -27,7 +28,8 @@ static int cannot_read(int err, struct dfs_error *error)
     return dfs_fail(error, err, "cannot read it: %s; check the disk and the permissions", strerror(-err));
 }
 
-/* The one header stands for both copies, so that it can be unlocked like any other. */
+/* An unfinished volume has only one header. It is entered as both copies, so that it can be unlocked like any
+ * other. */
 static int read_unfinished(struct dfs_headers *headers, struct dfs_storage *storage, struct dfs_error *error)
 {
     struct dfs_header_copy copy = {.name = DFS_UNFINISHED_HEADER, .state = DFS_COPY_GOOD};

@@ -26,8 +26,8 @@ int dfs_pending_unlock(struct dfs_identity *identity, struct dfs_pending *pendin
 int dfs_pending_begin(struct dfs_storage *storage, const struct dfs_header *header,
                       const struct dfs_identity *identity, struct dfs_error *error);
 
-/* Once the volume has been verified: makes it one that every command opens. `header` may have gained slots.
- */
+/* Once the volume has been verified: makes it one that every command opens. `header` may have gained
+ * slots. */
 int dfs_pending_publish(struct dfs_storage *storage, const struct dfs_header *header,
                         const struct dfs_master_key *master, struct dfs_error *error);
 

@@ -85,7 +85,8 @@ int dfs_pump_new(struct dfs_pump **out, unsigned sides, dfs_deliver_fn *deliver,
     pump->failed_side = -1;
     pthread_mutex_init(&pump->lock, NULL);
     pthread_cond_init(&pump->changed, NULL);
-    /* A thread sleeps while a GPU has its job, so there are never fewer than keep one busy. */
+    /* A thread sleeps while a GPU has its job. So even with few cores, there are enough threads to keep a GPU
+     * busy. */
     long cores = sysconf(_SC_NPROCESSORS_ONLN);
     unsigned wanted = cores < DFS_GPU_JOBS ? DFS_GPU_JOBS : dfs_min(cores, MAX_THREADS);
     int err = 0;
@@ -167,7 +168,8 @@ static int submit(struct dfs_pump *pump)
     return job_at(pump, pump->filled) == job_at(pump, pump->delivered) ? deliver_oldest(pump) : 0;
 }
 
-/* What the engine likes changes as a GPU comes and goes. */
+/* Gives a side its memory. The engine's preferred length of a job, and whether it needs a second buffer,
+ * change as a GPU comes and goes. */
 static int prepare(struct side *side, struct dfs_fs *fs, size_t capacity)
 {
     bool apart = dfs_engine_has_gpu(fs->engine);

@@ -8,8 +8,8 @@
 
 #define DFS_RECORD_FILE "rotation"
 
-/* The copy goes through the trees in order, then through a tree's inodes, and then through a file's windows.
- */
+/* The copy goes through the trees in order, then through a tree's inodes, and then through a file's
+ * windows. */
 struct dfs_position {
     uint64_t tree, ino, window;
 };

@@ -11,8 +11,8 @@
 #include "fs/upkeep/upkeep.h"
 #include "fs/volume/commit.h"
 
-/* Each record makes reading and writing wait for each other once, and a kill costs the work since the last.
- */
+/* The progress is recorded after this much work. Recording it makes the reading and the writing wait for each
+ * other, and a kill costs all the work since it was last recorded. */
 #define DEFAULT_SAVE_INTERVAL (256 * DFS_MIB)
 
 struct replay {
@@ -73,8 +73,8 @@ static int replay_window(void *context, uint64_t window)
 }
 
 /* A new inode waits in the pump, just ahead of its contents. If it were added at once, a commit would often
- * come between the two. Its page would then be stored twice, and the next snapshot would keep both for good.
- */
+ * come between the two. Its page would then be stored twice, and the next snapshot would keep both for
+ * good. */
 static int put_inode(struct replay *replay, const struct dfs_inode_change *change)
 {
     if (change->continues)

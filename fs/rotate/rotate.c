@@ -79,7 +79,8 @@ static int check(struct dfs_check_result *result, const struct dfs_rotation_job 
     return err ? dfs_fail(error, err, "cannot check the %s volume: %s", old ? "old" : "new", why.text) : 0;
 }
 
-/* Damage that turned up half way would waste the work, since a repair changes the old volume. */
+/* The old volume is checked before anything is copied. Damage that turned up half way would waste the work,
+ * since a repair changes the old volume, and the rotation must then start again. */
 static int begin(struct dfs_rotation_job *job, struct dfs_error *error)
 {
     const struct dfs_rotation *rotation = job->rotation;
@@ -119,7 +120,8 @@ static int begin_or_resume(struct dfs_rotation_job *job, struct dfs_error *error
     return is_recorded_commit(job, status_of(job->old.volume).hash) ? 0 : refuse_changed(error);
 }
 
-/* So that the verification reads what the disk or the bucket has, and not what a cache remembers writing. */
+/* Drops the new volume's data from the caches, so that the verification reads what the disk or the bucket
+ * really has. */
 static int forget_cached(struct dfs_volume *volume, struct dfs_storage *storage)
 {
     struct dfs_array segments = {0};

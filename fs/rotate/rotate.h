@@ -40,13 +40,16 @@ struct dfs_rotation_result {
 
 /* Checks the old volume, copies it, and verifies the copy. It may be cut off anywhere, and a later call with
  * the same identities goes on from about there. `new.storage` must be one that dfs_pending_inspect() has
- * found empty or unfinished. A refusal of the old volume changes nothing. Among the errors: -EUCLEAN  the old
- * volume is damaged        -ESTALE   it has changed since the rotation began -ENOTSUP  it needs a newer
- * dynafs          -EPROTO   the copy failed its verification */
+ * found empty or unfinished. A refusal of the old volume changes nothing. Among the errors:
+ *
+ *   -EUCLEAN  The old volume is damaged.
+ *   -ESTALE   It has changed since the rotation began.
+ *   -ENOTSUP  It needs a newer dynafs.
+ *   -EPROTO   The copy failed its verification. */
 int dfs_rotate(struct dfs_rotation_result *result, const struct dfs_rotation *rotation,
                struct dfs_error *error);
 
-/* Takes the place of that for a run that was cut off after it had published the header. It changes nothing,
- * and returns -ESTALE unless the new volume was made from the old one as that is now. */
+/* Call this instead of dfs_rotate() after a run that was cut off once it had published the header. It changes
+ * nothing, and returns -ESTALE unless the new volume was made from the old one as that is now. */
 int dfs_rotate_recall(struct dfs_rotation_result *result, const struct dfs_rotation *rotation,
                       struct dfs_error *error);

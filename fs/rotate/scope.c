@@ -5,7 +5,8 @@
 
 #include "fs/file/file.h"
 
-/* That is 8 MiB of the store. Its rows, as both trees have them, make at most about 20 MiB of spans. */
+/* So many pages are 8 MiB of the store. Their rows, as both trees have them, make at most about 20 MiB of
+ * spans. */
 enum { DEFAULT_MAX_PAGES = 2048, PAST_SPAN = 1 };
 
 #define NO_INO UINT64_MAX

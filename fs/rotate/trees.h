@@ -32,8 +32,8 @@ int dfs_tree_open(struct dfs_tree *tree, const struct dfs_trees *trees, size_t i
 /* Leaves the empty tree. */
 void dfs_tree_close(struct dfs_tree *tree);
 
-/* An inode that is absent has only its number. So has an orphan, which is in no directory and is not copied.
- */
+/* An inode that is absent has only its number. So has an orphan, which is in no directory and is not
+ * copied. */
 int dfs_tree_inode(struct dfs_inode *inode, const struct dfs_tree *tree, uint64_t ino);
 
 /* Are they two versions of one inode? Only a repair ever gives a number to a second one. */

@@ -1,7 +1,6 @@
 /* The first tree is compared whole. After that, whatever neither volume has changed since the tree before is
- * known to be equal, so each shared byte is read once. The rows of the live files are all compared
- * regardless.
- */
+ * known to be equal, so each shared byte is read once. For the live files, every row is compared all the
+ * same. */
 #include "fs/rotate/verify.h"
 
 #include <errno.h>

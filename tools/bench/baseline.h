@@ -1,6 +1,6 @@
 /* The ciphers that the papers compare with, and AES-256-GCM with no engine around it: OpenSSL's, and the
- * fastest that this machine has. They are here to be timed: nonces are positions, and no volume can use them.
- */
+ * fastest that this machine has. They are here to be timed: nonces are positions, and no volume can use
+ * them. */
 #pragma once
 
 #include <stdbool.h>

@@ -20,6 +20,6 @@ const char *dfs_published_remark(size_t cipher);
 /* MEAA's Table 3, as dfs_stats_hits() gives it. */
 extern const double dfs_published_hits[DFS_STATS_HITS];
 
-/* Whether the means and the deviations are within four standard errors, for our keys and the paper's 1,000.
- */
+/* Whether the means and the deviations are within four standard errors, for our keys and the paper's
+ * 1,000. */
 bool dfs_published_agrees(const struct dfs_summary *paper, const struct dfs_summary *ours, unsigned keys);

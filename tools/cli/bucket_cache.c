@@ -88,7 +88,8 @@ int dfs_cache_folder_identify(struct dfs_binding *binding, const char *path, str
     return err ? explain_binding(path, err, error) : 1;
 }
 
-/* A command that was killed while it made the cache may have left the first two. */
+/* May a folder that is to become a cache hold this name? A command that was killed while it made the cache
+ * may have left its lock file, or the draft of its binding. */
 static bool is_harmless(const char *name)
 {
     static const char *const names[] = {IN_USE_FILE, (BINDING_FILE ".new"), ".", "..", "lost+found"};
@@ -300,7 +301,8 @@ static int remove_entry(const char *path, const struct stat *st, int type, struc
     return remove(path);
 }
 
-/* The state goes last, since files without it would pass for changes that have lost their names. */
+/* The journal, `state`, is removed last. Spools without it would be taken for unpublished changes whose names
+ * have been lost. */
 int dfs_cache_folder_empty(struct dfs_cache_folder *cache, struct dfs_error *error)
 {
     static const char *const names[] = {"files", "kept", "ballast", "state"};

@@ -39,7 +39,8 @@ static struct dfs_bucket_mark mark_of(const struct dfs_bucket_use *use, uint64_t
     return status.mark;
 }
 
-/* A full home folder is no reason to keep anyone from a volume. */
+/* Adds the mark to the machine's memory. A failure is only a warning, since a full home folder is no reason
+ * to keep anyone from a volume. */
 static void remember(struct dfs_bucket_use *use, struct dfs_bucket_mark mark)
 {
     if (use->unpublished)
@@ -59,7 +60,8 @@ static void hear(void *use, const struct dfs_bucket_mark *mark)
     remember(use, *mark);
 }
 
-/* A cache that a writer did not release may hold more than a small one would. */
+/* A command that reads little, or reads everything once, gets a small cache. That is not so for a cache that
+ * a writer did not release, which may already hold more. */
 static uint64_t cache_size_of(const struct dfs_bucket_use *use)
 {
     bool small = use->writes || use->unpublished ? use->purpose == DFS_TO_SWEEP && !use->cache.binding.writing
@@ -205,7 +207,8 @@ static bool leaves_nothing(const struct dfs_bucket_use *use)
            (use->writes ? use->purpose == DFS_TO_SWEEP && use->opened : use->purpose != DFS_TO_MOUNT);
 }
 
-/* The bucket then has what a power cut at this moment would have left, which every command allows for. */
+/* Releases the bucket wherever the command happens to be. The bucket then has what a power cut at this moment
+ * would have left, which every command allows for. */
 static void end_at_signal(void *context)
 {
     struct dfs_bucket_use *use = context;
@@ -299,8 +302,8 @@ static int claim(struct dfs_bucket_use *use, struct dfs_error *error)
     use->claimed = !err;
     if (!err)
         return 0;
-    /* After any other error the claim may have reached the bucket, and only this cache could go on with it.
-     */
+    /* After any other error the claim may have reached the bucket, and only this cache could go on with
+     * it. */
     if (err == -EBUSY || err == -ENOTSUP || err == -ENOTEMPTY || err == -EACCES)
         dfs_cache_folder_set_writing(&use->cache, was_writing, NULL);
     if (err == -EBADMSG)
@@ -343,7 +346,8 @@ static uint64_t find_last_generation(struct dfs_bucket_use *use)
     return generation;
 }
 
-/* A repair may have given up commits, with the user's consent. */
+/* Releases the bucket, and remembers where it now stands. A repair under accept_older may have given up
+ * commits, and the memory is then reset to the lower generation. */
 static int finish_writing(struct dfs_bucket_use *use, uint64_t generation, struct dfs_error *error)
 {
     int err = release(use, error);

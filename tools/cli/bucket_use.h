@@ -22,8 +22,8 @@ int dfs_bucket_use_open(struct dfs_bucket_use **out, struct dfs_bucket_parts *pa
                         const struct dfs_binding *binding, struct dfs_error *error);
 
 /* Judges the generation, if there is an identity, remembers what it has seen, and for a writer claims the
- * bucket. The identity must last until the close. Sets the generation below which the volume must not open.
- */
+ * bucket. The identity must last until the close. Sets the generation below which the volume must not
+ * open. */
 int dfs_bucket_use_admit(uint64_t *min_generation, struct dfs_bucket_use *use,
                          const struct dfs_identity *identity, struct dfs_error *error);
 

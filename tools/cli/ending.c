@@ -50,7 +50,8 @@ static void *watch(void *unused)
     return unused;
 }
 
-/* Only SIGINT is final the second time, since timeout(1) and a closing terminal send theirs twice. */
+/* A second SIGINT kills at once. The other signals do not, since timeout(1) and a closing terminal send
+ * theirs twice. */
 static int start(void)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};

@@ -57,7 +57,8 @@ int dfs_target_open(struct dfs_target *target, const char *path, struct dfs_erro
     return 0;
 }
 
-/* It fails only while such stores keep coming, and those were not made before the command began. */
+/* A failure is ignored. It means that stores through mappings keep coming, and those were made after the
+ * command began. */
 void dfs_target_flush(const struct dfs_target *target)
 {
     if (target->mounted)

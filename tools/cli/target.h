@@ -15,12 +15,11 @@ struct dfs_target {
 
 /* The folder or URL of a volume that is mounted for writing on this machine stands for its mount point.
  * Mounts that only read do not count, since they may be behind. A failure leaves nothing to close; pass it,
- * with `path`, to dfs_cli_fail().
- */
+ * with `path`, to dfs_cli_fail(). */
 int dfs_target_open(struct dfs_target *target, const char *path, struct dfs_error *error);
 
-/* Only sets the paths, and needs no closing. `mountpoint` is empty if there is none, and may be a dead mount.
- */
+/* Only sets the paths, and needs no closing. `mountpoint` is empty if there is none, and may be a dead
+ * mount. */
 int dfs_target_find(struct dfs_target *target, const char *path, struct dfs_error *error);
 
 /* Hands the daemon what programs have stored through memory mappings, so that the next commit holds it. Does

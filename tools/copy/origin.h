@@ -14,8 +14,8 @@ struct dfs_origin {
     struct dfs_copy_source source;
 };
 
-/* Sets the target from a mount point, a volume's folder or a URL. It changes nothing, and needs no closing.
- */
+/* Sets the target from a mount point, a volume's folder or a URL. It changes nothing, and needs no
+ * closing. */
 int dfs_origin_find(struct dfs_origin *origin, const char *path, struct dfs_error *error);
 
 /* Close it even if this fails. Returns -EBUSY if a writer has the volume and cannot be asked for a hold. */

@@ -32,7 +32,8 @@ static int call_daemon(bool *writable, struct dfs_keyring *keyring, const char *
     return err || !keyring->target.mounted ? err : ask_daemon(writable, keyring, error);
 }
 
-/* A dead mount writes nothing. And a mount's source may by now be the path of another volume. */
+/* Calls the daemon that writes to this folder, if there is one. A dead mount does not count. Nor does one
+ * with another id, since a mount's source may by now be the path of another volume. */
 static int call_writer_of_folder(struct dfs_keyring *keyring, const char *folder, struct dfs_error *error)
 {
     char resolved[PATH_MAX], mountpoint[PATH_MAX];

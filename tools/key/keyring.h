@@ -11,8 +11,8 @@ struct dfs_keyring {
     struct dfs_unlocked volume; /* If so, it has no storage. */
 };
 
-/* Reads the header. With `to_change`, it also asks for a current key. Close the keyring even after a failure.
- */
+/* Reads the header. With `to_change`, it also asks for a current key. Close the keyring even after a
+ * failure. */
 int dfs_keyring_open(struct dfs_keyring *keyring, const struct dfs_key_request *request, bool to_change,
                      struct dfs_error *error);
 

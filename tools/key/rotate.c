@@ -68,8 +68,8 @@ static int copy_and_verify(struct run *run, struct dfs_error *error)
     return err;
 }
 
-/* The key is shown before it is stored, so no kill leaves a volume with a recovery key that nobody has seen.
- */
+/* The key is shown before it is stored, so no kill leaves a volume with a recovery key that nobody has
+ * seen. */
 static int renew_recovery_key(struct run *run, struct dfs_error *error)
 {
     struct dfs_slot *slot = &run->new.header.slots[1];
@@ -99,7 +99,8 @@ static int finish(struct run *run, struct dfs_error *error)
     return err ? err : dfs_pending_end(new->storage, &new->identity.master, error);
 }
 
-/* A bucket's cache, given as the volume, is locked and so has no writer. */
+/* The old volume's bucket, if another machine could write to it meanwhile. A cache that was given as the
+ * volume is locked, and so has no writer. */
 static struct dfs_bucket *shared_bucket(const struct run *run)
 {
     return dfs_address_is_url(run->request.old_path) ? run->old.bucket : NULL;

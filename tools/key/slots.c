@@ -154,7 +154,8 @@ static int choose_again(struct edit *edit, const struct steps *steps, struct dfs
                     dfs_secret_kind_name(slot->kind), edit->index);
 }
 
-/* Each further round means that another command has succeeded. */
+/* Stores the slot, and chooses it again whenever the header has changed meanwhile. The loop needs no limit,
+ * since each further round means that another command has succeeded. */
 static int store(struct edit *edit, const struct steps *steps, struct dfs_error *error)
 {
     int err;

@@ -71,9 +71,8 @@ static int await_child(int fd)
     return ready ? die_of(ending_signal) : WEXITSTATUS(status);
 }
 
-/* So far each descriptor of our own closes on exec, and no inherited one can. A library may later open
- * others.
- */
+/* Notes the descriptors that were inherited, which are those without FD_CLOEXEC. This must be done early,
+ * since a library may later open such descriptors too. */
 static void find_inherited(void)
 {
     DIR *dir = opendir("/proc/self/fd");

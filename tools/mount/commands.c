@@ -90,7 +90,8 @@ static int fail_unheard(struct dfs_error *error)
                     "the daemon ended without confirming its last commit; see the log and run dynafs-fsck");
 }
 
-/* Until it exits, the daemon keeps busy the disks that hold its program and its log. */
+/* Passes on the daemon's last word, after waiting for it to exit. Until then it keeps the disks that hold its
+ * program and its log from being unmounted. */
 static int pass_on(const struct dfs_answer *farewell, const struct dfs_call *call, struct dfs_error *error)
 {
     struct pollfd process = {(int)syscall(SYS_pidfd_open, call->pid, 0), POLLIN, 0};
@@ -101,8 +102,8 @@ static int pass_on(const struct dfs_answer *farewell, const struct dfs_call *cal
     return farewell->err ? dfs_fail(error, -EIO, "%s", farewell->said.text) : 0;
 }
 
-/* The daemon does not answer while it makes its last commit, so a slow disk gets all the time that it needs.
- */
+/* The daemon does not answer while it makes its last commit, so a slow disk gets all the time that it
+ * needs. */
 static int await_farewell(const struct dfs_call *call, bool mounted_elsewhere, struct dfs_error *error)
 {
     uint64_t start = dfs_now_ns();
@@ -173,7 +174,8 @@ static int unmount_with(const struct dfs_call *call, const char *mountpoint, con
     return await_farewell(call, dfs_control_locate(elsewhere, source, device), error);
 }
 
-/* Leaving it mounted would leave the files readable, and the daemon makes its last commit unwatched too. */
+/* Unmounts although the daemon cannot be asked to commit first. Leaving it mounted would leave the files
+ * readable, and the daemon makes its last commit whether or not anyone watches. */
 static int unmount_unheard(const char *mountpoint, struct dfs_error *error)
 {
     int err = write_back(mountpoint, error);

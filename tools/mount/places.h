@@ -6,8 +6,8 @@
 #include "tools/mount/arguments.h"
 
 struct dfs_places {
-    char volume[PATH_MAX],
-        mountpoint[PATH_MAX]; /* Absolute, and free of symlinks. The volume may be a URL. */
+    /* Absolute, and free of symlinks. The volume may be a URL. */
+    char volume[PATH_MAX], mountpoint[PATH_MAX];
 };
 
 /* Returns an exit code, having printed any complaint. It first enters the namespace, if any. */

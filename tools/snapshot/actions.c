@@ -55,8 +55,8 @@ static void print_line(const char *before, const char *name, const char *after)
 }
 
 struct timed_name {
-    char text[DFS_MAX_SNAPSHOT_NAME + sizeof(struct time_text) +
-              16]; /* One that is too long is refused later. */
+    /* One that is too long is refused later. */
+    char text[DFS_MAX_SNAPSHOT_NAME + sizeof(struct time_text) + 16];
 };
 
 /* The prefix and the local time. From the second try on, a number follows. */
