@@ -1,6 +1,7 @@
 /* dynafs: mounts a volume, unmounts it, compacts it, or shows how it is doing. */
 #include <errno.h>
 #include <inttypes.h>
+#include <openssl/crypto.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -169,6 +170,8 @@ static int run_daemon(struct job *job, struct dfs_error *error)
                         "cannot watch for signals: %s; raise the limits on processes and open files",
                         strerror(-err));
     err = run_engine(job, error);
+    /* Uploading needs no key. It may have to wait for the network, while the machine goes to sleep. */
+    OPENSSL_cleanse(&job->unlocked.identity.master, sizeof job->unlocked.identity.master);
     if (job->channel && job->unlocked.bucket)
         err = dfs_publish_last(job->unlocked.bucket, job->places.volume, job->unlocked.cache, err, error);
     dfs_signals_destroy(&job->signals);

@@ -4,6 +4,7 @@
 #include "fs/base/call.h"
 #include "fs/fuse/control.h"
 #include "tests/s3mount/rig.h"
+#include "tools/cli/unlock.h"
 
 /* The names take so many pages that a mount reads few of them by itself. */
 enum { NAMES = 600, NAME_LEN = 200 };
@@ -256,10 +257,67 @@ static void a_forced_unmount_waits_for_the_bucket_except_before_sleep(void **sta
     unmount_bucket("mnt");
 }
 
+/* Searches the daemon's stacks and small heaps. It skips the test unless we may read them, as root may. */
+static bool memory_has_key(pid_t pid, const struct dfs_master_key *key)
+{
+    char path[64], *line = NULL;
+    snprintf(path, sizeof path, "/proc/%d/mem", pid);
+    int memory = open(path, O_RDONLY | O_CLOEXEC);
+    if (memory < 0 && (errno == EACCES || errno == EPERM))
+        skip();
+    snprintf(path, sizeof path, "/proc/%d/maps", pid);
+    FILE *maps = fopen(path, "re");
+    assert_true(memory >= 0 && maps);
+
+    static char bytes[4 << 20];
+    bool found = false;
+    for (size_t size = 0; !found && getline(&line, &size, maps) > 0;) {
+        char *dash;
+        size_t start = strtoull(line, &dash, 16), len = strtoull(dash + 1, NULL, 16) - start;
+        if (!strstr(line, " rw-p ") || len > sizeof bytes)
+            continue;
+        ssize_t got = pread(memory, bytes, len, (off_t)start); /* It may have been unmapped meanwhile. */
+        found = got > 0 && memmem(bytes, (size_t)got, key, sizeof *key);
+    }
+    free(line);
+    fclose(maps);
+    close(memory);
+    return found;
+}
+
+static void the_master_key_is_wiped_before_the_last_upload(void **state)
+{
+    (void)state;
+#ifdef __SANITIZE_ADDRESS__
+    skip(); /* AddressSanitizer may move local variables to a mapping too large to search. */
+#endif
+    need_bucket();
+    struct dfs_unlocked copy;
+    shell("dynafs-copy $URL copy");
+    assert_int_equal(dfs_cli_unlock(&copy, &(struct dfs_opening){.path = "copy", .access = DFS_FOLDER_READ},
+                                    &(struct dfs_key_source){DFS_OPT_PASSFILE, "pw"}, NULL),
+                     0);
+    struct dfs_master_key key = copy.identity.master;
+    assert_int_equal(dfs_cli_close(&copy, 0, NULL), 0);
+
+    pid_t pid = mount_bucket("mnt", "");
+    assert_true(memory_has_key(pid, &key));
+    s3_pause(&server);
+    shell("echo 1 >mnt/file");
+    succeeds(kill(pid, SIGTERM));
+    for (int tries = 0; memory_has_key(pid, &key); tries++) {
+        assert_true(tries < 3000);
+        usleep(20 * 1000);
+    }
+    s3_resume(&server);
+    assert_int_equal(await_process(pid), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         bucket_test(a_forced_unmount_waits_for_the_bucket_except_before_sleep),
+        bucket_test(the_master_key_is_wiped_before_the_last_upload),
         bucket_test(callers_that_wait_for_contents_can_be_freed),
         bucket_test(callers_behind_the_lock_can_be_freed_and_change_nothing),
         bucket_test(a_change_that_is_made_is_never_called_interrupted),
