@@ -36,6 +36,18 @@ dynafs --status --json dataset | jq -r '.bucket | keys[]' | sort >keys
 sed -n '/^| Keys in .bucket/,/^$/p' "$checkout/docs/monitoring.md" | tail -n +3 | cut -d '|' -f 2 |
     grep -oE '[a-z_]+' | sort | diff keys -
 
+# The writer dies, and its cache is lost with it.
+sync dataset/letter.txt
+kill -KILL "$(dynafs --status --json dataset | jq .pid)"
+while ls dataset >/dev/null 2>&1; do sleep 0.1; done
+expect_status 1 dynafs --unmount dataset
+mv .local/state/dynafs lost
+expect_status 1 unlocked dynafs s3://bucket/dataset dataset
+run replace-a-dead-writer
+holds dataset/letter.txt second
+echo third >dataset/letter.txt
+until [[ $(<follower/letter.txt) == third ]]; do sleep 0.1; done
+
 dynafs --unmount follower
 dynafs --unmount dataset
 unlocked dynafs-fsck s3://bucket/dataset

@@ -40,6 +40,7 @@ expect_status 4 run recover-a-damaged-volume
 run two-copies-were-both-changed
 [[ $said == *where* ]]
 expect_status 4 run two-copies-were-both-changed.2
+[[ $said == *"every file of this branch was copied"* ]]
 holds other/where laptop
 expect_status 1 run two-copies-were-both-changed.3
 
