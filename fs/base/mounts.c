@@ -54,9 +54,32 @@ static bool open_mounts(struct mounts *mounts)
     return mounts->table != NULL;
 }
 
+/* Cuts the next field off a line, and decodes its octal escapes. */
+static char *take_field(char **rest)
+{
+    char *field = strsep(rest, " "), *out = field;
+    for (const char *in = field; in && *in; out++) {
+        bool escaped = *in == '\\' && strspn(in + 1, "01234567") >= 3;
+        *out = escaped ? (char)((in[1] - '0') << 6 | (in[2] - '0') << 3 | (in[3] - '0')) : *in;
+        in += escaped ? 4 : 1;
+    }
+    if (out)
+        *out = '\0';
+    return field;
+}
+
+/* getmntent() decodes only some escapes, and not the one that Linux gives a '#' in a mount's source. */
 static const struct mntent *next_mount(struct mounts *mounts)
 {
-    return getmntent_r(mounts->table, &mounts->entry, mounts->line, sizeof mounts->line);
+    struct mntent *entry = &mounts->entry;
+    for (char *rest; (rest = fgets(mounts->line, sizeof mounts->line, mounts->table));) {
+        entry->mnt_fsname = take_field(&rest);
+        entry->mnt_dir = take_field(&rest);
+        entry->mnt_type = take_field(&rest);
+        if ((entry->mnt_opts = take_field(&rest)))
+            return entry;
+    }
+    return NULL;
 }
 
 static bool is_dynafs(const struct mntent *entry)

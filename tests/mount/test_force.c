@@ -142,6 +142,15 @@ static void a_volume_or_an_inner_path_names_the_mount_and_several_may_ask_at_onc
     shell("dynafs --unmount vol && " NOT_MOUNTED);
 }
 
+static void a_volume_is_found_whatever_the_mount_table_escapes_in_its_name(void **state)
+{
+    (void)state;
+    need_fuse();
+    shell("name='#1 \\043,x' && " MKFS "\"$name\" && " DYNAFS "\"$name\" mnt && "
+          "dynafs-snapshot create \"$name\" one && test -d mnt/.dynafs/snapshots/one && "
+          "dynafs --unmount \"$name\" && " NOT_MOUNTED);
+}
+
 static void a_mount_whose_daemon_died_does_not_pass_for_locked(void **state)
 {
     (void)state;
@@ -357,6 +366,7 @@ int main(void)
         mount_test(the_mount_point_stays_locked_until_the_next_mount_or_unmount),
         mount_test(a_mount_that_fails_leaves_the_mount_point_locked),
         mount_test(a_volume_or_an_inner_path_names_the_mount_and_several_may_ask_at_once),
+        mount_test(a_volume_is_found_whatever_the_mount_table_escapes_in_its_name),
         mount_test(a_mount_whose_daemon_died_does_not_pass_for_locked),
         mount_test(nothing_that_succeeded_is_lost_in_a_race),
         mount_test(a_mount_that_cannot_commit_goes_on_working),
