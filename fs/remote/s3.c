@@ -114,6 +114,16 @@ int dfs_s3_open(struct dfs_remote **out, const struct dfs_s3_url *url, struct df
     return 0;
 }
 
+int dfs_s3_find_endpoint(char *out, size_t size, struct dfs_error *error)
+{
+    struct dfs_aws_files files;
+    struct dfs_s3_settings settings;
+    int err = dfs_aws_files_find(&files, error);
+    if (!err && !(err = dfs_s3_settings_read(&settings, &files, error)))
+        snprintf(out, size, "%s", settings.endpoint);
+    return err;
+}
+
 const char *dfs_s3_endpoint(const struct dfs_remote *remote)
 {
     assert(remote->ops == &s3_ops);

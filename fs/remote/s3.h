@@ -24,5 +24,8 @@ int dfs_s3_url_parse(struct dfs_s3_url *url, const char *text, struct dfs_error 
  * it makes the paths that it will need again absolute. */
 int dfs_s3_open(struct dfs_remote **out, const struct dfs_s3_url *url, struct dfs_error *error);
 
+/* Reads only the settings, and gives what dfs_s3_endpoint() would. */
+int dfs_s3_find_endpoint(char *out, size_t size, struct dfs_error *error);
+
 /* The endpoint that was configured, or "" for AWS's own. With the URL it identifies the place. */
 const char *dfs_s3_endpoint(const struct dfs_remote *remote);

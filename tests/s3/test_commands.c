@@ -306,6 +306,10 @@ static void a_url_stands_for_its_mount(void **state)
     succeed("dynafs-snapshot create $URL one && test -d mnt/.dynafs/snapshots/one && dynafs-fsck $URL");
     succeed("env -u AWS_ACCESS_KEY_ID -u AWS_SECRET_ACCESS_KEY dynafs-snapshot list $URL | grep one");
     expect_line(1, "", "AWS_ENDPOINT_URL=$AWS_ENDPOINT_URL/other dynafs-snapshot delete $URL one");
+    expect_line(1, "credentials",
+                "AWS_ENDPOINT_URL=$AWS_ENDPOINT_URL/other env -u AWS_ACCESS_KEY_ID -u AWS_SECRET_ACCESS_KEY "
+                "dynafs-snapshot delete $URL one");
+    expect_line(1, "AWS_CA_BUNDLE", "AWS_CA_BUNDLE=absent dynafs-snapshot delete $URL one");
     succeed("test -d mnt/.dynafs/snapshots/one");
 
     /* Given a key, or --no-key, a check reads the bucket itself. */

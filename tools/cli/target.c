@@ -3,29 +3,34 @@
 #include <errno.h>
 
 #include "fs/base/mounts.h"
+#include "fs/remote/profile.h"
 #include "tools/cli/bucket_site.h"
 
-/* The same URL at another endpoint is another volume. A user without credentials can only mean the mount. */
-static bool locate_url(struct dfs_target *target)
+/* Root, for one, may have no settings at all, and can then only mean the mount. */
+static bool names_no_store(const struct dfs_site *site)
 {
-    struct dfs_site site;
     struct dfs_remote *remote;
-    if (!dfs_control_locate_writer(target->mountpoint, target->volume))
+    if (*site->endpoint || dfs_aws_variable("AWS_PROFILE"))
         return false;
-    if (dfs_site_open(&site, &remote, target->volume, NULL))
+    if (dfs_s3_open(&remote, &site->url, NULL))
         return true;
     remote->ops->free(remote);
-    return dfs_control_locate_writer(target->mountpoint, dfs_site_address(&site).text);
+    return false;
 }
 
+/* The same URL at another endpoint is another volume. */
 static int find_url(struct dfs_target *target, const char *path, struct dfs_error *error)
 {
-    struct dfs_s3_url url;
-    int err = dfs_s3_url_parse(&url, path, error);
+    struct dfs_site site;
+    int err = dfs_s3_url_parse(&site.url, path, error);
     if (err)
         return err;
-    memcpy(target->volume, url.text, sizeof url.text);
-    if (!locate_url(target))
+    memcpy(target->volume, site.url.text, sizeof site.url.text);
+    bool mounted = dfs_control_locate_writer(target->mountpoint, target->volume);
+    if (mounted && (err = dfs_s3_find_endpoint(site.endpoint, sizeof site.endpoint, error)))
+        return err;
+    if (!mounted || !(dfs_control_locate_writer(target->mountpoint, dfs_site_address(&site).text) ||
+                      names_no_store(&site)))
         *target->mountpoint = '\0';
     return 0;
 }
