@@ -170,7 +170,7 @@ static void print_summary(const struct request *request)
     puts(".");
     if (result->unverified_files)
         printf("%" PRIu64 " of the files that were sent have no checksum, as happens after a crash; "
-                          "dynafs-fsck can verify them.\n",
+               "dynafs-fsck can verify them.\n",
                result->unverified_files);
 }
 
@@ -225,6 +225,7 @@ static int run(int argc, char **argv)
 int main(int argc, char **argv)
 {
     dfs_cli_harden();
+    dfs_cli_hide_credentials(argv);
     /* A limit on the size of files then gives an error that can be explained. */
     signal(SIGXFSZ, SIG_IGN);
     return dfs_cli_finish(run(argc, argv));

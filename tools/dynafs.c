@@ -235,6 +235,7 @@ static int control_mount(const struct dfs_arguments *arguments)
 int main(int argc, char **argv)
 {
     dfs_cli_harden();
+    dfs_cli_hide_credentials(argv);
     struct dfs_arguments arguments;
     int status = dfs_arguments_parse(&arguments, argc, argv);
     if (!status && arguments.action != DFS_ACTION_NONE)

@@ -328,6 +328,7 @@ static int finish(int status)
 int main(int argc, char **argv)
 {
     dfs_cli_harden();
+    dfs_cli_hide_credentials(argv);
     signal(SIGXFSZ, SIG_IGN); /* One file that is too large must not cost the others. */
     struct request request = {0};
     struct dfs_error error;

@@ -142,6 +142,7 @@ static int take_operands(const struct command **command, struct dfs_key_request 
 int main(int argc, char **argv)
 {
     dfs_cli_harden();
+    dfs_cli_hide_credentials(argv);
     if (dfs_rotate_is_asked(argc, argv))
         return dfs_rotate_main(argc, argv, help);
     struct dfs_key_request request = {.slot = -1};

@@ -321,6 +321,7 @@ static int take_option(void *context, int option, const char *argument, struct d
 int main(int argc, char **argv)
 {
     dfs_cli_harden();
+    dfs_cli_hide_credentials(argv);
     struct request request = {.cipher = dfs_cipher_by_id(DFS_CIPHER_MEAA),
                               .chunk_size = DFS_DEFAULT_CHUNK_SIZE};
     struct dfs_error error;

@@ -182,6 +182,7 @@ static int run(const struct job *job, struct dfs_error *error)
 int main(int argc, char **argv)
 {
     dfs_cli_harden();
+    dfs_cli_hide_credentials(argv);
     struct job job = {.request.prefix = ""};
     struct dfs_error error;
     int status;

@@ -47,6 +47,15 @@ static void options_are_checked(void **state)
     expect_line(1, "only for a volume at s3://", SNAPSHOT("list") "-o takeover vol");
 }
 
+static void credentials_in_a_url_are_refused_and_not_repeated(void **state)
+{
+    (void)state;
+    succeed("for command in 'dynafs --status' dynafs-mkfs 'dynafs-fsck --json' 'dynafs-key list' "
+            "'dynafs-snapshot list' 'dynafs-copy --json s3://key:hunter@bucket'; do "
+            "! $command s3://key:hun/hunter@bucket/v >said 2>&1 && grep 'cannot contain credentials' said && "
+            "! grep hunter said || exit; done");
+}
+
 static void copies_go_to_a_bucket_and_between_buckets_and_back(void **state)
 {
     (void)state;
@@ -342,6 +351,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         command_test(a_new_volume_takes_every_command),
         command_test(options_are_checked),
+        command_test(credentials_in_a_url_are_refused_and_not_repeated),
         command_test(copies_go_to_a_bucket_and_between_buckets_and_back),
         command_test(a_copy_heals_its_bucket),
         command_test(a_signal_leaves_no_claim_and_a_kill_one_that_this_machine_resumes),

@@ -24,6 +24,19 @@ void dfs_cli_harden(void)
     }
 }
 
+/* A secret may have a slash in it, and a path an '@'. No bucket's name has a colon. */
+void dfs_cli_hide_credentials(char **argv)
+{
+    for (; *argv; argv++) {
+        if (strncasecmp(*argv, "s3://", strlen("s3://")) != 0)
+            continue;
+        char *name = *argv + strlen("s3://");
+        const char *at = strrchr(name, '@');
+        if (at && strcspn(name, ":@") < strcspn(name, "/"))
+            memset(name, '*', at - name);
+    }
+}
+
 void dfs_cli_print_version(void)
 {
     printf("%s %s (format %d)\n", program_invocation_short_name, DYNAFS_VERSION, DFS_FORMAT_VERSION);

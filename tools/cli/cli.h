@@ -12,6 +12,10 @@
  * descriptor so that no file of a volume can take its number. */
 void dfs_cli_harden(void);
 
+/* Call it next. Overwrites the credentials in each s3://KEY:SECRET@BUCKET with stars, so that neither a
+ * message nor the list of processes shows them. Such a URL is still refused. */
+void dfs_cli_hide_credentials(char **argv);
+
 /* Prints "COMMAND VERSION (format N)". */
 void dfs_cli_print_version(void);
 
