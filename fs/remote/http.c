@@ -18,13 +18,15 @@ enum {
 
 struct dfs_http {
     struct dfs_http_options options;
-    pthread_mutex_t lock; /* Guards all below. */
+    _Atomic uint64_t moved_at_ns; /* When any transfer last moved, or one began while there was no other. */
+    pthread_mutex_t lock;         /* Guards all below. */
+    unsigned under_way;
     CURL *idle[MAX_IDLE]; /* Each has its own connection. The last was used last, so is least likely stale. */
     unsigned idle_count;
 };
 
 struct transfer {
-    const struct dfs_http *http;
+    struct dfs_http *http;
     const struct dfs_http_request *request;
     struct dfs_http_reply *reply;
     CURL *curl;
@@ -100,7 +102,7 @@ static int watch(void *context, curl_off_t to_receive, curl_off_t received, curl
     uint64_t now_ns = dfs_now_ns();
     if (received + sent != transfer->moved) {
         transfer->moved = received + sent;
-        transfer->moved_at_ns = now_ns;
+        transfer->http->moved_at_ns = transfer->moved_at_ns = now_ns;
     }
     transfer->stalled = now_ns - transfer->moved_at_ns > transfer->http->options.stall_s * DFS_SECOND;
     return transfer->stalled || *transfer->http->options.cancelled;
@@ -237,6 +239,39 @@ static void read_headers(struct dfs_http_reply *reply, CURL *curl)
     snprintf(reply->region, sizeof reply->region, "%s", header(curl, "x-amz-bucket-region"));
 }
 
+static int unanswered(const struct dfs_http_options *options, unsigned seconds, struct dfs_error *error)
+{
+    return dfs_fail(error, -EAGAIN, "%s has not answered for %u s; check the network and the server",
+                    options->host, seconds);
+}
+
+uint64_t dfs_http_silence(struct dfs_http *http, struct dfs_error *why)
+{
+    pthread_mutex_lock(&http->lock);
+    uint64_t moved_at_ns = http->moved_at_ns, silent_ns = http->under_way ? dfs_now_ns() - moved_at_ns : 0;
+    pthread_mutex_unlock(&http->lock);
+    if (silent_ns < http->options.stall_s * DFS_SECOND / 6)
+        return 0;
+    unanswered(&http->options, silent_ns / DFS_SECOND, why);
+    return silent_ns / DFS_MS;
+}
+
+static CURLcode perform_counted(struct transfer *transfer)
+{
+    struct dfs_http *http = transfer->http;
+    pthread_mutex_lock(&http->lock);
+    if (!http->under_way++)
+        http->moved_at_ns = dfs_now_ns();
+    pthread_mutex_unlock(&http->lock);
+    CURLcode code = perform(transfer);
+    pthread_mutex_lock(&http->lock);
+    http->under_way--;
+    if (code == CURLE_OK) /* A reply without a body counts no bytes. */
+        http->moved_at_ns = dfs_now_ns();
+    pthread_mutex_unlock(&http->lock);
+    return code;
+}
+
 /* libcurl's detailed text is used only for certificates, since elsewhere it may quote a proxy's password. */
 static int explain(const struct transfer *transfer, CURLcode code, struct dfs_error *error)
 {
@@ -256,8 +291,7 @@ static int explain(const struct transfer *transfer, CURLcode code, struct dfs_er
             "cannot load the trusted certificates (%s); set AWS_CA_BUNDLE to a file in PEM format",
             transfer->detail);
     if (transfer->stalled)
-        return dfs_fail(error, -EAGAIN, "%s has not answered for %u s; check the network and the server",
-                        options->host, options->stall_s);
+        return unanswered(options, options->stall_s, error);
     if (transfer->begun)
         return dfs_fail(
             error, -EAGAIN, "the connection to %s broke off (%s); check the network and the server",
@@ -282,7 +316,7 @@ int dfs_http_send(struct dfs_http_reply *reply, struct dfs_http *http, const str
                                 .moved_at_ns = dfs_now_ns()};
     if (!transfer.curl)
         return dfs_fail(error, -ENOMEM, "out of memory");
-    CURLcode code = perform(&transfer);
+    CURLcode code = perform_counted(&transfer);
     if (transfer.begun)
         read_headers(reply, transfer.curl);
     return_handle(http, transfer.curl);

@@ -40,6 +40,9 @@ struct dfs_http_reply {
     bool has_etag;
 };
 
+/* As a remote's `silence`. A sixth of `stall_s` counts as one. */
+uint64_t dfs_http_silence(struct dfs_http *http, struct dfs_error *why);
+
 /* Returns 0 if a reply came, whatever its status, and otherwise one of a remote's errors. */
 int dfs_http_send(struct dfs_http_reply *reply, struct dfs_http *http, const struct dfs_http_request *request,
                   struct dfs_error *error);

@@ -54,6 +54,9 @@ struct dfs_remote_ops {
                 struct dfs_error *error);
     /* A key that is not there is no error. */
     int (*remove)(struct dfs_remote *remote, const char *key, struct dfs_error *error);
+    /* If calls are under way and nothing has moved for a few seconds, returns for how many milliseconds, and
+     * says so in `why`. Otherwise it returns 0. It never waits. */
+    uint64_t (*silence)(struct dfs_remote *remote, struct dfs_error *why);
     /* Makes the calls under way return within about a second, and all later ones at once. */
     void (*cancel)(struct dfs_remote *remote);
     void (*free)(struct dfs_remote *remote);

@@ -89,8 +89,11 @@ void dfs_retrier_traffic(struct dfs_traffic *traffic, struct dfs_retrier *retrie
     *traffic = retrier->traffic;
     traffic->failing_ms = dfs_div_up(failing_ns(retrier, dfs_now_ns()), DFS_MS);
     pthread_mutex_unlock(&retrier->lock);
-    if (!traffic->failing_ms)
-        *traffic->trouble.text = '\0';
+    if (traffic->failing_ms)
+        return;
+    /* A request that hangs takes long to fail. */
+    *traffic->trouble.text = '\0';
+    traffic->failing_ms = retrier->remote->ops->silence(retrier->remote, &traffic->trouble);
 }
 
 /* Any answer shows that the store can be reached again, but not that a refusal of another kind has ended. */
@@ -103,7 +106,7 @@ static void note_answer(struct dfs_retrier *retrier, enum dfs_request_kind answe
 }
 
 static void count(struct dfs_requester by, const struct request *request, ssize_t result,
-                  const struct dfs_error *why)
+                  const struct dfs_error *why, uint64_t sent_ns)
 {
     struct dfs_retrier *retrier = by.retrier;
     struct dfs_traffic *traffic = &retrier->traffic;
@@ -120,7 +123,7 @@ static void count(struct dfs_requester by, const struct request *request, ssize_
         retrier->refused[kind] = result == -EACCES;
         retrier->failed_last_ns[kind] = now_ns;
         if (!retrier->failing_since_ns[kind])
-            retrier->failing_since_ns[kind] = now_ns;
+            retrier->failing_since_ns[kind] = sent_ns;
     } else {
         note_answer(retrier, kind);
     }
@@ -164,9 +167,10 @@ static ssize_t perform(struct dfs_requester by, const struct request *request)
     for (unsigned attempts = 1;; attempts++) {
         struct dfs_error why;
         *why.text = '\0';
+        uint64_t sent_ns = dfs_now_ns();
         ssize_t result = attempt(by.retrier->remote, request, &why);
         if (result != -ECANCELED && result != -ENOMEM)
-            count(by, request, result, &why);
+            count(by, request, result, &why, sent_ns);
         if (tries_again(by.patience, result, attempts, began_ns) &&
             !(result = dfs_retrier_pause(by.retrier, attempts)))
             continue;

@@ -85,6 +85,11 @@ static int s3_list(struct dfs_remote *remote, struct dfs_array *objects, const s
     return dfs_s3_list(client_of(remote), objects, query, error);
 }
 
+static uint64_t s3_silence(struct dfs_remote *remote, struct dfs_error *why)
+{
+    return dfs_http_silence(client_of(remote)->http, why);
+}
+
 static void s3_cancel(struct dfs_remote *remote)
 {
     client_of(remote)->cancelled = true;
@@ -96,8 +101,13 @@ static void s3_free(struct dfs_remote *remote)
     free(remote);
 }
 
-static const struct dfs_remote_ops s3_ops = {
-    .put = s3_put, .get = s3_get, .list = s3_list, .remove = s3_remove, .cancel = s3_cancel, .free = s3_free};
+static const struct dfs_remote_ops s3_ops = {.put = s3_put,
+                                             .get = s3_get,
+                                             .list = s3_list,
+                                             .remove = s3_remove,
+                                             .silence = s3_silence,
+                                             .cancel = s3_cancel,
+                                             .free = s3_free};
 
 int dfs_s3_open(struct dfs_remote **out, const struct dfs_s3_url *url, struct dfs_error *error)
 {

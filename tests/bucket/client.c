@@ -162,6 +162,12 @@ static void unlock(struct client *client)
     pthread_mutex_unlock(&client->cloud->lock);
 }
 
+static uint64_t call_silence(struct dfs_remote *remote, struct dfs_error *why)
+{
+    (void)remote, (void)why;
+    return 0;
+}
+
 static void call_cancel(struct dfs_remote *remote)
 {
     lock((struct client *)remote)->cancelled = true;
@@ -176,8 +182,8 @@ static void call_free(struct dfs_remote *remote)
 
 struct client *client_new(struct cloud *cloud)
 {
-    static const struct dfs_remote_ops ops = {call_put,    call_get,    call_list,
-                                              call_remove, call_cancel, call_free};
+    static const struct dfs_remote_ops ops = {call_put,     call_get,    call_list, call_remove,
+                                              call_silence, call_cancel, call_free};
     struct client *client = malloc(sizeof *client);
     if (!client)
         abort();

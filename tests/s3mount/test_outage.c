@@ -200,6 +200,21 @@ static void waits_end_with_the_outage_option_and_the_mount_recovers(void **state
     unmount_bucket("mnt");
 }
 
+static void a_server_that_hangs_is_trouble_before_any_request_has_failed(void **state)
+{
+    (void)state;
+    need_bucket();
+    mount_bucket("mnt", "");
+    s3_pause(&server);
+    shell("echo words >mnt/file");
+    pid_t syncer = start_call(sync_file, "mnt/file");
+    eventually("dynafs --status mnt | grep '^trouble:.*has not answered for [12]\\?[0-9] s'");
+    s3_resume(&server);
+    assert_int_equal(await_process(syncer), 0);
+    eventually("! dynafs --status mnt | grep ^trouble:");
+    unmount_bucket("mnt");
+}
+
 static void an_unmount_waits_and_a_second_signal_keeps_the_changes_in_the_cache(void **state)
 {
     (void)state;
@@ -322,6 +337,7 @@ int main(void)
         bucket_test(callers_behind_the_lock_can_be_freed_and_change_nothing),
         bucket_test(a_change_that_is_made_is_never_called_interrupted),
         bucket_test(waits_end_with_the_outage_option_and_the_mount_recovers),
+        bucket_test(a_server_that_hangs_is_trouble_before_any_request_has_failed),
         bucket_test(an_unmount_waits_and_a_second_signal_keeps_the_changes_in_the_cache),
     };
     return run_bucket_tests(tests);
