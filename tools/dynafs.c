@@ -124,7 +124,8 @@ static int serve(struct job *job, struct dfs_engine *engine, struct dfs_error *e
                       "cannot start the daemon's threads: %s; raise the limits on memory and processes",
                       strerror(-err));
     else if (!(err = dfs_places_uncover(&job->places, !options->nonempty, error)))
-        err = dfs_channel_open(&job->channel, job->unlocked.address.text, job->places.mountpoint, error);
+        err = dfs_channel_open(&job->channel, job->unlocked.address.text, job->unlocked.cache,
+                               job->places.mountpoint, error);
     if (!err)
         err = dfs_mount_serve(&(struct dfs_mount_request){job->volume, &upkeep, job->places.volume,
                                                           job->places.mountpoint, *options, &job->signals,

@@ -68,17 +68,21 @@ socklen_t dfs_channel_address(struct sockaddr_un *address, const char *name)
     return offsetof(struct sockaddr_un, sun_path) + 1 + len;
 }
 
-static int make_name(struct dfs_channel *channel, const char *volume, const char *mountpoint)
+static int make_name(struct dfs_channel *channel, const char *volume, const char *cache,
+                     const char *mountpoint)
 {
-    struct dfs_channel_part first, second;
+    struct dfs_channel_part first, second, third = {""};
+    struct stat st;
     uint64_t random;
     int err = dfs_channel_part(&first, DFS_CHANNEL_VOLUME, volume);
     if (err || (err = dfs_channel_part(&second, DFS_CHANNEL_MOUNTPOINT, mountpoint)))
         return err;
-    if (getrandom(&random, sizeof random, 0) < 0)
+    if (getrandom(&random, sizeof random, 0) < 0 || (cache && stat(cache, &st)))
         return -errno;
-    int len = snprintf(channel->name, sizeof channel->name, DFS_CHANNEL_PREFIX "%s%s%016" PRIx64,
-                       first.text + 1, second.text + 1, random);
+    if (cache)
+        snprintf(third.text, sizeof third.text, "%c%jx/", DFS_CHANNEL_CACHE, (uintmax_t)st.st_dev);
+    int len = snprintf(channel->name, sizeof channel->name, DFS_CHANNEL_PREFIX "%s%s%s%016" PRIx64,
+                       first.text + 1, second.text + 1, third.text, random);
     return len < DFS_CHANNEL_NAME_MAX ? 0 : -ENAMETOOLONG;
 }
 
@@ -111,14 +115,14 @@ static void release(struct dfs_channel *channel)
     free(channel);
 }
 
-int dfs_channel_open(struct dfs_channel **out, const char *volume, const char *mountpoint,
+int dfs_channel_open(struct dfs_channel **out, const char *volume, const char *cache, const char *mountpoint,
                      struct dfs_error *error)
 {
     struct dfs_channel *channel = malloc(sizeof *channel);
     if (!channel)
         return dfs_fail(error, -ENOMEM, "out of memory");
     *channel = (struct dfs_channel){.listener = -1, .events = -1, .cancel = -1};
-    int err = make_name(channel, volume, mountpoint);
+    int err = make_name(channel, volume, cache, mountpoint);
     if (err || (err = start_listening(channel))) {
         release(channel);
         return dfs_fail(error, err, "cannot open the control channel: %s; allow the daemon Unix sockets",

@@ -31,9 +31,10 @@ struct dfs_hold_preface {
 
 enum { DFS_CHANNEL_NAME_MAX = 100 };
 
-/* A channel's name is "dynafs/vVOLUME/mMOUNTPOINT/RANDOM". The random part keeps others from taking it. */
+/* A channel's name is "dynafs/vVOLUME/mMOUNTPOINT/RANDOM". The random part keeps others from taking it. For a
+ * bucket, "cDEVICE/" comes before that, with the device that holds its cache. */
 #define DFS_CHANNEL_PREFIX "dynafs/"
-enum dfs_channel_place { DFS_CHANNEL_VOLUME = 'v', DFS_CHANNEL_MOUNTPOINT = 'm' };
+enum dfs_channel_place { DFS_CHANNEL_VOLUME = 'v', DFS_CHANNEL_MOUNTPOINT = 'm', DFS_CHANNEL_CACHE = 'c' };
 
 struct dfs_channel_part {
     char text[40];
@@ -48,8 +49,8 @@ socklen_t dfs_channel_address(struct sockaddr_un *address, const char *name);
 struct dfs_channel;
 
 /* Call it before mounting, while the mount point is still the bare folder. `volume` is an address, as in
- * address.h. */
-int dfs_channel_open(struct dfs_channel **out, const char *volume, const char *mountpoint,
+ * address.h. `cache` is a bucket's, or NULL. */
+int dfs_channel_open(struct dfs_channel **out, const char *volume, const char *cache, const char *mountpoint,
                      struct dfs_error *error);
 
 const char *dfs_channel_name(const struct dfs_channel *channel);

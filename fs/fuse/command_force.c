@@ -11,23 +11,26 @@
 
 enum { INNER_WAIT_MS = 60 * 1000, DRAIN_WAIT_S = 60 };
 
-static int force_inner_daemon(const struct dfs_call *call, struct dfs_error *reply)
+/* A bucket's daemon that has ended without uploading everything has left the rest in its cache. */
+static int force_inner_daemon(const struct dfs_call *call, bool of_bucket, struct dfs_error *reply)
 {
     struct dfs_answer answer;
     int err = dfs_call_ask(&answer, call, DFS_COMMAND_FORCE, INNER_WAIT_MS);
     if (!err && !answer.err && answer.kind == DFS_ANSWER_REPLY)
         err = dfs_call_listen(&answer, call, INNER_WAIT_MS);
-    if (!err && !answer.err)
+    if (!err && (!answer.err || (of_bucket && answer.kind == DFS_ANSWER_FAREWELL)))
         return 0;
     return dfs_fail(reply, -EBUSY, "a volume that is stored in this one cannot be locked: %s",
                     err ? "its daemon does not answer; unmount it first" : answer.said.text);
 }
 
-/* A mounted volume whose folder lies in this mount could commit nothing afterwards, so it goes first. Anyone
- * can pose as its daemon, so another user's gets its chance, but cannot keep this mount unlocked. */
+/* A mounted volume whose folder or cache lies in this mount could commit nothing afterwards, so it goes
+ * first. Anyone can pose as its daemon, so another user's gets its chance, but cannot keep this mount
+ * unlocked. */
 static int force_inner_volumes(const struct dfs_daemon *daemon, struct dfs_error *reply)
 {
-    char on_this_device[32];
+    char on_this_device[32], cached_here[32];
+    snprintf(cached_here, sizeof cached_here, "/%c%jx/", DFS_CHANNEL_CACHE, (uintmax_t)daemon->device);
     snprintf(on_this_device, sizeof on_this_device, "/%c%jx.", DFS_CHANNEL_VOLUME, (uintmax_t)daemon->device);
     bool serves_all = getuid() == 0 && daemon->request->options.allow_other;
     struct dfs_array list = {0};
@@ -37,12 +40,13 @@ static int force_inner_volumes(const struct dfs_daemon *daemon, struct dfs_error
     const struct dfs_call_name *names = list.items;
     for (size_t i = 0; !err && i < list.count; i++) {
         struct dfs_call call;
-        if (!strstr(names[i].text, on_this_device) || dfs_call_open(&call, names[i].text))
+        bool of_bucket = strstr(names[i].text, cached_here);
+        if (!(of_bucket || strstr(names[i].text, on_this_device)) || dfs_call_open(&call, names[i].text))
             continue;
         if (call.uid == getuid())
-            err = force_inner_daemon(&call, reply);
+            err = force_inner_daemon(&call, of_bucket, reply);
         else if (serves_all)
-            force_inner_daemon(&call, &(struct dfs_error){""});
+            force_inner_daemon(&call, of_bucket, &(struct dfs_error){""});
         dfs_call_close(&call);
     }
     free(list.items);

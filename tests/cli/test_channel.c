@@ -58,7 +58,7 @@ static void start(struct server *server, struct dfs_call *calls, size_t count)
 {
     *server = (struct server){0};
     sem_init(&server->let_go, 0, 0);
-    assert_int_equal(dfs_channel_open(&server->channel, ".", ".", NULL), 0);
+    assert_int_equal(dfs_channel_open(&server->channel, ".", NULL, ".", NULL), 0);
     assert_int_equal(pthread_create(&server->thread, NULL, serve, server), 0);
     for (size_t i = 0; i < count; i++)
         assert_int_equal(dfs_call_open(&calls[i], dfs_channel_name(server->channel)), 0);

@@ -256,6 +256,22 @@ static void the_bucket_shrinks_when_snapshots_and_grace_allow(void **state)
     unmount_bucket("other");
 }
 
+static void a_bucket_whose_cache_is_in_another_mount_is_locked_first(void **state)
+{
+    (void)state;
+    need_bucket();
+    shell(MKFS "outer && " DYNAFS "outer other && " DYNAFS "-o cache=other/cache,cache_size=32M $URL mnt");
+    int held = open_file("mnt/file", O_WRONLY | O_CREAT);
+    write_at(held, "words", 5, 0);
+    shell("dynafs --unmount --force other");
+    expect_line(1, "locked by --unmount --force", "dynafs --status mnt");
+    close(held);
+    shell("dynafs --unmount other && dynafs --unmount mnt");
+    mount_bucket("mnt", "");
+    assert_true(file_holds("mnt/file", "words", 5));
+    unmount_bucket("mnt");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -267,6 +283,7 @@ int main(void)
         bucket_test(the_cache_is_small_secret_and_expendable),
         bucket_test(fsyncs_share_records_and_idleness_costs_none),
         bucket_test(every_way_of_ending_publishes),
+        bucket_test(a_bucket_whose_cache_is_in_another_mount_is_locked_first),
         bucket_test(the_bucket_shrinks_when_snapshots_and_grace_allow),
     };
     return run_bucket_tests(tests);
