@@ -321,10 +321,11 @@ int dfs_bucket_release(struct dfs_bucket *bucket, struct dfs_error *error)
     err = dfs_round_publish(dfs_bucket_requester(bucket, DFS_TRY_BRIEFLY, &why), bucket, &terms,
                             DFS_ROUND_ANYWAY);
     if (err && err != -EEXIST)
-        return dfs_fail(error, err,
-                        "all changes are uploaded, but the volume is still marked as in use (%s); mount and "
-                        "unmount it again on this machine, or give -o takeover on another",
-                        *why.text ? why.text : strerror(-err));
+        return dfs_fail(
+            error, err,
+            "the volume is still marked as in use (%s), though all changes are uploaded; mount and "
+            "unmount it again on this machine, or give -o takeover on another",
+            *why.text ? why.text : strerror(-err));
     if (!err)
         dfs_sweep_last(bucket);
     dfs_journal_save(bucket, &terms.head, true);

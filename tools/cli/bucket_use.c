@@ -310,11 +310,12 @@ static int claim(struct dfs_bucket_use *use, struct dfs_error *error)
         return dfs_fail(error, err, "%s; the cache is %s", why.text, use->cache.path);
     if (err != -ENOTUNIQ)
         return dfs_fail(error, err, "%s", why.text);
-    return dfs_fail(error, err,
-                    "this machine's cache has changes that were never uploaded, and another writer has since "
-                    "changed the volume without them; copy out what you need with dynafs-fsck --extract DIR "
-                    "%s, and then remove that folder",
-                    use->cache.path);
+    return dfs_fail(
+        error, err,
+        "this machine's cache may have changes that were never uploaded, and another writer has since "
+        "changed the volume without them; copy out what you need with dynafs-fsck --extract DIR "
+        "%s, and then remove that folder",
+        use->cache.path);
 }
 
 int dfs_bucket_use_admit(uint64_t *min_generation, struct dfs_bucket_use *use,
