@@ -30,11 +30,13 @@ echo second >dataset/letter.txt
 until [[ $(<follower/letter.txt) == second ]]; do sleep 0.1; done
 [[ -d .local/state/dynafs && -d .cache/dynafs ]] || fail "the caches are not where the guide says"
 
-# monitoring.md describes exactly the keys that the status has.
+# monitoring.md and the man page describe exactly the keys that the status has.
 expect_metrics "Watch a volume in a bucket" dataset
 dynafs --status --json dataset | jq -r '.bucket | keys[]' | sort >keys
 sed -n '/^| Keys in .bucket/,/^$/p' "$checkout/docs/monitoring.md" | tail -n +3 | cut -d '|' -f 2 |
     grep -oE '[a-z_]+' | sort | diff keys -
+sed -n '/^Only a volume in a bucket/,/^\.El/s/^\.It Li //p' "$checkout/man/dynafs.1" | grep -oE '[a-z_]+' | sort |
+    diff keys -
 
 # The writer dies, and its cache is lost with it.
 sync dataset/letter.txt
