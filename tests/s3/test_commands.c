@@ -75,6 +75,22 @@ static void copies_go_to_a_bucket_and_between_buckets_and_back(void **state)
     succeed(ELSEWHERE SNAPSHOT("delete") "$URL there");
 }
 
+static void a_copy_to_a_bucket_that_is_cut_short_goes_on_later(void **state)
+{
+    (void)state;
+    use_server(&minio, "minio");
+    in_folder_volume(FILL);
+    /* The limit on a file's size stops it while it fills its cache. */
+    expect(1, "", "ulimit -f 2500; dynafs-copy vol $URL");
+    expect_line(8, "was cut short, run that again", ELSEWHERE FSCK "$URL");
+    succeed("dynafs-copy vol $URL && cp big old");
+
+    in_folder_volume(FILL);
+    expect(1, "", "ulimit -f 2500; dynafs-copy vol $URL");
+    succeed(ELSEWHERE FSCK "--extract got $URL && cmp old got/big");
+    succeed(ELSEWHERE "dynafs-copy vol $URL && " HAS_BIG("$URL"));
+}
+
 static void a_copy_heals_its_bucket(void **state)
 {
     (void)state;
@@ -353,6 +369,7 @@ int main(void)
         command_test(options_are_checked),
         command_test(credentials_in_a_url_are_refused_and_not_repeated),
         command_test(copies_go_to_a_bucket_and_between_buckets_and_back),
+        command_test(a_copy_to_a_bucket_that_is_cut_short_goes_on_later),
         command_test(a_copy_heals_its_bucket),
         command_test(a_signal_leaves_no_claim_and_a_kill_one_that_this_machine_resumes),
         command_test(eight_readers_and_a_writer_share_a_machine),
