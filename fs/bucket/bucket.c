@@ -138,6 +138,10 @@ void dfs_bucket_status(struct dfs_bucket_status *status, struct dfs_bucket *buck
     struct dfs_traffic traffic;
     dfs_retrier_traffic(&traffic, &bucket->retrier);
     dfs_bucket_lock(bucket);
+    if (bucket->stuck_ns && !traffic.failing_ms) {
+        traffic.failing_ms = (dfs_now_ns() - bucket->stuck_ns) / DFS_MS + 1;
+        traffic.trouble = bucket->stuck;
+    }
     uint64_t oldest_ns = writer->publishing_ns ? writer->publishing_ns : writer->waiting_ns;
     bool behind = oldest_ns && writer->offered.changes > writer->published.changes;
     *status = (struct dfs_bucket_status){

@@ -151,7 +151,7 @@ struct dfs_bucket_status {
     uint64_t requests[DFS_REQUESTS], failed_requests; /* Every attempt counts. */
     uint64_t sent_bytes, received_bytes;
     uint64_t stale_reads;     /* Those that gave -ESTALE. */
-    uint64_t failing_ms;      /* For how long requests have been failing, or 0. */
+    uint64_t failing_ms;      /* For how long requests or refreshes have been failing, or 0. */
     struct dfs_error trouble; /* Why they fail, or why the writer is fenced. Empty if all is well. */
 };
 

@@ -118,9 +118,26 @@ int dfs_refresh_files(struct dfs_bucket *bucket, enum dfs_patience patience, str
     return err ? err : found > 0;
 }
 
+/* The retrier knows only of requests that fail. */
+static void note_refresh(struct dfs_bucket *bucket, int result, const struct dfs_error *why)
+{
+    dfs_bucket_lock(bucket);
+    if (result >= 0) {
+        bucket->stuck_ns = 0;
+    } else if (result != -EAGAIN && result != -EACCES && result != -ECANCELED) {
+        bucket->stuck = *why;
+        bucket->stuck_ns = bucket->stuck_ns ? bucket->stuck_ns : dfs_now_ns();
+    }
+    dfs_bucket_unlock(bucket);
+}
+
 int dfs_bucket_refresh(struct dfs_bucket *bucket, struct dfs_error *error)
 {
-    int moved = bucket->options.unpublished ? 0 : dfs_refresh_files(bucket, DFS_TRY_ONCE, error);
+    struct dfs_error why = {""};
+    int moved = bucket->options.unpublished ? 0 : dfs_refresh_files(bucket, DFS_TRY_ONCE, &why);
+    note_refresh(bucket, moved, &why);
+    if (moved < 0)
+        dfs_error_set(error, "%s", why.text);
     if (moved > 0) {
         dfs_bucket_lock(bucket);
         uint64_t now_ms = dfs_now_ns() / DFS_MS, grace_ms = bucket->record.head.grace_ms;

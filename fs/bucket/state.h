@@ -71,6 +71,9 @@ struct dfs_bucket {
     bool skipped_damage;      /* That has the newest record's number, but the files of an older one. */
     bool half_applied;        /* Memory ran out while the files were moved on to a record. */
     uint64_t stale_reads;
+    /* Why a reader cannot move on although the bucket answers, and since when. The time is 0 if it can. */
+    struct dfs_error stuck;
+    uint64_t stuck_ns;
     /* With `one_shot`: the sum of the bytes sent and received, when that sum was last seen to grow, and
      * whether it has once stood still for `outage_ms`. */
     uint64_t moved_bytes, moved_ns;

@@ -169,12 +169,21 @@ static void a_reader_stays_where_it_is_if_the_bucket_is_away_or_goes_back(void *
     assert_int_equal(client_denied(reader.client), 1);
     client_deny(reader.client, 0, 0);
 
+    struct cloud *newest = cloud_clone(scene->cloud, NULL, NULL);
     cloud_go_back(scene->cloud, backup);
     cloud_free(backup);
     assert_fails(dfs_bucket_refresh(reader.bucket, &error), -ESTALE);
     assert_says(&error, "accept_older");
     assert_fails(file_compare(reader.storage, "data/file", 5000, 1), -ESTALE);
-    assert_int_equal(machine_status(&reader).mark.record, record);
+    struct dfs_bucket_status status = machine_status(&reader);
+    assert_int_equal(status.mark.record, record);
+    assert_says(&status.trouble, "gone back");
+    assert_true(status.failing_ms > 0);
+
+    cloud_go_back(scene->cloud, newest);
+    cloud_free(newest);
+    assert_ok(dfs_bucket_refresh(reader.bucket, &error));
+    assert_int_equal(machine_status(&reader).failing_ms, 0);
     free_reader(&reader);
 }
 
