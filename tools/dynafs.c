@@ -72,10 +72,7 @@ static void mark_commit(struct job *job)
 
 static uint64_t record_of(struct dfs_bucket *bucket)
 {
-    struct dfs_bucket_status status = {0};
-    if (bucket)
-        dfs_bucket_status(&status, bucket);
-    return status.mark.record;
+    return bucket ? dfs_bucket_mark(bucket).record : 0;
 }
 
 /* A bucket's writer may delete what a reader is about to open, and the reader then gets a newer record. */

@@ -26,9 +26,9 @@ static void bucket_free(struct dfs_storage *storage)
     struct dfs_bucket *bucket = dfs_bucket_at(storage);
     dfs_bucket_give_up(bucket);
     dfs_claim_join(bucket);
-    dfs_fetch_stop(bucket);
+    dfs_fetchers_stop(bucket);
     if (bucket->writer.claimed)
-        dfs_bucket_tell(bucket);
+        dfs_bucket_report_mark(bucket);
     dfs_bucket_files_destroy(&bucket->files);
     dfs_record_free(&bucket->record);
     free(bucket->writer.unlinked.items);
@@ -83,7 +83,7 @@ static int consult_journal(struct dfs_bucket *bucket, struct dfs_error *error)
     struct dfs_record journal = {0};
     int err = dfs_journal_load(&journal, bucket, error);
     if (!bucket->options.unpublished) {
-        dfs_bucket_weed(bucket, err || journal.head.flags & DFS_RECORD_CLAIMED);
+        dfs_bucket_drop_kept(bucket, err || journal.head.flags & DFS_RECORD_CLAIMED);
         err = 0;
     } else if (!err && !journal.head.token) {
         err = dfs_fail(error, -ENOENT,
@@ -145,7 +145,7 @@ void dfs_bucket_status(struct dfs_bucket_status *status, struct dfs_bucket *buck
     uint64_t oldest_ns = writer->publishing_ns ? writer->publishing_ns : writer->waiting_ns;
     bool behind = oldest_ns && writer->offered.changes > writer->published.changes;
     *status = (struct dfs_bucket_status){
-        .mark = dfs_bucket_mark(bucket),
+        .mark = dfs_bucket_mark_locked(bucket),
         .claimed = writer->claimed,
         .fenced = *writer->stopped.text,
         .local_fsync = bucket->options.local_fsync,

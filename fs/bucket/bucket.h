@@ -51,8 +51,9 @@ struct dfs_bucket_options {
     uint64_t outage_ms;
     uint64_t retry_ms; /* The first pause between two attempts. 0 for the default. */
 
-    bool local_fsync; /* dfs_bucket_sync() does not wait, and writers run ahead until the cache is full. */
-    bool takeover;    /* A claim replaces another cache's. */
+    /* An fsync does not wait for the bucket, so writers run ahead until the cache is full. */
+    bool local_fsync;
+    bool takeover; /* A claim replaces another cache's. */
     /* If the newest record is damaged, starts from the newest sound one instead of failing with -EBADMSG. */
     bool accept_older;
     /* For checks and copies, which must see the bucket itself: forgets what is cached of it, and lists it, so
@@ -110,8 +111,6 @@ int dfs_bucket_await(struct dfs_bucket *bucket, uint64_t ticket, uint64_t timeou
 
 /* Has everything that is synced published at once, and waits for that. It returns 0 without a claim. */
 int dfs_bucket_publish(struct dfs_bucket *bucket);
-/* What an fsync needs after its commit: the same, unless `local_fsync` is set. */
-int dfs_bucket_sync(struct dfs_bucket *bucket);
 
 /* Call it before accepting a user's change, and with no lock held. It waits while so much is unpublished that
  * the cache is nearly full, or that more could not be published in a few seconds. Appends wait too, but only
@@ -156,5 +155,6 @@ struct dfs_bucket_status {
 };
 
 void dfs_bucket_status(struct dfs_bucket_status *status, struct dfs_bucket *bucket);
-/* The status's `stale_reads`, at a cost that does not grow with the volume. */
+/* Two parts of the status, at a cost that does not grow with the volume. */
+struct dfs_bucket_mark dfs_bucket_mark(struct dfs_bucket *bucket);
 uint64_t dfs_bucket_stale_reads(struct dfs_bucket *bucket);

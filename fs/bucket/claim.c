@@ -224,13 +224,13 @@ static int begin_writing(struct claim *claim)
         err = dfs_storage_ensure_dir(bucket->disk, DFS_SPOOL_FOLDER, ".");
     if (err)
         return cache_failed(err, claim->by.error);
-    dfs_bucket_weed(bucket, false);
+    dfs_bucket_drop_kept(bucket, false);
     dfs_cache_reserve(bucket->cache, dfs_min(MAX_BALLAST_LEN, dfs_cache_use(bucket->cache).size / 4), true);
     dfs_bucket_lock(bucket);
     bucket->writer.claimed = true;
     bucket->storage.origin = bucket->record.head.lineage;
     dfs_bucket_unlock(bucket);
-    dfs_bucket_tell(bucket);
+    dfs_bucket_report_mark(bucket);
     if ((err = dfs_publisher_start(bucket)) || (err = dfs_sweep_start(bucket)))
         dfs_error_set(claim->by.error, "cannot start a thread: %s; raise the limits on memory and processes",
                       strerror(-err));
@@ -332,7 +332,7 @@ int dfs_bucket_release(struct dfs_bucket *bucket, struct dfs_error *error)
     dfs_bucket_lock(bucket);
     bucket->writer.claimed = false;
     dfs_bucket_unlock(bucket);
-    dfs_bucket_tell(bucket);
+    dfs_bucket_report_mark(bucket);
     return 0;
 }
 

@@ -18,8 +18,8 @@ enum {
 };
 
 /* The part of one block that lies in one piece, so that it takes one request. */
-struct dfs_fetch {
-    struct dfs_fetch *next;
+struct dfs_block_fetch {
+    struct dfs_block_fetch *next;
     struct dfs_bucket_file *file;
     uint64_t off, len;
     unsigned waiters;
@@ -47,7 +47,7 @@ static struct dfs_piece locate(uint64_t *begin, const struct dfs_bucket_file *fi
 
 /* Finds where a fetch's bytes are now. The writer may have merged their piece into a larger one since they
  * were asked for. */
-static struct dfs_piece source_of(struct dfs_bucket *bucket, const struct dfs_fetch *fetch, bool *named)
+static struct dfs_piece source_of(struct dfs_bucket *bucket, const struct dfs_block_fetch *fetch, bool *named)
 {
     uint64_t begin;
     dfs_bucket_lock(bucket);
@@ -60,7 +60,8 @@ static struct dfs_piece source_of(struct dfs_bucket *bucket, const struct dfs_fe
 }
 
 /* An object that is gone is a loss only if the newest record still names it. */
-static int judge_absence(struct dfs_bucket *bucket, const struct dfs_fetch *fetch, struct dfs_piece tried)
+static int judge_absence(struct dfs_bucket *bucket, const struct dfs_block_fetch *fetch,
+                         struct dfs_piece tried)
 {
     if (bucket->options.unpublished)
         return -ENODATA;
@@ -80,7 +81,8 @@ static int judge_absence(struct dfs_bucket *bucket, const struct dfs_fetch *fetc
 
 /* A check asks for each chunk of a lost object by itself, and each try would cost a GET and a LIST. So a file
  * remembers the last of its objects that was found to be lost. */
-static bool is_known_absent(struct dfs_bucket *bucket, const struct dfs_fetch *fetch, struct dfs_piece piece)
+static bool is_known_absent(struct dfs_bucket *bucket, const struct dfs_block_fetch *fetch,
+                            struct dfs_piece piece)
 {
     dfs_bucket_lock(bucket);
     bool absent = dfs_object_compare(&fetch->file->absent, &piece.object) == 0;
@@ -88,7 +90,7 @@ static bool is_known_absent(struct dfs_bucket *bucket, const struct dfs_fetch *f
     return absent;
 }
 
-static int try_download(struct dfs_bucket *bucket, struct dfs_fetch *fetch)
+static int try_download(struct dfs_bucket *bucket, struct dfs_block_fetch *fetch)
 {
     int err;
     do {
@@ -108,7 +110,7 @@ static int try_download(struct dfs_bucket *bucket, struct dfs_fetch *fetch)
     return err;
 }
 
-static void free_if_unused(struct dfs_bucket *bucket, struct dfs_fetch *fetch)
+static void free_if_unused(struct dfs_bucket *bucket, struct dfs_block_fetch *fetch)
 {
     if (fetch->listed || fetch->waiters)
         return;
@@ -117,9 +119,9 @@ static void free_if_unused(struct dfs_bucket *bucket, struct dfs_fetch *fetch)
     free(fetch);
 }
 
-static void unlist(struct dfs_bucket *bucket, struct dfs_fetch *fetch)
+static void unlist(struct dfs_bucket *bucket, struct dfs_block_fetch *fetch)
 {
-    struct dfs_fetch **link = &bucket->fetchers.fetches;
+    struct dfs_block_fetch **link = &bucket->fetchers.fetches;
     while (*link != fetch)
         link = &(*link)->next;
     *link = fetch->next;
@@ -130,7 +132,7 @@ static void unlist(struct dfs_bucket *bucket, struct dfs_fetch *fetch)
 
 /* Under the lock, which it drops meanwhile. It tries for as long as somebody waits. Callers go on as soon as
  * the bytes are here, and those who come while the cache takes them find them here too. */
-static void carry_out(struct dfs_bucket *bucket, struct dfs_fetch *fetch)
+static void carry_out(struct dfs_bucket *bucket, struct dfs_block_fetch *fetch)
 {
     fetch->begun = true;
     fetch->bytes = malloc(fetch->len);
@@ -156,10 +158,10 @@ static void carry_out(struct dfs_bucket *bucket, struct dfs_fetch *fetch)
 }
 
 /* Those that somebody waits for come first. */
-static struct dfs_fetch *choose(const struct dfs_fetchers *fetchers)
+static struct dfs_block_fetch *choose(const struct dfs_fetchers *fetchers)
 {
-    struct dfs_fetch *ahead = NULL;
-    for (struct dfs_fetch *fetch = fetchers->fetches; fetch; fetch = fetch->next) {
+    struct dfs_block_fetch *ahead = NULL;
+    for (struct dfs_block_fetch *fetch = fetchers->fetches; fetch; fetch = fetch->next) {
         if (!fetch->begun && fetch->waiters)
             return fetch;
         if (!fetch->begun && !ahead)
@@ -174,7 +176,7 @@ static void *run(void *context)
     struct dfs_fetchers *fetchers = &bucket->fetchers;
     dfs_bucket_lock(bucket);
     while (!bucket->given_up) {
-        struct dfs_fetch *fetch = choose(fetchers);
+        struct dfs_block_fetch *fetch = choose(fetchers);
         if (fetch)
             carry_out(bucket, fetch);
         else
@@ -185,10 +187,10 @@ static void *run(void *context)
 }
 
 /* Under the lock: finds the fetch that brings that byte, or adds one. NULL if that is not possible. */
-static struct dfs_fetch *order(struct dfs_bucket *bucket, struct dfs_bucket_file *file, uint64_t off)
+static struct dfs_block_fetch *order(struct dfs_bucket *bucket, struct dfs_bucket_file *file, uint64_t off)
 {
     struct dfs_fetchers *fetchers = &bucket->fetchers;
-    struct dfs_fetch **link = &fetchers->fetches;
+    struct dfs_block_fetch **link = &fetchers->fetches;
     for (; *link; link = &(*link)->next) {
         if ((*link)->file == file && off - (*link)->off < (*link)->len)
             return *link;
@@ -197,10 +199,10 @@ static struct dfs_fetch *order(struct dfs_bucket *bucket, struct dfs_bucket_file
         fetchers->thread_count +=
             dfs_thread_start(&fetchers->threads[fetchers->thread_count], run, bucket) == 0;
     uint64_t begin, len = locate(&begin, file, off).len;
-    struct dfs_fetch *fetch = fetchers->thread_count && len ? malloc(sizeof *fetch) : NULL;
+    struct dfs_block_fetch *fetch = fetchers->thread_count && len ? malloc(sizeof *fetch) : NULL;
     if (!fetch)
         return NULL;
-    *fetch = (struct dfs_fetch){.file = file, .off = begin, .len = len, .listed = true};
+    *fetch = (struct dfs_block_fetch){.file = file, .off = begin, .len = len, .listed = true};
     file->references++;
     fetchers->fetch_count++;
     pthread_cond_signal(&fetchers->work);
@@ -254,7 +256,8 @@ static void read_ahead(struct dfs_bucket *bucket, struct dfs_bucket_file *file, 
 }
 
 /* Under the lock, which it drops meanwhile. */
-static ssize_t await(struct dfs_bucket *bucket, void *out, size_t len, struct dfs_fetch *fetch, uint64_t off)
+static ssize_t await(struct dfs_bucket *bucket, void *out, size_t len, struct dfs_block_fetch *fetch,
+                     uint64_t off)
 {
     int err = 0;
     fetch->waiters++;
@@ -273,8 +276,8 @@ static ssize_t await(struct dfs_bucket *bucket, void *out, size_t len, struct df
     return err ? err : (ssize_t)len;
 }
 
-ssize_t dfs_fetch_published(struct dfs_bucket *bucket, void *out, size_t len, struct dfs_bucket_file *file,
-                            const char *path, uint64_t off)
+ssize_t dfs_fetchers_read(struct dfs_bucket *bucket, void *out, size_t len, struct dfs_bucket_file *file,
+                          const char *path, uint64_t off)
 {
     ssize_t got = 0;
     while (!got) {
@@ -287,7 +290,7 @@ ssize_t dfs_fetch_published(struct dfs_bucket *bucket, void *out, size_t len, st
         } else if (file->swept && !file->names) { /* Each try would cost a GET and a LIST. */
             got = -ESTALE;
         } else if (!dfs_cache_has(bucket->cache, file->id, off)) { /* A fetch may have ended just now. */
-            struct dfs_fetch *fetch = order(bucket, file, off);
+            struct dfs_block_fetch *fetch = order(bucket, file, off);
             read_ahead(bucket, file, path, off);
             got = fetch ? await(bucket, out, len, fetch, off) : -ENOMEM;
         }
@@ -297,7 +300,7 @@ ssize_t dfs_fetch_published(struct dfs_bucket *bucket, void *out, size_t len, st
     return got;
 }
 
-void dfs_fetch_stop(struct dfs_bucket *bucket)
+void dfs_fetchers_stop(struct dfs_bucket *bucket)
 {
     struct dfs_fetchers *fetchers = &bucket->fetchers;
     for (unsigned i = 0; i < fetchers->thread_count; i++)

@@ -6,8 +6,8 @@
 
 /* Without the lock. Returns how many bytes from `off` on it has read, which is at least one. The file is
  * published that far, and was opened under `path`. */
-ssize_t dfs_fetch_published(struct dfs_bucket *bucket, void *out, size_t len, struct dfs_bucket_file *file,
-                            const char *path, uint64_t off);
+ssize_t dfs_fetchers_read(struct dfs_bucket *bucket, void *out, size_t len, struct dfs_bucket_file *file,
+                          const char *path, uint64_t off);
 
 /* Ends the threads, after dfs_bucket_give_up(). */
-void dfs_fetch_stop(struct dfs_bucket *bucket);
+void dfs_fetchers_stop(struct dfs_bucket *bucket);

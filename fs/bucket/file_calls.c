@@ -172,9 +172,9 @@ static ssize_t read_published(struct dfs_bucket *bucket, const struct handle *ha
     uint64_t left = glance->published_len - off;
     len = dfs_min(len, left);
     if (left > DFS_ROW_END_LEN || handle->uncached)
-        return dfs_fetch_published(bucket, out, len, handle->file, handle->path, off);
+        return dfs_fetchers_read(bucket, out, len, handle->file, handle->path, off);
     ssize_t got = glance->lost_end
-                      ? dfs_fetch_published(bucket, out, 1, handle->file, handle->path, glance->lost_end - 1)
+                      ? dfs_fetchers_read(bucket, out, 1, handle->file, handle->path, glance->lost_end - 1)
                       : 0;
     memcpy(out, glance->end + DFS_ROW_END_LEN - left, len);
     return got < 0 ? got : (ssize_t)len;

@@ -152,7 +152,7 @@ static int apply_row(struct dfs_bucket_files *files, struct dfs_bucket_entry *en
         return 0;
     }
     struct dfs_bucket_file *file = dfs_bucket_file_get(files, row->file_id);
-    int err = file ? dfs_contents_copy(&file->published, &row->contents) : -ENOMEM;
+    int err = file ? dfs_published_copy(&file->published, &row->contents) : -ENOMEM;
     if (!err)
         dfs_bucket_entry_set(files, entry, file);
     dfs_bucket_file_release(files, file);

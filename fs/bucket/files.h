@@ -9,7 +9,7 @@ struct dfs_bucket_file {
     uint64_t id; /* It never changes, so it may be read without the lock. */
     unsigned references;
     unsigned names; /* How many paths lead to it now. Only a writer's or the newest record's count. */
-    struct dfs_contents published;
+    struct dfs_published published;
 
     struct dfs_spool *spool; /* NULL once it is closed and wholly published. */
     bool open;               /* It may still be appended to. */

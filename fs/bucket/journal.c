@@ -182,7 +182,7 @@ static int lay_over(struct dfs_bucket *bucket, const struct dfs_array *rows, boo
         if (all[i].file_id && !(held[i] = dfs_bucket_file_get(files, all[i].file_id)))
             err = -ENOMEM;
         else if (held[i] && with_contents && all[i].contents.len > held[i]->published.len)
-            err = dfs_contents_copy(&held[i]->published, &all[i].contents);
+            err = dfs_published_copy(&held[i]->published, &all[i].contents);
     }
     bucket->writer.names_version++;
     for (size_t i = 0; !err && i < rows->count; i++) {

@@ -10,7 +10,7 @@ struct dfs_growth {
     struct dfs_spool *spool;
     uint64_t old_len, new_len;
     bool closed;
-    struct dfs_contents contents; /* First what is published, and after the plan, what will be. */
+    struct dfs_published contents; /* First what is published, and after the plan, what will be. */
 };
 
 /* A range of such a file that becomes an object of its own. */

@@ -115,14 +115,14 @@ static void *run(void *context)
     uint64_t told_ns = 0;
     dfs_bucket_lock(bucket);
     while (!writer->ending && !dfs_bucket_check_publishing(bucket)) {
-        struct dfs_bucket_mark mark = dfs_bucket_mark(bucket);
+        struct dfs_bucket_mark mark = dfs_bucket_mark_locked(bucket);
         uint64_t now_ns = dfs_now_ns(), round_ns = due_ns(bucket);
         uint64_t tell_ns = memcmp(&mark, &told, sizeof mark) != 0 ? told_ns + TELL_EVERY_NS : UINT64_MAX;
         if (tell_ns <= now_ns) {
             told = mark;
             told_ns = now_ns;
             dfs_bucket_unlock(bucket);
-            dfs_bucket_tell(bucket);
+            dfs_bucket_report_mark(bucket);
             dfs_bucket_lock(bucket);
         } else if (round_ns <= now_ns) {
             publish(bucket);
@@ -178,11 +178,6 @@ int dfs_bucket_publish(struct dfs_bucket *bucket)
         continue;
     dfs_bucket_unlock(bucket);
     return err;
-}
-
-int dfs_bucket_sync(struct dfs_bucket *bucket)
-{
-    return bucket->options.local_fsync ? 0 : dfs_bucket_publish(bucket);
 }
 
 /* The last quarter of the cache is for what has been accepted, and for the commit that follows. */
@@ -253,5 +248,5 @@ void dfs_bucket_note_generation(struct dfs_bucket *bucket, uint64_t generation)
     }
     dfs_bucket_unlock(bucket);
     if (!claimed)
-        dfs_bucket_tell(bucket);
+        dfs_bucket_report_mark(bucket);
 }

@@ -44,7 +44,7 @@ bool dfs_object_parse(struct dfs_object_id *id, const char *key)
     return id->claim && id->claim <= INT64_MAX && strcmp(dfs_object_key(*id).text, key) == 0;
 }
 
-int dfs_contents_copy(struct dfs_contents *to, const struct dfs_contents *from)
+int dfs_published_copy(struct dfs_published *to, const struct dfs_published *from)
 {
     size_t count = from->pieces.count;
     struct dfs_piece *pieces = NULL;
@@ -77,11 +77,11 @@ void dfs_record_free(struct dfs_record *record)
 }
 
 int dfs_record_add_row(struct dfs_record *record, const char *path, uint64_t file_id,
-                       const struct dfs_contents *contents)
+                       const struct dfs_published *contents)
 {
     struct dfs_row row = {.file_id = file_id};
     snprintf(row.path, sizeof row.path, "%s", path);
-    int err = contents ? dfs_contents_copy(&row.contents, contents) : 0;
+    int err = contents ? dfs_published_copy(&row.contents, contents) : 0;
     if (!err && (err = dfs_array_push(&record->rows, &row)))
         free(row.contents.pieces.items);
     return err;

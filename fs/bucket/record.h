@@ -51,19 +51,19 @@ struct dfs_piece {
 };
 
 /* What is published of a file. A file only ever grows, so its id and an offset always mean the same byte. */
-struct dfs_contents {
+struct dfs_published {
     uint64_t len;
     struct dfs_array pieces;
     uint8_t end[DFS_ROW_END_LEN]; /* Its last bytes, after zeros if it is shorter. */
 };
 
 /* Replaces `to` with a copy, or leaves it as it was. */
-int dfs_contents_copy(struct dfs_contents *to, const struct dfs_contents *from);
+int dfs_published_copy(struct dfs_published *to, const struct dfs_published *from);
 
 struct dfs_row {
     char path[DFS_ROW_PATH_MAX];
     uint64_t file_id; /* 0 says that the path, which the index may have, is gone. */
-    struct dfs_contents contents;
+    struct dfs_published contents;
 };
 
 /* Can a row have that path? */
@@ -100,7 +100,7 @@ void dfs_record_free(struct dfs_record *record);
 
 /* Appends a copy of the contents, which may be NULL if `file_id` is 0. */
 int dfs_record_add_row(struct dfs_record *record, const char *path, uint64_t file_id,
-                       const struct dfs_contents *contents);
+                       const struct dfs_published *contents);
 
 /* Fills an empty array. `carried` is the bytes of files that go with it, and may be NULL. */
 int dfs_record_encode(struct dfs_array *bytes, const struct dfs_record *record,

@@ -145,7 +145,7 @@ int dfs_bucket_refresh(struct dfs_bucket *bucket, struct dfs_error *error)
             dfs_bucket_files_prune(&bucket->files, 0, (now_ms - GONE_MARGIN_MS - grace_ms) * DFS_MS);
         dfs_bucket_unlock(bucket);
     }
-    dfs_bucket_tell(bucket);
+    dfs_bucket_report_mark(bucket);
     return moved;
 }
 
@@ -160,7 +160,7 @@ static int add_object(void *objects, const struct dfs_listed_object *listed)
     return dfs_object_parse(&object.id, listed->key) ? dfs_array_push(objects, &object) : 0;
 }
 
-static uint64_t find_lost_end(const struct dfs_contents *contents, const struct dfs_array *objects)
+static uint64_t find_lost_end(const struct dfs_published *contents, const struct dfs_array *objects)
 {
     const struct dfs_piece *pieces = contents->pieces.items;
     uint64_t end = 0;

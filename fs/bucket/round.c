@@ -22,7 +22,7 @@ struct round {
     struct dfs_bucket *bucket;
     struct dfs_requester by;
     struct dfs_record record;
-    struct dfs_progress progress;
+    struct dfs_bucket_progress progress;
     struct dfs_array items;
     struct dfs_shipment shipment;
     bool new_index;
@@ -66,7 +66,7 @@ static int take_item(struct round *round, struct dfs_bucket_entry *entry)
     *growth = (struct dfs_growth){entry->path, file->spool, file->published.len, file->offered,
                                   .closed = !file->open};
     round->bucket->writer.next.count += dfs_growth_max_objects(growth);
-    return dfs_contents_copy(&growth->contents, &file->published);
+    return dfs_published_copy(&growth->contents, &file->published);
 }
 
 /* Takes the files as they are at this instant. The round that makes a claim writes no new index, since
@@ -95,9 +95,9 @@ static int take_files(struct round *round, enum dfs_round_kind kind)
 static int add_row(struct dfs_record *record, const struct item *item)
 {
     const struct dfs_bucket_file *file = item->file;
-    const struct dfs_contents *contents = item->growth.spool ? &item->growth.contents
-                                          : file             ? &file->published
-                                                             : NULL;
+    const struct dfs_published *contents = item->growth.spool ? &item->growth.contents
+                                           : file             ? &file->published
+                                                              : NULL;
     return dfs_record_add_row(record, item->entry->path, file ? file->id : 0, contents);
 }
 
@@ -190,7 +190,7 @@ static void note_published(struct round *round, bool recorded)
     for (size_t i = 0; i < round->items.count; i++) {
         struct item *item = item_at(round, i);
         if (item->growth.spool) {
-            struct dfs_contents old = item->file->published;
+            struct dfs_published old = item->file->published;
             item->file->published = item->growth.contents;
             item->growth.contents = old;
         }

@@ -28,7 +28,7 @@ void dfs_bucket_unlock(struct dfs_bucket *bucket)
     }
 }
 
-void dfs_bucket_weed(struct dfs_bucket *bucket, bool keep_gone)
+void dfs_bucket_drop_kept(struct dfs_bucket *bucket, bool keep_gone)
 {
     struct dfs_array ids = {0};
     dfs_cache_list(&ids, bucket->cache); /* What is missed leaves the cache in its turn. */
@@ -43,18 +43,24 @@ void dfs_bucket_weed(struct dfs_bucket *bucket, bool keep_gone)
     free(ids.items);
 }
 
-struct dfs_bucket_mark dfs_bucket_mark(const struct dfs_bucket *bucket)
+struct dfs_bucket_mark dfs_bucket_mark_locked(const struct dfs_bucket *bucket)
 {
     const struct dfs_record_head *head = &bucket->record.head;
     return (struct dfs_bucket_mark){head->lineage, head->number, bucket->writer.published.generation};
 }
 
-void dfs_bucket_tell(struct dfs_bucket *bucket)
+struct dfs_bucket_mark dfs_bucket_mark(struct dfs_bucket *bucket)
+{
+    dfs_bucket_lock(bucket);
+    struct dfs_bucket_mark mark = dfs_bucket_mark_locked(bucket);
+    dfs_bucket_unlock(bucket);
+    return mark;
+}
+
+void dfs_bucket_report_mark(struct dfs_bucket *bucket)
 {
     pthread_mutex_lock(&bucket->seen_lock);
-    dfs_bucket_lock(bucket);
     struct dfs_bucket_mark mark = dfs_bucket_mark(bucket);
-    dfs_bucket_unlock(bucket);
     if (bucket->options.seen && !bucket->options.unpublished &&
         memcmp(&mark, &bucket->told, sizeof mark) != 0)
         bucket->options.seen(bucket->options.context, &mark);

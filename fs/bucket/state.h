@@ -10,10 +10,10 @@
 
 enum { DFS_MAX_FETCHERS = 16 };
 
-struct dfs_fetch;
+struct dfs_block_fetch;
 
 struct dfs_fetchers {
-    struct dfs_fetch *fetches; /* Waiting or under way, oldest first. */
+    struct dfs_block_fetch *fetches; /* Waiting or under way, oldest first. */
     size_t fetch_count;
     pthread_t threads[DFS_MAX_FETCHERS];
     unsigned thread_count;
@@ -21,7 +21,7 @@ struct dfs_fetchers {
 };
 
 /* How far the storage has come, or how far the bucket has. */
-struct dfs_progress {
+struct dfs_bucket_progress {
     uint64_t changes; /* Counts everything that a record must tell of. Tickets are values of it. */
     uint64_t bytes;   /* Counts the bytes that were offered for publishing. */
     uint64_t generation;
@@ -36,7 +36,7 @@ struct dfs_bucket_writer {
     /* Files that have lost their path, each with a reference. The journal may still lead to their spools. */
     struct dfs_array unlinked;
 
-    struct dfs_progress offered, published;
+    struct dfs_bucket_progress offered, published;
     uint64_t noted_at;      /* `offered.changes` when its generation was noted. */
     uint64_t asked;         /* Somebody waits for this ticket. */
     uint64_t waiting_ns;    /* When the oldest change came that no round has taken, or 0. */
@@ -93,11 +93,11 @@ void dfs_bucket_lock(struct dfs_bucket *bucket);
 void dfs_bucket_unlock(struct dfs_bucket *bucket);
 
 /* Passes the mark on to `options.seen` if it has changed. */
-void dfs_bucket_tell(struct dfs_bucket *bucket);
+void dfs_bucket_report_mark(struct dfs_bucket *bucket);
 
 /* Drops what the cache keeps of files that are gone, unless `keep_gone`. With `options.fresh`, it drops what
  * it keeps of the others. */
-void dfs_bucket_weed(struct dfs_bucket *bucket, bool keep_gone);
+void dfs_bucket_drop_kept(struct dfs_bucket *bucket, bool keep_gone);
 
 /* The rest need the lock. */
 
@@ -106,7 +106,7 @@ static inline bool dfs_bucket_takes_changes(const struct dfs_bucket *bucket)
     return bucket->writer.claimed && !bucket->writer.releasing;
 }
 
-struct dfs_bucket_mark dfs_bucket_mark(const struct dfs_bucket *bucket);
+struct dfs_bucket_mark dfs_bucket_mark_locked(const struct dfs_bucket *bucket);
 
 /* Returns 0 if changes can still be published, or else -EROFS or -ECANCELED. */
 int dfs_bucket_check_publishing(const struct dfs_bucket *bucket);

@@ -3,35 +3,12 @@
 #include <errno.h>
 #include <stdlib.h>
 
-struct span {
-    uint64_t begin, end;
-};
+#include "fs/base/intervals.h"
 
 struct fault {
     int err;
     struct dfs_table places;
 };
-
-/* The index of the first span that ends at or after `off`. */
-static size_t search(const struct dfs_array *spans, uint64_t off)
-{
-    size_t low = 0, high = spans->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (((struct span *)spans->items)[middle].end < off)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static bool covers(const struct dfs_table *places, struct dfs_place place, uint64_t len)
-{
-    const struct dfs_array *spans = dfs_table_item(places, place.segment.seq);
-    size_t at = spans ? search(spans, place.off + len) : 0;
-    return spans && at < spans->count && ((struct span *)spans->items)[at].begin <= place.off;
-}
 
 /* Finds the item under a key, or adds a zeroed one. */
 static void *item_for(struct dfs_table *table, uint64_t key, size_t size)
@@ -46,20 +23,15 @@ static void *item_for(struct dfs_table *table, uint64_t key, size_t size)
 
 static int cover(struct dfs_table *places, struct dfs_place place, uint64_t len)
 {
-    struct span merged = {place.off, place.off + len};
-    struct dfs_array *spans = item_for(places, place.segment.seq, sizeof *spans);
-    if (!spans)
-        return -ENOMEM;
-    size_t count = spans->count, first = search(spans, merged.begin), end = first;
-    if (dfs_array_push(spans, &merged)) /* This only makes room. */
-        return -ENOMEM;
-    struct span *all = spans->items;
-    for (; end < count && all[end].begin <= merged.end; end++)
-        merged = (struct span){dfs_min(merged.begin, all[end].begin), dfs_max(merged.end, all[end].end)};
-    memmove(&all[first + 1], &all[end], (count - end) * sizeof *all);
-    all[first] = merged;
-    spans->count = first + 1 + count - end;
-    return 0;
+    struct dfs_intervals *offsets = item_for(places, place.segment.seq, sizeof *offsets);
+    return offsets ? dfs_intervals_add(offsets, (struct dfs_interval){place.off, place.off + len}) : -ENOMEM;
+}
+
+static bool covers(const struct dfs_table *places, struct dfs_place place, uint64_t len)
+{
+    const struct dfs_intervals *offsets = dfs_table_item(places, place.segment.seq);
+    struct dfs_interval wanted = {place.off, place.off + len}, found;
+    return offsets && dfs_intervals_first(&found, offsets, wanted) && found.to - found.from == len;
 }
 
 int dfs_coverage_add(struct dfs_coverage *coverage, const struct dfs_extent *extent)
@@ -98,10 +70,10 @@ int dfs_coverage_fault(const struct dfs_coverage *coverage, struct dfs_place pla
     return 0;
 }
 
-static void free_spans(void *spans)
+static void free_offsets(void *offsets)
 {
-    free(((struct dfs_array *)spans)->items);
-    free(spans);
+    free(((struct dfs_intervals *)offsets)->items.items);
+    free(offsets);
 }
 
 static void free_hurt_file(void *file)
@@ -112,9 +84,9 @@ static void free_hurt_file(void *file)
 
 void dfs_coverage_clear(struct dfs_coverage *coverage)
 {
-    dfs_table_clear(&coverage->read, free_spans);
+    dfs_table_clear(&coverage->read, free_offsets);
     for (size_t i = 0; i < coverage->faults.count; i++)
-        dfs_table_clear(&((struct fault *)coverage->faults.items)[i].places, free_spans);
+        dfs_table_clear(&((struct fault *)coverage->faults.items)[i].places, free_offsets);
     free(coverage->faults.items);
     dfs_table_clear(&coverage->hurt, free_hurt_file);
     *coverage = (struct dfs_coverage){0};

@@ -6,7 +6,7 @@
 #include "fs/store/extents.h"
 
 struct dfs_coverage {
-    struct dfs_table read;   /* For each segment, a sorted array of its spans. */
+    struct dfs_table read;   /* For each segment, a struct dfs_intervals of offsets. */
     struct dfs_array faults; /* Such a table for each error that chunks have met. */
     struct dfs_table hurt;   /* struct dfs_hurt_file, by its inode's number. */
 };

@@ -93,7 +93,7 @@ int dfs_pass_commit(struct dfs_run *run);
 /* tree.c: establishes a store whose rows agree with each other, by salvage if need be, and the data log. */
 int dfs_pass_tree(struct dfs_run *run);
 
-/* commit.c: holds the stored files against that store, and looks for commits that it lacks. */
+/* inventory.c: compares the stored files with that store, and looks for commits that it lacks. */
 int dfs_pass_inventory(struct dfs_run *run);
 
 /* data.c: verifies the data segments' checksums and every tag. */

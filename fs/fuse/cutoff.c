@@ -1,13 +1,12 @@
 #include "fs/fuse/cutoff.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "fs/base/locked.h"
-#include "fs/base/mounts.h"
+#include "fs/fuse/request.h"
 
 void dfs_cutoff_destroy(struct dfs_cutoff *cutoff)
 {
@@ -27,13 +26,8 @@ static bool is_housekeeping(const struct fuse_in_header *request)
     case FUSE_RELEASEDIR:
     case FUSE_STATFS:
         return true;
-    case FUSE_GETXATTR: {
-        const char *name = (const char *)(request + 1) + sizeof(struct fuse_getxattr_in);
-        return request->nodeid == FUSE_ROOT_ID &&
-               strncmp(name, DFS_XATTR_PREFIX, strlen(DFS_XATTR_PREFIX)) == 0;
-    }
     default:
-        return false;
+        return dfs_request_asks_for_status(request);
     }
 }
 
@@ -80,8 +74,7 @@ void dfs_cutoff_refuse(const struct dfs_cutoff *cutoff, int device, const struct
         reply.header.len = sizeof reply.header;
         reply.header.error = -ENOTCONN;
     }
-    if (write(device, &reply, reply.header.len) < 0 && errno != ENOENT && errno != ENODEV)
-        dfs_log(LOG_ERR, "cannot write to /dev/fuse: %s", strerror(errno));
+    dfs_device_send(device, &reply, reply.header.len);
 }
 
 int dfs_cutoff_remember(struct dfs_cutoff *cutoff, uint64_t ino)

@@ -17,7 +17,8 @@ struct dfs_deferrals {
 };
 
 /* Copies the request. Returns 0 or -ENOMEM. */
-int dfs_deferrals_add(struct dfs_deferrals *backlog, const struct fuse_in_header *request, struct dfs_wait *wait);
+int dfs_deferrals_add(struct dfs_deferrals *deferrals, const struct fuse_in_header *request,
+                      struct dfs_wait *wait);
 
 /* Returns the oldest for the caller to free, or NULL. */
-struct dfs_deferred *dfs_deferrals_take(struct dfs_deferrals *backlog);
+struct dfs_deferred *dfs_deferrals_take(struct dfs_deferrals *deferrals);

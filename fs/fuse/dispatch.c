@@ -1,5 +1,6 @@
 /* What a request thread does with one request before and after its handler. */
 #include "fs/fuse/daemon.h"
+#include "fs/fuse/request.h"
 #include "fs/fuse/waits.h"
 
 static _Thread_local const struct fuse_in_header *current_request;

@@ -5,8 +5,8 @@
 #include <linux/fuse.h>
 
 #include "fs/fuse/poller.h"
+#include "fs/fuse/request.h"
 #include "fs/fuse/snapdir.h"
-#include "fs/fuse/waits.h"
 #include "fs/volume/follower.h"
 
 _Thread_local struct dfs_fs *dfs_gate_fs;

@@ -18,9 +18,9 @@
 
 #include "fs/base/clock.h"
 #include "fs/file/file.h"
-#include "fs/fuse/control.h"
 #include "fs/fuse/daemon.h"
 #include "fs/fuse/deferred.h"
+#include "fs/fuse/request.h"
 #include "fs/fuse/waits.h"
 
 enum { MAX_THREADS = 128, MAX_WAITING_THREADS = MAX_THREADS - 4, LARGE_IO = 64 * 1024 };
@@ -193,12 +193,9 @@ static bool shows_use(const struct fuse_in_header *request)
  * before its files are closed. */
 static bool is_always_quick(const struct fuse_in_header *request)
 {
-    const char *name = (const char *)(request + 1) + sizeof(struct fuse_getxattr_in);
     uint32_t op = request->opcode;
-    if (op == FUSE_GETXATTR)
-        return request->nodeid == DFS_ROOT_INO &&
-               strncmp(name, DFS_XATTR_PREFIX, strlen(DFS_XATTR_PREFIX)) == 0;
-    return op == FUSE_STATFS || op == FUSE_FLUSH || op == FUSE_RELEASE || op == FUSE_RELEASEDIR;
+    return dfs_request_asks_for_status(request) || op == FUSE_STATFS || op == FUSE_FLUSH ||
+           op == FUSE_RELEASE || op == FUSE_RELEASEDIR;
 }
 
 /* The listener's part for a mount of a bucket. Returns whether the request needs no thread now. */

@@ -3,18 +3,16 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "fs/base/clock.h"
 #include "fs/base/interrupt.h"
 #include "fs/base/table.h"
 #include "fs/fuse/caller.h"
+#include "fs/fuse/request.h"
 
 /* Few programs expect EINTR from a file, so one that handles its signal gets that only from a long wait. */
 #define PATIENCE_NS DFS_SECOND
 #define INTERRUPTED_PAUSE_NS (50 * DFS_MS)
-
-enum { FUSE_TMPFILE_OPCODE = 51 }; /* Older kernels' headers lack it. */
 
 enum ending { NOT_ENDING, INTERRUPTED, MOOT, OVERDUE };
 
@@ -47,47 +45,13 @@ struct dfs_waits {
 
 static _Thread_local struct dfs_wait *current;
 
-static bool changes_one_inode(const struct fuse_in_header *request)
-{
-    uint32_t op = request->opcode;
-    return op == FUSE_WRITE || op == FUSE_SETATTR || op == FUSE_FALLOCATE || op == FUSE_SETXATTR ||
-           op == FUSE_REMOVEXATTR;
-}
-
-bool dfs_request_changes(const struct fuse_in_header *request)
-{
-    uint32_t op = request->opcode;
-    return changes_one_inode(request) || op == FUSE_CREATE || op == FUSE_MKNOD || op == FUSE_MKDIR ||
-           op == FUSE_SYMLINK || op == FUSE_LINK || op == FUSE_UNLINK || op == FUSE_RMDIR ||
-           op == FUSE_RENAME || op == FUSE_RENAME2 || op == FUSE_TMPFILE_OPCODE;
-}
-
-bool dfs_request_is_mapped(const struct fuse_in_header *request)
-{
-    return request->opcode == FUSE_WRITE &&
-           (((const struct fuse_write_in *)(request + 1))->write_flags & FUSE_WRITE_CACHE);
-}
-
-/* ENOENT means that the request has its answer already. */
-static void send_message(int device, const void *message, size_t len)
-{
-    if (write(device, message, len) < 0 && errno != ENOENT && errno != ENODEV)
-        dfs_log(LOG_ERR, "cannot write to /dev/fuse: %s", strerror(errno));
-}
-
-void dfs_request_refuse(int device, uint64_t unique, int code)
-{
-    struct fuse_out_header reply = {.len = sizeof reply, .error = -code, .unique = unique};
-    send_message(device, &reply, sizeof reply);
-}
-
 static void drop_attributes(int device, uint64_t ino)
 {
     struct {
         struct fuse_out_header header;
         struct fuse_notify_inval_inode_out inode;
     } notice = {{.len = sizeof notice, .error = FUSE_NOTIFY_INVAL_INODE}, {.ino = ino, .off = -1}};
-    send_message(device, &notice, sizeof notice);
+    dfs_device_send(device, &notice, sizeof notice);
 }
 
 int dfs_waits_new(struct dfs_waits **out, int device)
@@ -168,7 +132,7 @@ struct dfs_wait *dfs_waits_add(struct dfs_waits *waits, const struct fuse_in_hea
                               .ino = request->nodeid,
                               .began_ns = dfs_now_ns(),
                               .thread = (pid_t)request->pid,
-                              .for_one_inode = changes_one_inode(request),
+                              .for_one_inode = dfs_request_changes_one_inode(request),
                               .maybe_unheard = op == FUSE_READ || op == FUSE_WRITE,
                               .references = 1};
     pthread_mutex_lock(&waits->lock);

@@ -43,10 +43,3 @@ void dfs_wait_drop(struct dfs_wait *wait);
 bool dfs_wait_was_interrupted(void);
 /* Will its caller die without looking at the answer? */
 bool dfs_wait_is_moot(void);
-
-/* Says whether a request changes the volume. */
-bool dfs_request_changes(const struct fuse_in_header *request);
-/* Is it a WRITE of what was stored through a memory mapping? */
-bool dfs_request_is_mapped(const struct fuse_in_header *request);
-/* Answers with an errno, without libfuse. */
-void dfs_request_refuse(int device, uint64_t unique, int code);

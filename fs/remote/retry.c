@@ -191,7 +191,7 @@ ssize_t dfs_remote_get(struct dfs_requester by, void *out, size_t len, const cha
     return perform(by, &(struct request){DFS_REQUEST_GET, key, .out = out, .len = len, .off = off});
 }
 
-int dfs_remote_list(struct dfs_requester by, struct dfs_array *objects, const struct dfs_list_query *query)
+static int list_page(struct dfs_requester by, struct dfs_array *objects, const struct dfs_list_query *query)
 {
     return (int)perform(by, &(struct request){DFS_REQUEST_LIST, .out = objects, .query = query});
 }
@@ -226,7 +226,7 @@ int dfs_remote_walk(struct dfs_requester by, const char *prefix, unsigned first_
     for (int more = 1; !err && more;
          query = (struct dfs_list_query){prefix, last.key, DFS_MAX_PAGE_OBJECTS}) {
         page.count = 0;
-        more = dfs_remote_list(by, &page, &query);
+        more = list_page(by, &page, &query);
         err = more < 0 ? more : 0;
         const struct dfs_listed_object *objects = page.items;
         /* A key that was cut short sorts before its own object, which the next page then repeats. */

@@ -63,7 +63,6 @@ struct dfs_requester {
 int dfs_remote_put(struct dfs_requester by, const char *key, const void *data, size_t len,
                    enum dfs_put_mode mode);
 ssize_t dfs_remote_get(struct dfs_requester by, void *out, size_t len, const char *key, uint64_t off);
-int dfs_remote_list(struct dfs_requester by, struct dfs_array *objects, const struct dfs_list_query *query);
 int dfs_remote_remove(struct dfs_requester by, const char *key);
 
 /* Puts an object that no one else would put with the same bytes, unless its key is taken. Returns -EEXIST

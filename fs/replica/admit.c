@@ -102,15 +102,6 @@ static int identify(struct dfs_copy_job *job, struct contents *contents)
                                                  : 0;
 }
 
-static int make_marker(struct dfs_storage *storage, const char *name)
-{
-    struct dfs_handle *file;
-    int err = storage->ops->create(storage, &file, name);
-    if (!err)
-        storage->ops->close(storage, file);
-    return err == -EEXIST ? 0 : err;
-}
-
 static int claim_storage(struct dfs_copy_job *job, struct contents *contents)
 {
     struct dfs_error why;
@@ -136,7 +127,7 @@ static int claim(struct dfs_copy_job *job)
     int err = identify(job, &contents);
     if (err || (dest->claim && (err = claim_storage(job, &contents))))
         return err;
-    err = contents.ours ? 0 : make_marker(dest->storage, marker);
+    err = contents.ours ? 0 : dfs_storage_ensure_file(dest->storage, marker);
     if (!err)
         err = dest->exclude_copies(dest->storage, marker);
     if (err == -EBUSY)

@@ -4,16 +4,11 @@
 
 #include "fs/log/incoming.h"
 
-static void forget_commit(struct dfs_edition *edition)
+void dfs_edition_free(struct dfs_edition *edition)
 {
     free(edition->head.items);
     edition->head = (struct dfs_array){0};
     dfs_manifest_free(&edition->manifest);
-}
-
-void dfs_edition_free(struct dfs_edition *edition)
-{
-    forget_commit(edition);
 }
 
 int dfs_edition_take_commit(struct dfs_edition *edition, const void *head, size_t len)
@@ -44,7 +39,7 @@ static int read_head(struct dfs_edition *edition, unsigned *listing_heads, struc
     edition->sound_heads += !err;
     *listing_heads += seq != 0;
     if (seq > best_seq) {
-        forget_commit(edition);
+        dfs_edition_free(edition);
         edition->head = head;
         edition->manifest = manifest;
         edition->current_heads = 1;
@@ -81,7 +76,7 @@ int dfs_edition_read_commit(struct dfs_edition *edition, struct dfs_storage *sto
     int unsettled =
         err || !listing_heads ? err : may_go_on(edition, storage, listing_heads == edition->sound_heads);
     if (unsettled)
-        forget_commit(edition);
+        dfs_edition_free(edition);
     return unsettled < 0 ? unsettled : 0;
 }
 

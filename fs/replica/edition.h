@@ -15,6 +15,7 @@ struct dfs_edition {
     unsigned current_heads; /* How many of those name the commit. */
 };
 
+/* Forgets the commit. The headers stay, and the edition can be used again. */
 void dfs_edition_free(struct dfs_edition *edition);
 
 /* Finds the commit of a folder that has no writer. It succeeds, and leaves `head` empty, if the volume

@@ -18,8 +18,8 @@ struct dfs_rotation_job {
     bool old_failed;
 };
 
-static inline void dfs_job_show(const struct dfs_rotation_job *job, const char *step, uint64_t done,
-                                uint64_t total)
+static inline void dfs_rotation_show(const struct dfs_rotation_job *job, const char *step, uint64_t done,
+                                     uint64_t total)
 {
     if (job->rotation->progress)
         job->rotation->progress(job->rotation->context, step, done, total);

@@ -54,7 +54,7 @@ int dfs_pending_inspect(struct dfs_pending *pending, struct dfs_storage *storage
     }
     if (!err) {
         pending->state = DFS_PENDING_PUBLISHED;
-        err = dfs_storage_check_len(storage, DFS_RECORD_FILE, 0);
+        err = dfs_storage_check_len(storage, DFS_ROTATION_FILE, 0);
         if (err == -ENOENT)
             return dfs_fail(error, -ENOTEMPTY,
                             "it is already a finished volume; choose an empty or new place");
@@ -169,7 +169,7 @@ int dfs_pending_end(struct dfs_storage *storage, const struct dfs_master_key *ma
     int err = write_second_copy(storage, master, error);
     if (err)
         return err;
-    err = dfs_storage_remove(storage, DFS_RECORD_FILE);
+    err = dfs_storage_remove(storage, DFS_ROTATION_FILE);
     if (!err)
         err = storage->ops->sync_dir(storage, ".");
     return err ? cannot_write(err, error) : 0;

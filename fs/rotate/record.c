@@ -30,11 +30,11 @@ static int derive_key(struct dfs_key *key, const struct dfs_identity *identity)
                       sizeof identity->id);
 }
 
-int dfs_record_load(struct dfs_rotation_record *record, struct dfs_storage *storage,
-                    const struct dfs_identity *identity)
+int dfs_rotation_record_load(struct dfs_rotation_record *record, struct dfs_storage *storage,
+                             const struct dfs_identity *identity)
 {
     uint8_t bytes[FILE_LEN + 1], fields[FIELDS_LEN];
-    ssize_t len = dfs_storage_read_file(storage, bytes, sizeof bytes, DFS_RECORD_FILE);
+    ssize_t len = dfs_storage_read_file(storage, bytes, sizeof bytes, DFS_ROTATION_FILE);
     if (len != FILE_LEN)
         return len < 0 ? (int)len : -EBADMSG;
     struct dfs_key key;
@@ -53,8 +53,8 @@ int dfs_record_load(struct dfs_rotation_record *record, struct dfs_storage *stor
     return 0;
 }
 
-int dfs_record_save(struct dfs_storage *storage, const struct dfs_identity *identity,
-                    const struct dfs_rotation_record *record)
+int dfs_rotation_record_save(struct dfs_storage *storage, const struct dfs_identity *identity,
+                             const struct dfs_rotation_record *record)
 {
     uint8_t bytes[FILE_LEN], fields[FIELDS_LEN];
     memcpy(fields + ID_OFF, record->old_id, sizeof record->old_id);
@@ -69,5 +69,5 @@ int dfs_record_save(struct dfs_storage *storage, const struct dfs_identity *iden
     if (!err)
         err = dfs_box_seal(bytes, fields, FIELDS_LEN, &key, NULL, 0);
     OPENSSL_cleanse(&key, sizeof key);
-    return err ? err : dfs_storage_replace_file(storage, DFS_RECORD_FILE, bytes, sizeof bytes);
+    return err ? err : dfs_storage_replace_file(storage, DFS_ROTATION_FILE, bytes, sizeof bytes);
 }

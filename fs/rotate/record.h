@@ -6,7 +6,7 @@
 #include "fs/log/storage.h"
 #include "fs/pages/root.h"
 
-#define DFS_RECORD_FILE "rotation"
+#define DFS_ROTATION_FILE "rotation"
 
 /* The copy goes through the trees in order, then through a tree's inodes, and then through a file's
  * windows. */
@@ -24,7 +24,7 @@ struct dfs_rotation_record {
 bool dfs_position_is_before(struct dfs_position one, struct dfs_position other);
 
 /* Returns -ENOENT if there is none, and -EBADMSG if it is not authentic. */
-int dfs_record_load(struct dfs_rotation_record *record, struct dfs_storage *storage,
-                    const struct dfs_identity *identity);
-int dfs_record_save(struct dfs_storage *storage, const struct dfs_identity *identity,
-                    const struct dfs_rotation_record *record);
+int dfs_rotation_record_load(struct dfs_rotation_record *record, struct dfs_storage *storage,
+                             const struct dfs_identity *identity);
+int dfs_rotation_record_save(struct dfs_storage *storage, const struct dfs_identity *identity,
+                             const struct dfs_rotation_record *record);

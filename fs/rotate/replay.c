@@ -37,7 +37,7 @@ static int deliver(void *context, const struct dfs_pump_range *range, uint8_t *c
 static int save(struct dfs_rotation_job *job, struct dfs_position next)
 {
     job->record.next = next;
-    return dfs_record_save(job->rotation->new.storage, job->rotation->new.identity, &job->record);
+    return dfs_rotation_record_save(job->rotation->new.storage, job->rotation->new.identity, &job->record);
 }
 
 /* All before `next` has been begun. Shows the progress, waits for a bucket that is behind, and records the
@@ -46,7 +46,7 @@ static int reach(struct replay *replay, struct dfs_position next)
 {
     struct dfs_rotation_job *job = replay->job;
     uint64_t interval = job->rotation->save_interval ? job->rotation->save_interval : DEFAULT_SAVE_INTERVAL;
-    dfs_job_show(job, "copy", job->record.work_done, job->record.work_total);
+    dfs_rotation_show(job, "copy", job->record.work_done, job->record.work_total);
     struct dfs_bucket *bucket = dfs_bucket_of(job->rotation->new.storage);
     int err = bucket ? dfs_bucket_admit(bucket) : 0;
     if (err || job->record.work_done - replay->saved_work < interval)

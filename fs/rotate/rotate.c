@@ -60,7 +60,7 @@ static void show_check(void *context, const char *pass, uint64_t done, uint64_t 
 {
     (void)pass;
     const struct check_progress *progress = context;
-    dfs_job_show(progress->job, progress->step, done, total);
+    dfs_rotation_show(progress->job, progress->step, done, total);
 }
 
 static int check(struct dfs_check_result *result, const struct dfs_rotation_job *job,
@@ -98,12 +98,12 @@ static int begin(struct dfs_rotation_job *job, struct dfs_error *error)
         return dfs_fail(error, -ESTALE,
                         "the old volume is being changed; stop whatever is writing or copying to it");
     err = dfs_pending_begin(rotation->new.storage, rotation->new_header, rotation->new.identity, error);
-    return err ? err : dfs_record_save(rotation->new.storage, rotation->new.identity, &job->record);
+    return err ? err : dfs_rotation_record_save(rotation->new.storage, rotation->new.identity, &job->record);
 }
 
 static int begin_or_resume(struct dfs_rotation_job *job, struct dfs_error *error)
 {
-    int err = dfs_record_load(&job->record, job->rotation->new.storage, job->rotation->new.identity);
+    int err = dfs_rotation_record_load(&job->record, job->rotation->new.storage, job->rotation->new.identity);
     if (err == -ENOENT)
         return begin(job, error);
     if (err == -EBADMSG)
@@ -227,7 +227,7 @@ static int run_steps(struct dfs_rotation_job *job, struct dfs_error *error)
 static int recall(struct dfs_rotation_job *job, struct dfs_error *error)
 {
     const struct dfs_rotation *rotation = job->rotation;
-    int err = dfs_record_load(&job->record, rotation->new.storage, rotation->new.identity);
+    int err = dfs_rotation_record_load(&job->record, rotation->new.storage, rotation->new.identity);
     if (err && err != -EBADMSG)
         return err;
     if (err || !is_recorded_volume(job) || !is_recorded_commit(job, status_of(job->old.volume).hash))

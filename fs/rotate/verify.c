@@ -44,7 +44,8 @@ static int differ(const struct verification *verification, uint64_t ino, const c
 static void advance(struct verification *verification, uint64_t work)
 {
     verification->work_done += work;
-    dfs_job_show(verification->job, "compare", verification->work_done, verification->job->record.work_done);
+    dfs_rotation_show(verification->job, "compare", verification->work_done,
+                      verification->job->record.work_done);
 }
 
 static int compare_bytes(void *context, const struct dfs_pump_range *range, uint8_t *const bytes[])

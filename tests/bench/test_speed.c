@@ -129,8 +129,9 @@ static void runs_with_a_gpu_answer_every_target(void **state)
     assert_int_equal(count_rows(&results, DFS_HOST_TO_HOST), 4 * 2 * 2); /* MAA has no kernel. */
     assert_int_equal(count_rows(&results, DFS_RESIDENT), 2 + 4);
     of_mounts.vaes_beside_old_openssl = true;
-    struct dfs_target target, other;
-    for (size_t i = 0; dfs_target_at(&target, &results, i) && dfs_target_at(&other, &of_mounts, i); i++)
+    struct dfs_speed_target target, other;
+    for (size_t i = 0;
+         dfs_speed_target_at(&target, &results, i) && dfs_speed_target_at(&other, &of_mounts, i); i++)
         assert_true(target.seal > 0 || other.seal > 0);
     assert_prints(dfs_speed_print, &results, "\nGPU, resident, 16 KiB");
     assert_prints(dfs_speed_print, &results, "\nGPU, host to host, 1 MiB");
@@ -203,12 +204,12 @@ static void a_size_beyond_memory_is_refused_before_any_run(void **state)
     dfs_engine_free(engine);
 }
 
-static struct dfs_target find_target(const struct dfs_speed_results *results, const char *text)
+static struct dfs_speed_target find_target(const struct dfs_speed_results *results, const char *text)
 {
-    struct dfs_target target;
+    struct dfs_speed_target target;
     size_t index = 0;
     do
-        assert_true(dfs_target_at(&target, results, index++));
+        assert_true(dfs_speed_target_at(&target, results, index++));
     while (!strstr(target.text, text));
     return target;
 }
@@ -233,7 +234,7 @@ static void a_target_takes_the_right_row_and_needs_both_directions(void **state)
     };
     struct dfs_speed_results results = {
         .chunk_size = 16 << 10, .rows = rows, .count = sizeof rows / sizeof *rows};
-    struct dfs_target target = find_target(&results, "MAA alone");
+    struct dfs_speed_target target = find_target(&results, "MAA alone");
     assert_true(target.seal == 1.5 && !target.met);
     target = find_target(&results, "PLBC, GB/s (paper");
     assert_true(target.seal == 3 && target.open == 4 && target.goal == 3.2 && !target.met);

@@ -153,7 +153,7 @@ void machine_cut_power(struct machine *machine, uint64_t seed)
 int machine_try_fsync(struct machine *machine)
 {
     int err = dfs_volume_sync(machine->rig.volume);
-    return err ? err : dfs_bucket_sync(machine->bucket);
+    return err ? err : bucket_fsync(machine->bucket);
 }
 
 void machine_fsync(struct machine *machine)
@@ -301,4 +301,11 @@ int scene_teardown(void **state)
     cloud_free(scene->cloud);
     free(scene);
     return overwrites ? -1 : 0;
+}
+
+int bucket_fsync(struct dfs_bucket *bucket)
+{
+    struct dfs_bucket_status status;
+    dfs_bucket_status(&status, bucket);
+    return status.local_fsync ? 0 : dfs_bucket_publish(bucket);
 }

@@ -111,3 +111,6 @@ struct file_name {
 struct file_name file_numbered(unsigned number);
 /* The names in a folder. */
 size_t file_count(struct dfs_storage *storage, const char *folder);
+
+/* What a mount's fsync does after its commit: it waits for the bucket, unless `local_fsync` is set. */
+int bucket_fsync(struct dfs_bucket *bucket);

@@ -116,7 +116,7 @@ static void take_step(struct sweep *sweep)
     sweep->history[workload->next] = *workload;
     sweep->step = workload->next;
 
-    assert_ok(dfs_bucket_sync(machine->bucket));
+    assert_ok(bucket_fsync(machine->bucket));
     sweep->synced = workload->next;
     if (is_step(before, "kill")) {
         machine_kill(machine);

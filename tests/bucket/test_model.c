@@ -197,7 +197,7 @@ static void reopen(struct model *model)
 {
     struct machine *machine = model->machine;
     sync_all(model, true);
-    assert_ok(dfs_bucket_sync(machine->bucket));
+    assert_ok(bucket_fsync(machine->bucket));
     size_t how = roll(model, 5);
     machine->options.takeover = false;
     machine->options.local_fsync = roll(model, 2);

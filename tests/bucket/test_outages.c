@@ -89,7 +89,7 @@ static void waits_time_out_and_it_recovers_by_itself(void **state)
     client_deny(writer->client, CLOUD_ANY, -EAGAIN);
     assert_fails(file_compare(writer->storage, "data/old", 5000, 1), -ETIMEDOUT);
     file_put(writer->storage, "data/new", 7000, 2);
-    assert_fails(dfs_bucket_sync(writer->bucket), -ETIMEDOUT);
+    assert_fails(bucket_fsync(writer->bucket), -ETIMEDOUT);
     uint64_t ticket = dfs_bucket_ask(writer->bucket);
     assert_fails(dfs_bucket_await(writer->bucket, ticket, 0), -EAGAIN);
     while (!machine_status(writer).failing_ms)
@@ -157,7 +157,7 @@ static void waits_can_be_interrupted(void **state)
     for (unsigned i = 0; i < 5; i++)
         file_put(writer->storage, file_numbered(i).text, 4 * DFS_MIB, i);
     dfs_interrupt_set(&(struct dfs_interrupt){.asked = always});
-    int errs[] = {file_compare(writer->storage, "data/old", 5000, 1), dfs_bucket_sync(writer->bucket),
+    int errs[] = {file_compare(writer->storage, "data/old", 5000, 1), bucket_fsync(writer->bucket),
                   dfs_bucket_admit(writer->bucket)};
     dfs_interrupt_set(NULL);
     for (size_t i = 0; i < DFS_COUNT(errs); i++)

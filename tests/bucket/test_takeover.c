@@ -46,7 +46,7 @@ static int play_round(struct old_writer *old, unsigned round)
         err = dfs_volume_sync(rig->volume);
     old->committed += !err;
     if (!err)
-        err = dfs_bucket_sync(old->machine.bucket);
+        err = bucket_fsync(old->machine.bucket);
     old->answered += !err;
     if (!err)
         err = dfs_upkeep_tidy(&rig->upkeep, DFS_TIDY_IDLE);

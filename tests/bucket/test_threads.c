@@ -41,7 +41,7 @@ static void *put_files(void *context)
         dfs_bucket_ask(shared->writer->bucket);
         ensure(file_compare(storage, file_numbered(number).text, len_of(number), number) == 0);
         dfs_bucket_note_generation(shared->writer->bucket, number);
-        ensure(dfs_bucket_sync(shared->writer->bucket) == 0);
+        ensure(bucket_fsync(shared->writer->bucket) == 0);
         shared->synced[number] = true;
     }
     return NULL;

@@ -18,7 +18,7 @@ static void clone_at_position(void *context, struct sim *sim, enum sim_call call
     struct watch *watch = context;
     struct dfs_rotation_record record;
     if (call == SIM_SYNC_DIR && pthread_equal(pthread_self(), watch->copier) && !watch->killed &&
-        dfs_record_load(&record, sim_storage(sim), &watch->rotor.new.identity) == 0 &&
+        dfs_rotation_record_load(&record, sim_storage(sim), &watch->rotor.new.identity) == 0 &&
         !dfs_position_is_before(record.next, ROTATION_SAMPLE_POSITION))
         watch->killed = sim_clone(sim);
 }

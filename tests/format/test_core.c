@@ -178,7 +178,7 @@ static void the_unfinished_rotation_resumes_where_it_stopped(void **state)
     rotor_run(&rotor);
     assert_true(rotor.result.resumed);
     assert_rotated(&rotor);
-    assert_ok(dfs_record_load(&before, sim_storage(untouched), &rotor.new.identity));
+    assert_ok(dfs_rotation_record_load(&before, sim_storage(untouched), &rotor.new.identity));
     assert_memory_equal(&before.next, &ROTATION_SAMPLE_POSITION, sizeof before.next);
     /* Only the files that the first two snapshots lack were left. */
     assert_int_equal(rotor.result.copied_bytes, 100 + 600 + 5000);

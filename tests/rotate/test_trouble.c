@@ -76,7 +76,7 @@ static uint64_t resume_from(struct sim *sim, struct rig *old)
     assert_no_plaintext(sim);
     struct dfs_headers headers;
     bool opens = dfs_headers_read(&headers, sim_storage(sim), NULL) == 0;
-    if (opens && !sim_exists(sim, DFS_RECORD_FILE)) {
+    if (opens && !sim_exists(sim, DFS_ROTATION_FILE)) {
         struct dfs_pending finished = {.headers = headers};
         struct dfs_secret password;
         assert_ok(dfs_password_parse(&password, NEW_PASSWORD, strlen(NEW_PASSWORD), NULL));
@@ -160,7 +160,7 @@ static void it_resumes_after_a_fault_of_either_disk(void **state)
         sim_set_fault(failing, (struct sim_fault){0});
         failures += err != 0;
         assert_true(err != -EPROTO && err != -EUCLEAN);
-        if (err && (!sim_exists(rotor.new.sim, "header") || sim_exists(rotor.new.sim, DFS_RECORD_FILE)))
+        if (err && (!sim_exists(rotor.new.sim, "header") || sim_exists(rotor.new.sim, DFS_ROTATION_FILE)))
             rotor_run(&rotor);
         assert_rotated(&rotor);
         rotor_free(&rotor);
@@ -341,7 +341,7 @@ static void a_wrong_copy_never_gets_a_header(void **state)
     interrupt_at_the_end(&rotor, rig);
     flip_in_data(rotor.new.sim);
     assert_refused(&rotor, -EPROTO, "failed its verification");
-    sim_flip(rotor.new.sim, DFS_RECORD_FILE, 70, 0);
+    sim_flip(rotor.new.sim, DFS_ROTATION_FILE, 70, 0);
     assert_refused(&rotor, -EBADMSG, "record of its progress is damaged");
     rotor_free(&rotor);
 }

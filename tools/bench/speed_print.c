@@ -82,9 +82,9 @@ static void print_row(FILE *out, const struct dfs_speed_row *row)
 
 static void print_targets(FILE *out, const struct dfs_speed_results *results)
 {
-    struct dfs_target target;
+    struct dfs_speed_target target;
     bool any = false;
-    for (size_t i = 0; dfs_target_at(&target, results, i); i++) {
+    for (size_t i = 0; dfs_speed_target_at(&target, results, i); i++) {
         if (isnan(target.seal))
             continue;
         if (!any)
@@ -141,7 +141,7 @@ static json_t *row_json(const struct dfs_speed_row *row)
                            {"open", figures_json(&row->open)});
 }
 
-static json_t *target_json(const struct dfs_target *target)
+static json_t *target_json(const struct dfs_speed_target *target)
 {
     bool judged = !isnan(target->seal) && !isnan(target->goal);
     return DFS_JSON_OBJECT({"target", dfs_json_text(target->text)}, {"seal", dfs_json_real(target->seal)},
@@ -157,8 +157,8 @@ int dfs_speed_print_json(FILE *out, const struct dfs_speed_results *results)
     json_t *rows = json_array(), *targets = json_array();
     for (size_t i = 0; i < results->count; i++)
         dfs_json_append(&rows, row_json(&results->rows[i]));
-    struct dfs_target target;
-    for (size_t i = 0; dfs_target_at(&target, results, i); i++)
+    struct dfs_speed_target target;
+    for (size_t i = 0; dfs_speed_target_at(&target, results, i); i++)
         dfs_json_append(&targets, target_json(&target));
     json_t *document = DFS_JSON_EXTEND(dfs_bench_document("speed"), {"cpu", dfs_json_text(processor)},
                                        {"vector", dfs_json_text(engine->vector)},

@@ -98,12 +98,13 @@ static double reached(const struct goal *goal, const struct dfs_speed_results *r
     return best;
 }
 
-bool dfs_target_at(struct dfs_target *target, const struct dfs_speed_results *results, size_t index)
+bool dfs_speed_target_at(struct dfs_speed_target *target, const struct dfs_speed_results *results,
+                         size_t index)
 {
     if (index >= DFS_COUNT(goals))
         return false;
     const struct goal *goal = &goals[index];
     double seal = reached(goal, results, false), open = reached(goal, results, true);
-    *target = (struct dfs_target){goal->text, goal->goal, seal, open, fmin(seal, open) >= goal->goal};
+    *target = (struct dfs_speed_target){goal->text, goal->goal, seal, open, fmin(seal, open) >= goal->goal};
     return true;
 }

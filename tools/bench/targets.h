@@ -3,7 +3,7 @@
 
 #include "tools/bench/speed.h"
 
-struct dfs_target {
+struct dfs_speed_target {
     const char *text;
     double goal;       /* NAN for a comparison that has none. */
     double seal, open; /* NAN if the run did not measure it. */
@@ -11,4 +11,5 @@ struct dfs_target {
 };
 
 /* Returns false past the last. */
-bool dfs_target_at(struct dfs_target *target, const struct dfs_speed_results *results, size_t index);
+bool dfs_speed_target_at(struct dfs_speed_target *target, const struct dfs_speed_results *results,
+                         size_t index);

@@ -33,10 +33,9 @@ struct dfs_bucket_use {
 
 static struct dfs_bucket_mark mark_of(const struct dfs_bucket_use *use, uint64_t generation)
 {
-    struct dfs_bucket_status status;
-    dfs_bucket_status(&status, dfs_bucket_of(use->storage));
-    status.mark.generation = generation;
-    return status.mark;
+    struct dfs_bucket_mark mark = dfs_bucket_mark(dfs_bucket_of(use->storage));
+    mark.generation = generation;
+    return mark;
 }
 
 /* Adds the mark to the machine's memory. A failure is only a warning, since a full home folder is no reason

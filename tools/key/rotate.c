@@ -106,19 +106,12 @@ static struct dfs_bucket *shared_bucket(const struct run *run)
     return dfs_address_is_url(run->request.old_path) ? run->old.bucket : NULL;
 }
 
-static uint64_t newest_record(struct dfs_bucket *bucket)
-{
-    struct dfs_bucket_status status;
-    dfs_bucket_status(&status, bucket);
-    return status.mark.record;
-}
-
 /* A reader of a bucket keeps no writer out, and sees nothing of one until it looks. */
 static int check_old_bucket_again(struct run *run, struct dfs_error *error)
 {
     struct dfs_bucket *bucket = shared_bucket(run);
     int result = bucket ? dfs_bucket_refresh(bucket, error) : 0;
-    if (result < 0 || !bucket || newest_record(bucket) == run->old_record)
+    if (result < 0 || !bucket || dfs_bucket_mark(bucket).record == run->old_record)
         return result < 0 ? result : 0;
     return dfs_fail(error, -ESTALE,
                     "it was opened for writing during the rotation; unmount it and run the same command "
@@ -143,7 +136,7 @@ static int unlock_old(struct run *run, struct dfs_error *error)
     if (!err)
         err = dfs_cli_admit(&run->old, error);
     if (!err && shared_bucket(run)) {
-        run->old_record = newest_record(run->old.bucket);
+        run->old_record = dfs_bucket_mark(run->old.bucket).record;
         err = dfs_bucket_check_unclaimed(run->old.bucket, &run->old.identity, error);
     }
     /* What such a feature stores would be left out of the new volume. */
