@@ -12,6 +12,7 @@
 #include "fs/fuse/relock.h"
 #include "fs/log/readers.h"
 #include "tools/cli/cli.h"
+#include "tools/cli/engine.h"
 #include "tools/cli/unlock.h"
 #include "tools/mount/background.h"
 #include "tools/mount/commands.h"
@@ -28,11 +29,6 @@ struct job {
     struct dfs_volume *volume;
     bool announced;
 };
-
-static void warn_of_gpu(const char *line)
-{
-    dfs_log(LOG_WARNING, "%s", line);
-}
 
 static void announce(void *context)
 {
@@ -143,9 +139,9 @@ static int run_engine(struct job *job, struct dfs_error *error)
 {
     struct dfs_engine *engine;
     char why[256] = "";
-    int err =
-        dfs_engine_new(&engine, why, sizeof why,
-                       &(struct dfs_engine_options){.mode = job->arguments->engine, .warn = warn_of_gpu});
+    int err = dfs_engine_new(
+        &engine, why, sizeof why,
+        &(struct dfs_engine_options){.mode = job->arguments->engine, .warn = dfs_cli_warn_of_gpu});
     if (err == -ENODEV)
         return dfs_fail(error, err, "no usable GPU: %s; use --engine auto or cpu", why);
     if (err)

@@ -1,19 +1,16 @@
 /* dynafs-fsck: checks, repairs or extracts a volume, or has the daemon of a mount check it. */
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <libgen.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "fs/base/mounts.h"
 #include "tools/cli/cli.h"
+#include "tools/cli/engine.h"
 #include "tools/cli/suggest.h"
 #include "tools/cli/unlock.h"
+#include "tools/fsck/extraction.h"
 #include "tools/fsck/mounted.h"
 
 static const char help[] =
@@ -48,62 +45,10 @@ struct request {
     const struct dfs_check_result *result;
 };
 
-static bool lies_within(const char *path, const char *folder)
-{
-    size_t len = strlen(folder);
-    return strncmp(path, folder, len) == 0 && (path[len] == '/' || !path[len]);
-}
-
-/* Spares the user from typing a password for a folder that will not do. */
-static int check_target(const char *target, const char *volume, struct dfs_error *error)
-{
-    char copy[PATH_MAX], place[PATH_MAX], folder[PATH_MAX];
-    snprintf(copy, sizeof copy, "%s", target);
-    DIR *dir = opendir(target);
-    if ((!dir && errno != ENOENT) || !realpath(dir ? target : dirname(copy), place)) {
-        int err = dfs_fail(error, -EINVAL, "cannot extract to '%s': %s; choose an empty or new folder",
-                           target, strerror(errno));
-        if (dir)
-            closedir(dir);
-        return err;
-    }
-    bool empty = true;
-    for (const struct dirent *entry; dir && empty && (entry = readdir(dir));)
-        empty = strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
-    if (dir)
-        closedir(dir);
-    if (realpath(volume, folder) && lies_within(place, folder))
-        return dfs_fail(error, -EINVAL, "'%s' is inside the volume; extract to a folder outside it", target);
-    return empty
-               ? 0
-               : dfs_fail(error, -ENOTEMPTY, "'%s' is not empty; extract to an empty or new folder", target);
-}
-
-static int extract(struct dfs_check_result *result, const char *target, struct dfs_unlocked *volume,
-                   const struct dfs_check_options *options, struct dfs_error *error)
-{
-    umask(077);
-    bool made = mkdir(target, 0700) == 0;
-    int dir = made || errno == EEXIST ? open(target, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-    if (dir < 0)
-        return dfs_fail(error, -EIO, "cannot extract to '%s': %s; choose another folder", target,
-                        strerror(errno));
-    int err = dfs_check_extract(result, dir, volume->storage, &volume->identity, options, error);
-    close(dir);
-    if (err && made)
-        rmdir(target);
-    return err;
-}
-
+/* The log is discarded during a check, so this goes past it. */
 static void warn_of_gpu(const char *line)
 {
     fprintf(stderr, "%s: %s\n", program_invocation_short_name, line);
-}
-
-/* The log speaks to the owner of a mounted volume, and mostly says to run this command. */
-static void discard_log(int priority, const char *line)
-{
-    (void)priority, (void)line;
 }
 
 static int run_with_key(struct dfs_check_result *result, const struct request *request,
@@ -122,14 +67,12 @@ static int run_with_key(struct dfs_check_result *result, const struct request *r
      * opening a mistake that it made in sealing, so the CPU confirms all that it opens. */
     struct dfs_engine_options engine = {request->engine, mode == DFS_FSCK_EXTRACT ? 0 : 1, warn_of_gpu,
                                         .confirm_all = true};
-    char why[256] = "";
-    err = dfs_engine_new(&options.engine, why, sizeof why, &engine);
-    if (err)
-        return dfs_fail(error, err, "cannot start the cipher engine: %s; use --engine cpu",
-                        *why ? why : strerror(-err));
-    dfs_log_set_sink(discard_log);
+    if ((err = dfs_cli_start_engine(&options.engine, &engine, error)))
+        return err;
+    /* The log speaks to the owner of a mounted volume, and mostly says to run this command. */
+    dfs_log_set_sink(dfs_cli_discard_log);
     if (mode == DFS_FSCK_EXTRACT)
-        err = extract(result, request->target, volume, &options, error);
+        err = dfs_extraction_run(result, request->target, volume, &options, error);
     else if (mode == DFS_FSCK_REPAIR)
         err = dfs_check_repair(result, volume->storage, &volume->identity, &options, error);
     else
@@ -137,13 +80,6 @@ static int run_with_key(struct dfs_check_result *result, const struct request *r
     dfs_engine_free(options.engine);
     dfs_log_set_sink(NULL);
     return err;
-}
-
-/* An extraction writes nothing outside its folder. /tmp would often be memory. */
-static const char *scratch_folder(const struct request *request)
-{
-    const char *chosen = request->target ? request->target : getenv("TMPDIR");
-    return chosen && *chosen ? chosen : "/var/tmp";
 }
 
 /* Damage can hide a volume's generation until the check has found it. A repair would then make the older
@@ -169,8 +105,10 @@ static int run_unmounted(struct dfs_check_result *result, struct request *reques
 {
     struct dfs_output *output = &request->output;
     struct dfs_unlocked volume;
+    /* An extraction writes nothing outside its folder. */
+    const char *scratch = request->target ? request->target : dfs_cli_scratch_folder();
     struct dfs_check_options options = {.headers = &volume.headers,
-                                        .scratch.folder = scratch_folder(request),
+                                        .scratch.folder = scratch,
                                         .keep = request->keep,
                                         .snapshot = request->snapshot,
                                         .path = request->path,
@@ -185,7 +123,7 @@ static int run_unmounted(struct dfs_check_result *result, struct request *reques
                                   &request->bucket, DFS_TO_SWEEP};
     int err = dfs_cli_open(&volume, &opening, error);
     if (!err && request->target)
-        err = check_target(request->target, output->volume, error);
+        err = dfs_extraction_check_folder(request->target, output->volume, error);
     if (!err && output->mode == DFS_FSCK_NO_KEY)
         err = dfs_check_without_key(result, volume.storage, &options, error);
     else if (!err)
@@ -301,9 +239,7 @@ static int take_option(void *context, int option, const char *argument, struct d
                             argument);
         return 0;
     case OPT_ENGINE:
-        if (dfs_engine_mode_parse(&request->engine, argument))
-            return dfs_fail(error, -EINVAL, "--engine takes auto, gpu or cpu, not '%s'", argument);
-        return 0;
+        return dfs_cli_parse_engine(&request->engine, argument, error);
     case 'o':
         return dfs_bucket_settings_parse(&request->bucket, argument, error);
     case OPT_JSON:

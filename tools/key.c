@@ -7,6 +7,7 @@
 #include "kernels/bytes.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/suggest.h"
+#include "tools/key/new_key.h"
 #include "tools/key/rotate.h"
 #include "tools/key/slots.h"
 
@@ -53,14 +54,13 @@ static const struct command commands[] = {
     {"recovery", 0, dfs_keys_recovery},
 };
 
-enum { OPT_NEW_PASSFILE = 256, OPT_NEW_KEYFILE, OPT_SLOT, OPT_JSON };
+enum { OPT_SLOT = 256, OPT_JSON };
 
 static const struct option options[] = {
     DFS_KEY_OPTIONS,
     DFS_KDF_OPTIONS,
     DFS_BUCKET_OPTIONS,
-    {"new-passfile", required_argument, NULL, OPT_NEW_PASSFILE},
-    {"new-keyfile", required_argument, NULL, OPT_NEW_KEYFILE},
+    DFS_NEW_KEY_OPTIONS,
     {"slot", required_argument, NULL, OPT_SLOT},
     {"json", no_argument, NULL, OPT_JSON},
     DFS_LAST_OPTIONS,
@@ -71,13 +71,9 @@ static int take_option(void *context, int option, const char *argument, struct d
     struct dfs_key_request *request = context;
     uint64_t slot;
     switch (option) {
-    case OPT_NEW_PASSFILE:
-    case OPT_NEW_KEYFILE:
-        if (dfs_key_source_set(&request->new_key,
-                               option == OPT_NEW_KEYFILE ? DFS_OPT_KEYFILE : DFS_OPT_PASSFILE, argument,
-                               NULL))
-            return dfs_fail(error, -EINVAL, "give only one of --new-passfile and --new-keyfile");
-        return 0;
+    case DFS_OPT_NEW_PASSFILE:
+    case DFS_OPT_NEW_KEYFILE:
+        return dfs_new_key_set(&request->new_key, option, argument, error);
     case OPT_SLOT:
         if (dfs_parse_number(&slot, argument, 0, DFS_SLOTS - 1))
             return dfs_fail(error, -EINVAL, "--slot takes a number from 0 to %d, not '%s'", DFS_SLOTS - 1,
@@ -132,11 +128,7 @@ static int take_operands(const struct command **command, struct dfs_key_request 
         return dfs_fail(error, -EINVAL, "only change and remove take --slot");
     if (!(takes & TAKES_JSON) && request->json)
         return dfs_fail(error, -EINVAL, "only list and rotate take --json");
-    /* A password manager prints notes after the password, and one must not become the new password. */
-    if ((takes & TAKES_NEW) && !request->key.argument && !request->new_key.argument && !isatty(STDIN_FILENO))
-        return dfs_fail(error, -EINVAL,
-                        "standard input cannot supply both keys; use --passfile or --new-passfile");
-    return 0;
+    return takes & TAKES_NEW ? dfs_new_key_check_input(&request->key, &request->new_key, error) : 0;
 }
 
 int main(int argc, char **argv)

@@ -9,12 +9,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fs/base/text.h"
 #include "fs/volume/volume.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/kdf.h"
 #include "tools/cli/new_folder.h"
 #include "tools/cli/recognise.h"
+#include "tools/cli/suggest.h"
 #include "tools/cli/unlock.h"
 
 static const char help[] =
@@ -64,15 +64,9 @@ static void print_ciphers(void)
            "A CPU can decrypt whatever a GPU encrypted.\n");
 }
 
-/* A filesystem's own, when the volume is to fill a disk. */
-static bool is_lost_and_found(const char *name)
-{
-    return strcmp(name, "lost+found") == 0;
-}
-
 static int refuse_entry(void *error, const char *name)
 {
-    if (is_lost_and_found(name))
+    if (strcmp(name, DFS_LOST_AND_FOUND) == 0)
         return 0;
     return dfs_fail(error, -ENOTEMPTY,
                     "the folder is not empty (it contains '%s'); choose an empty or new one", name);
@@ -136,31 +130,6 @@ static int make_keys(struct keys *keys, struct dfs_header *header, const struct 
     return err;
 }
 
-struct removal {
-    struct dfs_storage *storage;
-    const char *folder;
-};
-
-/* It goes through the storage, which follows no link that someone has put in the folder meanwhile. */
-static int remove_entry(void *context, const char *name)
-{
-    const struct removal *removal = context;
-    struct dfs_storage *storage = removal->storage;
-    char path[64];
-    if (is_lost_and_found(name) ||
-        snprintf(path, sizeof path, "%s/%s", removal->folder, name) >= (int)sizeof path)
-        return 0;
-    storage->ops->list(storage, path, remove_entry, &(struct removal){storage, path});
-    storage->ops->unlink(storage, path);
-    return 0;
-}
-
-/* The log speaks to the owner of a mounted volume, and its advice does not fit one that is being undone. */
-static void discard_log(int priority, const char *line)
-{
-    (void)priority, (void)line;
-}
-
 /* The header comes last, so that a crash never leaves what passes for a volume and is not one. */
 static int fill(struct dfs_unlocked *volume, const struct dfs_header *header, struct dfs_error *error)
 {
@@ -169,13 +138,15 @@ static int fill(struct dfs_unlocked *volume, const struct dfs_header *header, st
     int err = check_empty(volume, error);
     if (err || (err = dfs_cli_probe(volume, error)))
         return err;
-    dfs_log_set_sink(discard_log);
+    /* The log speaks to the owner of a mounted volume, and its advice does not fit one that is being
+     * undone. */
+    dfs_log_set_sink(dfs_cli_discard_log);
     err = dfs_volume_format(storage, &volume->identity, error);
     dfs_log_set_sink(NULL);
     if (!err)
         err = dfs_headers_create(storage, header, &volume->identity.master, error);
     if (err)
-        storage->ops->list(storage, ".", remove_entry, &(struct removal){storage, "."});
+        dfs_storage_empty_folder(storage, ".");
     return err;
 }
 
@@ -234,22 +205,6 @@ static int make_in_bucket(struct keys *keys, const struct dfs_opening *opening, 
     return dfs_cli_close(&volume, err, error);
 }
 
-static void print_command(const char *command, const struct request *request, const char *rest)
-{
-    printf("    %s ", command);
-    if (request->key.option == DFS_OPT_EXTPASS) {
-        printf("--extpass COMMAND ");
-    } else if (request->key.argument) {
-        printf("%s ", request->key.option == DFS_OPT_KEYFILE ? "--keyfile" : "--passfile");
-        dfs_text_print_quoted(stdout, request->key.argument);
-        putchar(' ');
-    }
-    if (request->path[0] == '-')
-        printf("./");
-    dfs_text_print_quoted(stdout, request->path);
-    printf("%s\n", rest);
-}
-
 static void print_outcome(const struct request *request, const struct keys *keys)
 {
     printf("Made a volume with cipher %s (%s).\n\n", request->cipher->name, request->cipher->protection);
@@ -260,10 +215,10 @@ static void print_outcome(const struct request *request, const struct keys *keys
         dprintf(STDOUT_FILENO, "    %s\n", keys->recovery); /* Past the buffer, which is never wiped. */
     } else {
         printf("It has no recovery key. To make one:\n");
-        print_command("dynafs-key recovery", request, "");
+        dfs_suggest_print_command("dynafs-key recovery", &request->key, request->path, "");
     }
     printf("\nTo mount it on an empty folder:\n");
-    print_command("dynafs", request, " MOUNTPOINT");
+    dfs_suggest_print_command("dynafs", &request->key, request->path, " MOUNTPOINT");
     if (request->cipher->weak)
         dfs_log(LOG_WARNING, "under %s, file contents are neither secret nor authentic",
                 request->cipher->name);

@@ -4,10 +4,10 @@
 
 #include "fs/base/clock.h"
 #include "fs/bucket/calls.h"
-#include "fs/bucket/claim.h"
 #include "fs/bucket/fetch.h"
 #include "fs/bucket/journal.h"
 #include "fs/bucket/refresh.h"
+#include "fs/bucket/release.h"
 
 void dfs_bucket_give_up(struct dfs_bucket *bucket)
 {
@@ -25,7 +25,7 @@ static void bucket_free(struct dfs_storage *storage)
 {
     struct dfs_bucket *bucket = dfs_bucket_at(storage);
     dfs_bucket_give_up(bucket);
-    dfs_claim_join(bucket);
+    dfs_release_join_threads(bucket);
     dfs_fetchers_stop(bucket);
     if (bucket->writer.claimed)
         dfs_bucket_report_mark(bucket);

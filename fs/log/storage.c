@@ -1,6 +1,7 @@
 #include "fs/log/storage.h"
 
 #include <errno.h>
+#include <string.h>
 
 ssize_t dfs_storage_read_file(struct dfs_storage *storage, void *out, size_t capacity, const char *path)
 {
@@ -41,6 +42,28 @@ int dfs_storage_ensure_dir(struct dfs_storage *storage, const char *path, const 
     int err = storage->ops->mkdir(storage, path);
     /* A folder that exists may be a killed writer's, with its name not durable yet. */
     return err && err != -EEXIST ? err : storage->ops->sync_dir(storage, parent);
+}
+
+struct removal {
+    struct dfs_storage *storage;
+    const char *folder;
+};
+
+static int remove_entry(void *context, const char *name)
+{
+    const struct removal *removal = context;
+    char path[96];
+    if (strcmp(name, DFS_LOST_AND_FOUND) == 0 ||
+        snprintf(path, sizeof path, "%s/%s", removal->folder, name) >= (int)sizeof path)
+        return 0;
+    dfs_storage_empty_folder(removal->storage, path);
+    removal->storage->ops->unlink(removal->storage, path);
+    return 0;
+}
+
+int dfs_storage_empty_folder(struct dfs_storage *storage, const char *path)
+{
+    return storage->ops->list(storage, path, remove_entry, &(struct removal){storage, path});
 }
 
 int dfs_storage_ensure_file(struct dfs_storage *storage, const char *path)

@@ -82,12 +82,19 @@ ssize_t dfs_storage_read_file(struct dfs_storage *storage, void *out, size_t cap
 /* Returns 0 if the file is at least that long, -ENODATA if it is shorter, and -ENOENT if it is not there. */
 int dfs_storage_check_len(struct dfs_storage *storage, const char *path, uint64_t len);
 
-/* Durably replaces a file in the volume's own folder, by way of PATH.new. A crash leaves the old or the new.
- */
+/* Durably replaces a file in the volume's own folder, by way of PATH.new. A crash leaves the old or the
+ * new. */
 int dfs_storage_replace_file(struct dfs_storage *storage, const char *path, const void *data, size_t len);
 
 /* Makes a folder unless it exists, and makes its name durable in `parent`. */
 int dfs_storage_ensure_dir(struct dfs_storage *storage, const char *path, const char *parent);
+
+/* A volume that fills a disk of its own lies beside this folder, which is that filesystem's. */
+#define DFS_LOST_AND_FOUND "lost+found"
+
+/* Removes what it can of all that lies beneath a folder, but for DFS_LOST_AND_FOUND. It follows no link and
+ * syncs nothing. Fails only if the folder itself cannot be listed. */
+int dfs_storage_empty_folder(struct dfs_storage *storage, const char *path);
 
 /* Makes an empty file, unless the name is taken. It syncs nothing. */
 int dfs_storage_ensure_file(struct dfs_storage *storage, const char *path);

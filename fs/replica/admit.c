@@ -49,7 +49,7 @@ static int note_name(void *context, const char *name)
     contents->header |= strcmp(name, "header") == 0 || strcmp(name, "header.bak") == 0;
     contents->segments |= strcmp(name, "meta") == 0 || strcmp(name, "data") == 0;
     contents->incoming |= strcmp(name, DFS_INCOMING_FILE) == 0;
-    contents->anything |= strcmp(name, "lost+found") != 0;
+    contents->anything |= strcmp(name, DFS_LOST_AND_FOUND) != 0;
     return 0;
 }
 

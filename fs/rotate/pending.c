@@ -4,19 +4,11 @@
 #include "fs/rotate/record.h"
 #include "fs/volume/volume.h"
 
-enum { PATH_LEN = 96 };
-
-/* A volume that fills a disk of its own lies beside that filesystem's lost+found. */
-static bool is_lost_and_found(const char *name)
-{
-    return strcmp(name, "lost+found") == 0;
-}
-
 /* A run that was killed before the folder had any header may have left the probe's file or the header's
  * draft, so those do not count. */
 static int refuse_entry(void *error, const char *name)
 {
-    if (is_lost_and_found(name) || strcmp(name, DFS_PROBE_FILE) == 0 ||
+    if (strcmp(name, DFS_LOST_AND_FOUND) == 0 || strcmp(name, DFS_PROBE_FILE) == 0 ||
         strcmp(name, DFS_UNFINISHED_HEADER ".new") == 0)
         return 0;
     return dfs_fail(error, -ENOTEMPTY, "it is not empty (it contains '%s'); choose an empty or new place",
@@ -85,25 +77,8 @@ static int write_unfinished(struct dfs_storage *storage, const struct dfs_header
     return err ? err : dfs_storage_replace_file(storage, DFS_UNFINISHED_HEADER, bytes, sizeof bytes);
 }
 
-struct removal {
-    struct dfs_storage *storage;
-    const char *folder;
-};
-
-/* A folder that cannot be unlinked does no harm, and a file that stays makes the formatting fail. */
-static int remove_entry(void *context, const char *name)
-{
-    const struct removal *removal = context;
-    struct dfs_storage *storage = removal->storage;
-    char path[PATH_LEN];
-    if (snprintf(path, sizeof path, "%s/%s", removal->folder, name) >= (int)sizeof path)
-        return 0;
-    storage->ops->list(storage, path, remove_entry, &(struct removal){storage, path});
-    storage->ops->unlink(storage, path);
-    return 0;
-}
-
-/* Removes what an earlier run had written, and nothing that someone else has put there. */
+/* Removes what an earlier run had written, and nothing that someone else has put there. A file that cannot be
+ * removed makes the formatting fail. */
 static int clear(struct dfs_storage *storage)
 {
     static const char *const files[] = {"head", "head.bak", DFS_LOCK_FILE};
@@ -112,7 +87,7 @@ static int clear(struct dfs_storage *storage)
     for (size_t i = 0; !err && i < DFS_COUNT(files); i++)
         err = dfs_storage_remove(storage, files[i]);
     for (size_t i = 0; !err && i < DFS_COUNT(folders); i++) {
-        err = storage->ops->list(storage, folders[i], remove_entry, &(struct removal){storage, folders[i]});
+        err = dfs_storage_empty_folder(storage, folders[i]);
         if (!err)
             err = storage->ops->sync_dir(storage, folders[i]);
         err = err == -ENOENT ? 0 : err;

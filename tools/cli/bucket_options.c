@@ -7,11 +7,6 @@
 #include "fs/bucket/bucket.h"
 #include "tools/cli/cli.h"
 
-static const char *value_of(const char *option, const char *prefix)
-{
-    return strncmp(option, prefix, strlen(prefix)) == 0 ? option + strlen(prefix) : NULL;
-}
-
 static int set_cache(struct dfs_bucket_settings *settings, const char *path, struct dfs_error *error)
 {
     char here[PATH_MAX] = "";
@@ -56,16 +51,16 @@ int dfs_bucket_settings_apply(struct dfs_bucket_settings *settings, const char *
 {
     const char *value;
     int err = 0;
-    if ((value = value_of(option, "cache="))) {
+    if ((value = dfs_option_value(option, "cache="))) {
         err = set_cache(settings, value, error);
-    } else if ((value = value_of(option, "cache_size="))) {
+    } else if ((value = dfs_option_value(option, "cache_size="))) {
         err = set_cache_size(settings, value, error);
-    } else if ((value = value_of(option, "fsync="))) {
+    } else if ((value = dfs_option_value(option, "fsync="))) {
         err = set_fsync(settings, value, error);
-    } else if ((value = value_of(option, "grace="))) {
+    } else if ((value = dfs_option_value(option, "grace="))) {
         settings->has_grace = true;
         err = set_time(&settings->grace_ms, "grace", value, 0, error);
-    } else if ((value = value_of(option, "outage="))) {
+    } else if ((value = dfs_option_value(option, "outage="))) {
         err = set_time(&settings->outage_ms, "outage", value, 1, error);
     } else if (strcmp(option, "takeover") == 0) {
         settings->takeover = true;

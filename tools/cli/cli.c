@@ -102,6 +102,22 @@ bool dfs_cli_take_options(int *status, const struct dfs_cli_syntax *syntax, void
     return true;
 }
 
+const char *dfs_option_value(const char *option, const char *prefix)
+{
+    return strncmp(option, prefix, strlen(prefix)) == 0 ? option + strlen(prefix) : NULL;
+}
+
+void dfs_cli_discard_log(int priority, const char *line)
+{
+    (void)priority, (void)line;
+}
+
+const char *dfs_cli_scratch_folder(void)
+{
+    const char *chosen = getenv("TMPDIR");
+    return chosen && *chosen ? chosen : "/var/tmp";
+}
+
 int dfs_cli_finish(int status)
 {
     if (fflush(stdout) == 0 && !ferror(stdout))

@@ -48,6 +48,15 @@ struct dfs_cli_syntax {
 bool dfs_cli_take_options(int *status, const struct dfs_cli_syntax *syntax, void *request, int argc,
                           char **argv);
 
+/* If `option` begins with `prefix`, such as "cache=", returns what follows that, and otherwise NULL. */
+const char *dfs_option_value(const char *option, const char *prefix);
+
+/* A sink for dfs_log_set_sink(). */
+void dfs_cli_discard_log(int priority, const char *line);
+
+/* Where large temporary files go: TMPDIR, or else /var/tmp, since /tmp is often memory. */
+const char *dfs_cli_scratch_folder(void);
+
 /* Flushes standard output. Returns `status`, or DFS_EXIT_FAILURE with a message if output was lost. */
 int dfs_cli_finish(int status);
 

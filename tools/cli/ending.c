@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <unistd.h>
 
+#include "fs/bucket/threads.h"
 #include "kernels/bytes.h"
 
 enum { PATIENCE_S = 30 };
@@ -55,13 +56,9 @@ static void *watch(void *unused)
 static int start(void)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
-    sigset_t all, usual;
     pthread_t thread;
     sem_init(&signalled, 0, 0);
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &usual);
-    int err = -pthread_create(&thread, NULL, watch, NULL);
-    pthread_sigmask(SIG_SETMASK, &usual, NULL);
+    int err = dfs_thread_start(&thread, watch, NULL);
     if (err)
         return err;
     pthread_detach(thread);

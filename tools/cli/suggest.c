@@ -131,3 +131,25 @@ int dfs_suggest_usage(const struct dfs_error *error)
     dfs_log(LOG_ERR, "%s", error->text);
     return DFS_EXIT_USAGE;
 }
+
+void dfs_suggest_print_path(const char *path)
+{
+    if (path[0] == '-')
+        printf("./");
+    dfs_text_print_quoted(stdout, path);
+}
+
+void dfs_suggest_print_command(const char *command, const struct dfs_key_source *key, const char *path,
+                               const char *rest)
+{
+    printf("    %s ", command);
+    if (key->option == DFS_OPT_EXTPASS) {
+        printf("--extpass COMMAND ");
+    } else if (key->argument) {
+        printf("%s ", key->option == DFS_OPT_KEYFILE ? "--keyfile" : "--passfile");
+        dfs_text_print_quoted(stdout, key->argument);
+        putchar(' ');
+    }
+    dfs_suggest_print_path(path);
+    printf("%s\n", rest);
+}

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 
 #include "fs/base/report.h"
+#include "tools/cli/source.h"
 
 /* Appends `lead` and a command, so that a shell reads its words back as they are, or nothing if they do not
  * fit. NULL ends them. An --extpass command is not repeated, since it may hold the password. Print nothing
@@ -33,3 +34,12 @@ bool dfs_suggest_volume_last(struct dfs_error *error, char **argv, const char *v
 
 /* Prints a suggestion, and returns DFS_EXIT_USAGE. */
 int dfs_suggest_usage(const struct dfs_error *error);
+
+/* These two are for the next steps that a command suggests on standard output. */
+
+/* Prints a path so that a shell reads it back as it is, and no command takes it for an option. */
+void dfs_suggest_print_path(const char *path);
+
+/* Prints an indented line: the command, its KEY option, the volume's path, and `rest`. */
+void dfs_suggest_print_command(const char *command, const struct dfs_key_source *key, const char *path,
+                               const char *rest);

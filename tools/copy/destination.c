@@ -8,34 +8,13 @@
 #include "fs/log/folder.h"
 #include "fs/log/readers.h"
 #include "fs/remote/s3.h"
-
-/* Folders are compared by identity, since a bind mount gives one a second path. `inner` need not exist. */
-static bool lies_in(const char *inner, const char *outer)
-{
-    char given[PATH_MAX], resolved[PATH_MAX];
-    snprintf(given, sizeof given, "%s", inner);
-    struct stat wanted, st;
-    if (stat(outer, &wanted) || (!realpath(given, resolved) && !realpath(dirname(given), resolved)))
-        return false;
-    for (char *path = resolved;; path = dirname(path)) {
-        if (stat(path, &st) == 0 && st.st_dev == wanted.st_dev && st.st_ino == wanted.st_ino)
-            return true;
-        if (strcmp(path, "/") == 0)
-            return false;
-    }
-}
-
-static bool url_lies_in(const char *inner, const char *outer)
-{
-    size_t len = strlen(outer);
-    return strncmp(inner, outer, len) == 0 && (!inner[len] || inner[len] == '/');
-}
+#include "tools/cli/nesting.h"
 
 static int check_url(const char *path, const char *source, struct dfs_error *error)
 {
     struct dfs_s3_url url;
     int err = dfs_s3_url_parse(&url, path, error);
-    if (!err && (url_lies_in(url.text, source) || url_lies_in(source, url.text)))
+    if (!err && (dfs_path_lies_in(url.text, source) || dfs_path_lies_in(source, url.text)))
         return dfs_fail(error, -EEXIST,
                         "it is the source, or one lies inside the other; copy to a path elsewhere");
     return err;
@@ -46,9 +25,10 @@ int dfs_destination_check(const char *path, const struct dfs_origin *origin, str
     const char *source = origin->target.volume, *mountpoint = origin->target.mountpoint;
     if (dfs_is_s3_url(path))
         return check_url(path, source, error);
-    if ((!dfs_is_s3_url(source) && lies_in(path, source)) || (*mountpoint && lies_in(path, mountpoint)))
+    if ((!dfs_is_s3_url(source) && dfs_folder_lies_in(path, source)) ||
+        (*mountpoint && dfs_folder_lies_in(path, mountpoint)))
         return dfs_fail(error, -EEXIST, "it is the source, or lies inside it; copy to a folder elsewhere");
-    if (!dfs_is_s3_url(source) && lies_in(source, path))
+    if (!dfs_is_s3_url(source) && dfs_folder_lies_in(source, path))
         return dfs_fail(error, -EEXIST, "the source lies inside it; copy to a new or empty folder");
     return 0;
 }

@@ -6,6 +6,7 @@
 
 #include "fs/bucket/bucket.h"
 #include "tools/cli/cli.h"
+#include "tools/cli/engine.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/target.h"
 #include "tools/key/rotate_report.h"
@@ -25,39 +26,23 @@ static void show_progress(void *progress, const char *step, uint64_t done, uint6
     dfs_progress_show(progress, step, done, total);
 }
 
-static void warn_of_gpu(const char *line)
-{
-    dfs_log(LOG_WARNING, "%s", line);
-}
-
-static int start_engine(struct dfs_engine **engine, enum dfs_engine_mode mode, unsigned threads,
-                        struct dfs_error *error)
-{
-    char why[256] = "";
-    struct dfs_engine_options options = {.mode = mode, .threads = threads, .warn = warn_of_gpu};
-    int err = dfs_engine_new(engine, why, sizeof why, &options);
-    if (err)
-        return dfs_fail(error, err, "cannot start the cipher engine: %s; use --engine cpu",
-                        *why ? why : strerror(-err));
-    return 0;
-}
-
 static int copy_and_verify(struct run *run, struct dfs_error *error)
 {
-    const char *scratch = getenv("TMPDIR");
     struct dfs_progress progress = {0};
     struct dfs_rotation rotation = {.old = {run->old.storage, &run->old.identity},
                                     .new = {run->new.volume.storage, &run->new.volume.identity},
                                     .old_headers = &run->old.headers,
                                     .new_header = &run->new.header,
-                                    .scratch_folder = scratch &&*scratch ? scratch : "/var/tmp",
+                                    .scratch_folder = dfs_cli_scratch_folder(),
                                     .progress = show_progress,
                                     .context = &progress};
-    int err = start_engine(&rotation.engine, run->request.engine, 0, error);
+    struct dfs_engine_options engine = {.mode = run->request.engine, .warn = dfs_cli_warn_of_gpu};
+    int err = dfs_cli_start_engine(&rotation.engine, &engine, error);
     if (err)
         return err;
     /* Checking and comparing bring threads of their own. */
-    if (!(err = start_engine(&rotation.check_engine, DFS_ENGINE_CPU, 1, error))) {
+    struct dfs_engine_options check_engine = {.mode = DFS_ENGINE_CPU, .threads = 1};
+    if (!(err = dfs_cli_start_engine(&rotation.check_engine, &check_engine, error))) {
         err = run->new.pending.state == DFS_PENDING_PUBLISHED
                   ? dfs_rotate_recall(&run->report.result, &rotation, error)
                   : dfs_rotate(&run->report.result, &rotation, error);

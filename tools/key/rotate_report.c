@@ -5,8 +5,8 @@
 
 #include "fs/base/address.h"
 #include "fs/base/json.h"
-#include "fs/base/text.h"
 #include "tools/cli/listing.h"
+#include "tools/cli/suggest.h"
 
 /* With --json, standard output holds nothing else. If it goes to a file or a pipe, someone may still be
  * watching standard error. */
@@ -44,25 +44,6 @@ static bool has_recovery_key(const struct dfs_rotate_report *report)
     return dfs_header_count_slots(report->new, DFS_SECRET_RECOVERY) != 0;
 }
 
-static void print_path(const char *path)
-{
-    if (path[0] == '-')
-        printf("./");
-    dfs_text_print_quoted(stdout, path);
-}
-
-static void print_command(const char *command, const struct dfs_rotate_request *request, const char *rest)
-{
-    printf("    %s ", command);
-    if (request->new_key.argument) {
-        printf("%s ", request->new_key.option == DFS_OPT_KEYFILE ? "--keyfile" : "--passfile");
-        dfs_text_print_quoted(stdout, request->new_key.argument);
-        putchar(' ');
-    }
-    print_path(request->new_path);
-    printf("%s\n", rest);
-}
-
 static void print_new_volume(const struct dfs_rotate_report *report)
 {
     char id[DFS_ID_TEXT_LEN];
@@ -80,10 +61,11 @@ static void print_new_volume(const struct dfs_rotate_report *report)
                    "make another:"
                  : "\nIt has no recovery key, since one is shown only at a terminal. To "
                    "make one:");
-        print_command("dynafs-key recovery", report->request, "");
+        dfs_suggest_print_command("dynafs-key recovery", &report->request->new_key, report->request->new_path,
+                                  "");
     }
     printf("\nTo mount it on an empty folder:\n");
-    print_command("dynafs", report->request, " MOUNTPOINT");
+    dfs_suggest_print_command("dynafs", &report->request->new_key, report->request->new_path, " MOUNTPOINT");
 }
 
 static void print_text(const struct dfs_rotate_report *report)
@@ -95,7 +77,7 @@ static void print_text(const struct dfs_rotate_report *report)
     dfs_headers_marker_name(marker, report->old);
     printf("\nThe old volume is unchanged, and any key that it ever had can still read it. Once you have\n"
            "mounted the new volume and backed it up to a new place, destroy:\n  - the old volume, ");
-    print_path(report->request->old_path);
+    dfs_suggest_print_path(report->request->old_path);
     if (dfs_address_is_url(report->request->old_path))
         printf(", with any older versions of its objects, and its cache on each machine");
     printf("\n"

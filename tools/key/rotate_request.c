@@ -5,24 +5,17 @@
 
 #include "fs/base/address.h"
 #include "tools/cli/cli.h"
+#include "tools/cli/engine.h"
 #include "tools/cli/suggest.h"
+#include "tools/key/new_key.h"
 
-enum {
-    OPT_NEW_PASSFILE = 256,
-    OPT_NEW_KEYFILE,
-    OPT_CIPHER,
-    OPT_ALLOW_WEAK,
-    OPT_CHUNK_SIZE,
-    OPT_ENGINE,
-    OPT_JSON
-};
+enum { OPT_CIPHER = 256, OPT_ALLOW_WEAK, OPT_CHUNK_SIZE, OPT_ENGINE, OPT_JSON };
 
 static const struct option options[] = {
     DFS_KEY_OPTIONS,
     DFS_KDF_OPTIONS,
     DFS_BUCKET_OPTIONS,
-    {"new-passfile", required_argument, NULL, OPT_NEW_PASSFILE},
-    {"new-keyfile", required_argument, NULL, OPT_NEW_KEYFILE},
+    DFS_NEW_KEY_OPTIONS,
     {"cipher", required_argument, NULL, OPT_CIPHER},
     {"allow-weak-cipher", no_argument, NULL, OPT_ALLOW_WEAK},
     {"chunk-size", required_argument, NULL, OPT_CHUNK_SIZE},
@@ -45,13 +38,9 @@ static int take_option(void *context, int option, const char *argument, struct d
 {
     struct dfs_rotate_request *request = context;
     switch (option) {
-    case OPT_NEW_PASSFILE:
-    case OPT_NEW_KEYFILE:
-        if (dfs_key_source_set(&request->new_key,
-                               option == OPT_NEW_KEYFILE ? DFS_OPT_KEYFILE : DFS_OPT_PASSFILE, argument,
-                               NULL))
-            return dfs_fail(error, -EINVAL, "give only one of --new-passfile and --new-keyfile");
-        return 0;
+    case DFS_OPT_NEW_PASSFILE:
+    case DFS_OPT_NEW_KEYFILE:
+        return dfs_new_key_set(&request->new_key, option, argument, error);
     case OPT_CIPHER:
         request->cipher = dfs_cipher_by_name(argument);
         if (!request->cipher)
@@ -64,9 +53,7 @@ static int take_option(void *context, int option, const char *argument, struct d
     case OPT_CHUNK_SIZE:
         return dfs_parse_chunk_size(&request->chunk_size, argument, error);
     case OPT_ENGINE:
-        if (dfs_engine_mode_parse(&request->engine, argument))
-            return dfs_fail(error, -EINVAL, "--engine takes auto, gpu or cpu, not '%s'", argument);
-        return 0;
+        return dfs_cli_parse_engine(&request->engine, argument, error);
     case OPT_JSON:
         request->json = true;
         return 0;
@@ -97,11 +84,7 @@ static int take_operands(struct dfs_rotate_request *request, int count, char **w
     if (request->cipher && request->cipher->weak && !request->allow_weak)
         return dfs_fail(error, -EINVAL, "%s needs --allow-weak-cipher, because the data is protected by %s",
                         request->cipher->name, request->cipher->protection);
-    /* A password manager prints notes after the password, and one must not become the new password. */
-    if (!request->key.argument && !request->new_key.argument && !isatty(STDIN_FILENO))
-        return dfs_fail(error, -EINVAL,
-                        "standard input cannot supply both keys; use --passfile or --new-passfile");
-    return 0;
+    return dfs_new_key_check_input(&request->key, &request->new_key, error);
 }
 
 bool dfs_rotate_request_parse(int *status, struct dfs_rotate_request *request, int argc, char **argv,

@@ -1,50 +1,21 @@
 #include "tools/key/rotate_target.h"
 
-#include <fcntl.h>
-#include <libgen.h>
 #include <openssl/crypto.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "fs/remote/s3.h"
+#include "tools/cli/nesting.h"
 #include "tools/cli/new_folder.h"
-
-static bool is_same_file(const struct stat *one, const struct stat *other)
-{
-    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
-}
-
-/* It goes up by "..", so links and bind mounts of `folder` do not mislead it. */
-static bool lies_in_folder(const char *path, const char *folder)
-{
-    char copy[PATH_MAX];
-    snprintf(copy, sizeof copy, "%s", path);
-    struct stat wanted, here, below = {0};
-    if (stat(folder, &wanted))
-        return false;
-    int fd = open(access(path, F_OK) ? dirname(copy) : path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    bool found = false;
-    for (; fd >= 0 && !found && !fstat(fd, &here) && !is_same_file(&here, &below); below = here) {
-        found = is_same_file(&here, &wanted);
-        int above = openat(fd, "..", O_PATH | O_DIRECTORY | O_CLOEXEC);
-        close(fd);
-        fd = above;
-    }
-    if (fd >= 0)
-        close(fd);
-    return found;
-}
 
 static bool lies_inside(const char *path, const char *volume)
 {
     if (!dfs_address_is_url(path) && !dfs_address_is_url(volume))
-        return lies_in_folder(path, volume);
+        return dfs_folder_lies_in(path, volume);
     struct dfs_s3_url inner, outer;
     if (dfs_s3_url_parse(&inner, path, NULL) || dfs_s3_url_parse(&outer, volume, NULL))
         return false;
-    size_t len = strlen(outer.text);
-    return strncmp(inner.text, outer.text, len) == 0 && (inner.text[len] == '/' || !inner.text[len]);
+    return dfs_path_lies_in(inner.text, outer.text);
 }
 
 static int check_apart(const struct dfs_rotate_request *request, struct dfs_error *error)

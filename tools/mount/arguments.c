@@ -111,28 +111,23 @@ static int set_key_from_option(bool *taken, struct dfs_arguments *arguments, con
     return result < 0 ? dfs_cli_usage("%s", error.text) : 0;
 }
 
-static const char *value_of(const char *option, const char *prefix)
-{
-    return strncmp(option, prefix, strlen(prefix)) == 0 ? option + strlen(prefix) : NULL;
-}
-
 static int take_mount_option(void *context, const char *option)
 {
     struct dfs_arguments *arguments = context;
     const char *value;
-    if ((value = value_of(option, "engine=")))
+    if ((value = dfs_option_value(option, "engine=")))
         return set_engine(arguments, value);
-    if ((value = value_of(option, "idle=")))
+    if ((value = dfs_option_value(option, "idle=")))
         return set_idle(arguments, value);
-    if ((value = value_of(option, "uid=")))
+    if ((value = dfs_option_value(option, "uid=")))
         return set_id(&arguments->options.uid, "uid", value);
-    if ((value = value_of(option, "gid=")))
+    if ((value = dfs_option_value(option, "gid=")))
         return set_id(&arguments->options.gid, "gid", value);
-    if ((value = value_of(option, "min_generation=")))
+    if ((value = dfs_option_value(option, "min_generation=")))
         return dfs_parse_number(&arguments->options.min_generation, value, 0, UINT64_MAX)
                    ? dfs_cli_usage("min_generation must be a whole number, not '%s'", value)
                    : 0;
-    if ((value = value_of(option, "line=")))
+    if ((value = dfs_option_value(option, "line=")))
         return dfs_parse_line_id(&arguments->options.line, value)
                    ? dfs_cli_usage("line takes the 16 hex digits of a branch's id, not '%s'", value)
                    : 0;
@@ -234,7 +229,7 @@ static int take_operands(struct dfs_arguments *arguments, bool any_for_mounting,
 int dfs_arguments_parse(struct dfs_arguments *arguments, int argc, char **argv)
 {
     *arguments = (struct dfs_arguments){.action = DFS_ACTION_MOUNT, .engine = DFS_ENGINE_AUTO};
-    bool helper = value_of(program_invocation_short_name, "mount.") != NULL, any_for_mounting = false;
+    bool helper = dfs_option_value(program_invocation_short_name, "mount.") != NULL, any_for_mounting = false;
     if (argc < 2 && !helper) {
         fputs(introduction, stderr);
         return DFS_EXIT_USAGE;

@@ -10,6 +10,7 @@
 #include "fs/fuse/control.h"
 #include "fs/remote/s3.h"
 #include "tools/cli/cli.h"
+#include "tools/cli/nesting.h"
 #include "tools/cli/recognise.h"
 
 static int resolve(char resolved[static PATH_MAX], const char *path, const char *if_absent)
@@ -20,12 +21,6 @@ static int resolve(char resolved[static PATH_MAX], const char *path, const char 
         return 0;
     dfs_error_set(&error, "%s; check the path%s", strerror(-err), err == -ENOENT ? if_absent : "");
     return dfs_cli_fail(path, err, &error);
-}
-
-static bool is_within(const char *path, const char *folder)
-{
-    size_t len = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
-    return strncmp(path, folder, len) == 0 && (path[len] == '/' || !path[len]);
 }
 
 static int check_free(const struct dfs_places *places, struct dfs_error *error)
@@ -52,9 +47,9 @@ static int check_mountpoint(const struct dfs_places *places, struct dfs_error *e
     int err = dfs_control_is_locked(places->mountpoint) ? 0 : check_free(places, error);
     if (err)
         return err;
-    if (is_within(places->mountpoint, places->volume))
+    if (dfs_path_lies_in(places->mountpoint, places->volume))
         return dfs_fail(error, -EINVAL, "the mount point lies inside the volume; choose a folder outside it");
-    if (is_within(places->volume, places->mountpoint))
+    if (dfs_path_lies_in(places->volume, places->mountpoint))
         return dfs_fail(error, -EINVAL,
                         "the volume lies inside the mount point, which would hide it; choose another folder");
     return 0;
@@ -142,7 +137,7 @@ int dfs_places_check_cache(const struct dfs_places *places, const char *cache, s
 {
     char resolved[PATH_MAX];
     if (dfs_control_resolve(resolved, cache) ||
-        !(is_within(resolved, places->mountpoint) || is_within(places->mountpoint, resolved)))
+        !(dfs_path_lies_in(resolved, places->mountpoint) || dfs_path_lies_in(places->mountpoint, resolved)))
         return 0;
     return dfs_fail(error, -EINVAL,
                     "the mount point and the cache, %s, lie one inside the other; choose another cache with "
