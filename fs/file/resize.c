@@ -90,11 +90,21 @@ static int apply_zeroed(struct dfs_fs *fs, struct dfs_replacement *change, size_
     return err;
 }
 
+/* May the file give up `len` of its bytes, on a disk that may be full? */
+static int admit_deletion(struct dfs_fs *fs, const struct dfs_inode *inode, uint64_t len)
+{
+    int err = dfs_fs_enter(fs, DFS_TO_FREE);
+    return dfs_fs_leave(fs, err ? err : dfs_fs_check_deletion(fs, dfs_min(len, inode->stored)));
+}
+
 /* The range is locked from `size` on. If the buffer cannot be drained, what it holds of the range is simply
  * cut, so that truncating works on a full disk. */
 static int shrink(struct dfs_fs *fs, struct dfs_replacement *change, uint64_t size)
 {
     uint32_t chunk_size = change->inode.chunk_size;
+    int err = admit_deletion(fs, &change->inode, change->inode.size - size);
+    if (err)
+        return err;
     dfs_buffer_settle(fs, change->inode.ino);
     dfs_allocation_drop(fs, &change->inode, (struct dfs_interval){size, DFS_MAX_FILE_SIZE});
     change->size = size;
@@ -132,7 +142,7 @@ int dfs_file_truncate(struct dfs_fs *fs, uint64_t ino, uint64_t size)
 /* In up to three steps: part of a chunk, whole chunks, and part of another. */
 static int punch(struct dfs_fs *fs, const struct dfs_inode *inode, uint64_t from, uint64_t to)
 {
-    int err = 0;
+    int err = admit_deletion(fs, inode, to - from);
     for (uint64_t end; !err && from < to; from = end) {
         uint64_t chunk_off = from - from % inode->chunk_size;
         bool whole = from == chunk_off && to - from >= inode->chunk_size;

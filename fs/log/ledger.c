@@ -25,13 +25,16 @@ enum {
     STORE_DIVISOR = 12,
     /* Freed room goes into ballast early, before another program takes it, but a commit must still fit. */
     REFILL_PIECES = 3,
+    MAX_REFILL_PIECES = 2 * DFS_BALLAST_PIECES,
+    /* Twice what a small file takes in the store, which is the dead pages' share of META_PER_STORE. */
+    EXTRA_PER_INODE = 600,
     CACHE_SCALE = 4,
 };
 
 struct dfs_ledger {
     struct dfs_ballast ballast;
     uint64_t segment_len, mapped_len; /* Kept for the cleaner, and for stores through mappings. */
-    uint64_t max_commit;
+    uint64_t data_segment, max_commit;
 
     pthread_mutex_t lock; /* Guards the rest. No I/O is done, and no other lock taken, under it. */
     struct dfs_holdings holdings;
@@ -54,7 +57,21 @@ static uint64_t whole_ballast(const struct dfs_ledger *ledger)
 /* The ballast that a class must leave alone. */
 static uint64_t ballast_kept(const struct dfs_ledger *ledger, enum dfs_class who)
 {
-    return who == DFS_FOR_COMMIT ? 0 : whole_ballast(ledger) / (who == DFS_FOR_URGENT ? 2 : 1);
+    static const unsigned quarters[DFS_CLASSES] = {[DFS_FOR_USERS] = 4,
+                                                   [DFS_FOR_MAPPED] = 4,
+                                                   [DFS_FOR_CLEANER] = 4,
+                                                   [DFS_FOR_URGENT] = 2,
+                                                   [DFS_FOR_DELETING] = 1};
+    return whole_ballast(ledger) * quarters[who] / 4;
+}
+
+/* Deleting small files in no order kills a few pages in every meta segment, and cleaning gains nothing until
+ * the meta log has grown to META_PER_STORE. Growth leaves that room free, and extra ballast keeps other
+ * programs from taking it. A store that is mostly tags needs none, since its files are large. */
+static uint64_t extra_wanted(const struct dfs_holdings *holdings)
+{
+    return dfs_min(EXTRA_PER_INODE * holdings->inodes,
+                   minus(META_PER_STORE * holdings->store, holdings->meta));
 }
 
 static uint64_t occupied(const struct dfs_ledger *ledger)
@@ -77,10 +94,11 @@ static struct dfs_room room_of(const struct dfs_ledger *ledger)
         [DFS_FOR_USERS] = commit_len + ledger->segment_len + ledger->mapped_len,
         [DFS_FOR_MAPPED] = commit_len + ledger->segment_len,
         [DFS_FOR_CLEANER] = commit_len,
+        [DFS_FOR_DELETING] = 2 * COMMIT_OVERHEAD,
     };
     struct dfs_room room = {.total = ledger->disk.total,
                             .ballast = dfs_ballast_held(&ledger->ballast),
-                            .buffer = dfs_ballast_held(&ledger->ballast) / 2};
+                            .buffer = dfs_ballast_fixed(&ledger->ballast) / 2};
     for (enum dfs_class who = 0; who < DFS_CLASSES; who++)
         room.now[who] = minus(capacity(ledger, who >= DFS_FOR_CLEANER), holdings->data + holdings->meta +
                                                                             ledger->claimed.len + kept[who] +
@@ -100,8 +118,17 @@ static struct dfs_room room_of(const struct dfs_ledger *ledger)
     room.early = dfs_min(ledger->max_commit / 2, room.commit);
     /* A cache cannot drop a file that is open, and a segment's stays open until the next commit. */
     room.closed = ledger->disk.cache / 8;
+    /* A file of two segments leaves one of them dead, so the very last of the room is kept for such files. */
+    room.large = 2 * ledger->data_segment;
+    if (room.now[DFS_FOR_COMMIT] > ballast_kept(ledger, DFS_FOR_DELETING) / 2)
+        room.large = dfs_min(room.large, DFS_MIB);
     room.tight = room.now[DFS_FOR_USERS] < dfs_max(ledger->segment_len, DFS_MIB);
     return room;
+}
+
+static uint64_t piece_len_for(uint64_t total)
+{
+    return dfs_min(4 * DFS_MIB, total / 128);
 }
 
 /* On a small disk, all that is kept from users must still be a small part of it. */
@@ -112,7 +139,7 @@ static void choose_sizes(struct dfs_sizes *sizes, uint64_t total)
     if (!sizes->meta_segment)
         sizes->meta_segment = dfs_min(8 * DFS_MIB, total / 256);
     if (!sizes->ballast_piece)
-        sizes->ballast_piece = dfs_min(4 * DFS_MIB, total / 128);
+        sizes->ballast_piece = piece_len_for(total);
 }
 
 int dfs_ledger_new(struct dfs_ledger **out, struct dfs_sizes *sizes, struct dfs_storage *storage)
@@ -127,8 +154,10 @@ int dfs_ledger_new(struct dfs_ledger **out, struct dfs_sizes *sizes, struct dfs_
     /* Open segments, a commit and the ballast must fit in a cache, and leave half of it free. */
     uint64_t scale = disk.cache ? dfs_min(disk.total, CACHE_SCALE * disk.cache) : disk.total;
     choose_sizes(sizes, scale);
-    dfs_ballast_init(&ledger->ballast, storage, sizes->ballast_piece);
+    /* A cache holds only a part of the meta log, so it has no extra ballast. */
+    dfs_ballast_init(&ledger->ballast, storage, sizes->ballast_piece, disk.cache ? 0 : piece_len_for(scale));
     pthread_mutex_init(&ledger->lock, NULL);
+    ledger->data_segment = sizes->data_segment;
     /* A segment passes its size by up to one append. */
     ledger->segment_len = sizes->data_segment + dfs_min(sizes->data_segment, DFS_MIB);
     ledger->mapped_len = dfs_min(64 * DFS_MIB, disk.total / 64);
@@ -234,7 +263,7 @@ int dfs_ledger_look(struct dfs_ledger *ledger)
 void dfs_ledger_make_room(struct dfs_ledger *ledger, enum dfs_class who, uint64_t len)
 {
     /* Far from the end of the disk, a look would only slow each commit. */
-    if (dfs_ledger_room(ledger).now[DFS_FOR_USERS] > len)
+    if (dfs_ledger_room(ledger).now[DFS_FOR_USERS] > len + dfs_ballast_extra(&ledger->ballast))
         return;
     struct dfs_space disk;
     while (look(&disk, ledger) == 0 && disk.free + disk.reserve < len + COMMIT_OVERHEAD / 2 &&
@@ -254,24 +283,54 @@ bool dfs_ledger_overflow(struct dfs_ledger *ledger, enum dfs_class who, uint64_t
 {
     set_ceiling(ledger, true);
     uint64_t freed = 0;
-    while (freed <= len && dfs_ballast_yield(&ledger->ballast, ballast_kept(ledger, who)))
-        freed += ledger->ballast.piece_len;
+    for (uint64_t piece = 1; piece && freed <= len; freed += piece)
+        piece = dfs_ballast_yield(&ledger->ballast, ballast_kept(ledger, who));
     return freed != 0;
 }
 
-/* Writing ballast is also the only way to learn that a quota has been raised. */
-void dfs_ledger_refill(struct dfs_ledger *ledger)
+/* How much must be free for the next piece to be written, or 0 if none is missing. An extra piece leaves room
+ * for all that is under way, which would otherwise have to give it up again at once. */
+static uint64_t room_for_next_piece(struct dfs_ledger *ledger)
 {
-    struct dfs_ballast *ballast = &ledger->ballast;
-    while (dfs_ballast_held(ballast) < whole_ballast(ledger)) {
+    const struct dfs_ballast *ballast = &ledger->ballast;
+    if (dfs_ballast_fixed(ballast) < whole_ballast(ledger))
+        return REFILL_PIECES * ballast->piece_len;
+    pthread_mutex_lock(&ledger->lock);
+    uint64_t missing = minus(extra_wanted(&ledger->holdings), dfs_ballast_extra(ballast));
+    uint64_t under_way = ledger->claimed.len + 2 * ledger->max_commit + ledger->segment_len;
+    pthread_mutex_unlock(&ledger->lock);
+    bool wanted = ballast->extra_piece_len && missing >= ballast->extra_piece_len;
+    return wanted ? REFILL_PIECES * ballast->extra_piece_len + under_way : 0;
+}
+
+/* The meta log's size swings as it is cleaned, so only the files and the store decide what is too much. */
+static void trim_extra(struct dfs_ledger *ledger)
+{
+    pthread_mutex_lock(&ledger->lock);
+    struct dfs_holdings least = ledger->holdings;
+    pthread_mutex_unlock(&ledger->lock);
+    least.meta = 0;
+    uint64_t most = extra_wanted(&least);
+    dfs_ballast_trim(&ledger->ballast, most + most / 8);
+}
+
+/* Writing ballast is also the only way to learn that a quota has been raised. */
+bool dfs_ledger_refill(struct dfs_ledger *ledger)
+{
+    trim_extra(ledger);
+    uint64_t needed;
+    for (unsigned written = 0; (needed = room_for_next_piece(ledger)); written++) {
         struct dfs_space disk;
-        if (look(&disk, ledger) || disk.free < REFILL_PIECES * ballast->piece_len)
-            return;
-        int err = dfs_ballast_restore(ballast);
+        if (look(&disk, ledger) || disk.free < needed)
+            return false;
+        if (written == MAX_REFILL_PIECES)
+            return true;
+        int err = dfs_ballast_add(&ledger->ballast);
         if (err == -ENOSPC)
             set_ceiling(ledger, true);
         if (err)
-            return;
+            return false;
     }
     set_ceiling(ledger, false);
+    return false;
 }

@@ -12,14 +12,16 @@
 /* The most that one commit changes of the store. */
 #define DFS_MAX_COMMIT_LEN (UINT64_C(12) << 20)
 
-/* From the first to be refused to the last. Each leaves room for those that follow it. */
+/* From the first to be refused to the last. Each leaves room for those that follow it. The shares are of the
+ * fixed ballast. Extra ballast only keeps free room from other programs, and any class may use it. */
 enum dfs_class {
-    DFS_FOR_USERS,   /* Writes, new names and new attributes, which can still be refused. */
-    DFS_FOR_MAPPED,  /* Stores through a memory mapping, which arrive when their program has gone on. */
-    DFS_FOR_CLEANER, /* Moving what is live, in order to free more. */
-    DFS_FOR_URGENT,  /* The same when users wait for it, and changes that grow nothing: half the ballast too.
-                      */
-    DFS_FOR_COMMIT,  /* Whatever has been accepted, and deletions: all the ballast too. */
+    DFS_FOR_USERS,    /* Writes, new names and new attributes, which can still be refused. */
+    DFS_FOR_MAPPED,   /* Stores through a memory mapping, which arrive when their program has gone on. */
+    DFS_FOR_CLEANER,  /* Moving what is live, in order to free more. */
+    DFS_FOR_URGENT,   /* The same when users wait for it, and changes that grow nothing: half the ballast too.
+                       */
+    DFS_FOR_DELETING, /* Deletions whose commit may take more than they free: three quarters of it. */
+    DFS_FOR_COMMIT,   /* Whatever has been accepted, and large deletions: all of it. */
     DFS_CLASSES
 };
 
@@ -34,6 +36,7 @@ struct dfs_holdings {
     uint64_t live, data;  /* What files hold, and what their segments take. */
     uint64_t store, meta; /* The store's pages, and both twins of their segments. */
     uint64_t pinned;      /* The dead bytes of both logs in segments that snapshots hold. */
+    uint64_t inodes;
 };
 
 /* Each is chosen by the size of the disk when it is 0. */
@@ -52,6 +55,7 @@ struct dfs_room {
     uint64_t commit;  /* How much of the store may change before a commit is made. */
     uint64_t early;   /* A commit begins at this much already, so that changes need not wait for it. */
     uint64_t closed;  /* How much may lie in closed segments before a commit is made, or 0 for any amount. */
+    uint64_t large;   /* A deletion of this many bytes goes ahead without room for DFS_FOR_DELETING. */
     bool tight;       /* Users have room for less than a segment, or than one write. */
 };
 
@@ -84,5 +88,6 @@ void dfs_ledger_make_room(struct dfs_ledger *ledger, enum dfs_class who, uint64_
  * may use it, and returns whether there was any. */
 bool dfs_ledger_overflow(struct dfs_ledger *ledger, enum dfs_class who, uint64_t len);
 
-/* Writes the missing ballast again, if there is room. */
-void dfs_ledger_refill(struct dfs_ledger *ledger);
+/* Writes the missing ballast, if there is room, and removes extra pieces that are no longer needed. It writes
+ * only so much at a time, and returns whether another call would write more. */
+bool dfs_ledger_refill(struct dfs_ledger *ledger);

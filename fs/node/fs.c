@@ -18,6 +18,8 @@ enum {
     MIN_DIRTY_LIMIT = 16,
     MIN_BATCH = 4,
     NAME_COST = 1024, /* What a new name or attribute is taken to add. */
+    /* A changed page and a node of the map above it, each in both twins. */
+    DIRTY_PAGE_COST = 4 * DFS_PAGE_SIZE,
     MAX_CLEANING_ROUNDS = 256,
     GIVE_WAY_US = 50,
 };
@@ -130,10 +132,8 @@ static int try_claim(struct dfs_fs *fs, const struct dfs_claim *claim, bool afre
 }
 
 /* A claim is refused only on fresh figures, and once the cleaner has nothing more to give. */
-static int claim_room(struct dfs_fs *fs, const struct dfs_claim *claim)
+static int await_claim(struct dfs_fs *fs, const struct dfs_claim *claim)
 {
-    if (claim->growth && dfs_pages_count(fs->pages) > MAX_STORE_PAGES)
-        return -ENOSPC;
     int err = try_claim(fs, claim, false);
     if (err == -ENOSPC)
         err = try_claim(fs, claim, true);
@@ -141,11 +141,55 @@ static int claim_room(struct dfs_fs *fs, const struct dfs_claim *claim)
         more = dfs_rounds_await(&fs->pace.cleaning, &fs->lock, 0);
         err = try_claim(fs, claim, true);
     }
+    return err;
+}
+
+static int claim_room(struct dfs_fs *fs, const struct dfs_claim *claim)
+{
+    if (claim->growth && dfs_pages_count(fs->pages) > MAX_STORE_PAGES)
+        return -ENOSPC;
+    int err = await_claim(fs, claim);
     if (claim->who == DFS_FOR_USERS)
         fs->pace.refusing = err == -ENOSPC;
     if (err == -ENOSPC)
         dfs_health_count(&fs->health, DFS_TROUBLE_NO_ROOM);
     return err;
+}
+
+static uint64_t room_after_commit(const struct dfs_fs *fs, enum dfs_class who)
+{
+    uint64_t room = dfs_ledger_room(fs->ledger).now[who];
+    uint64_t pages = dfs_store_dirty_pages(fs->store) + fs->pace.frozen_pages;
+    return room - dfs_min(room, pages * DIRTY_PAGE_COST);
+}
+
+uint64_t dfs_fs_room_after_commit(struct dfs_fs *fs, enum dfs_class who)
+{
+    lock(fs);
+    uint64_t room = room_after_commit(fs, who);
+    pthread_mutex_unlock(&fs->lock);
+    return room;
+}
+
+/* Near the end of the room, a deletion waits until those before it are committed and cleaned up after. */
+static bool await_room_to_delete(struct dfs_fs *fs)
+{
+    const struct dfs_claim nothing = {.who = DFS_FOR_DELETING};
+    if (obstacle(fs) ||
+        (try_claim(fs, &nothing, false) != -ENOSPC && room_after_commit(fs, DFS_FOR_DELETING)))
+        return true;
+    await_commit(fs, 0);
+    return await_claim(fs, &nothing) != -ENOSPC;
+}
+
+/* If commits fail for lack of room already, any deletion may be the cure. */
+int dfs_fs_check_deletion(struct dfs_fs *fs, uint64_t len)
+{
+    if (fs->pace.room_to_delete || obstacle(fs) || room_after_commit(fs, DFS_FOR_DELETING) ||
+        len >= dfs_ledger_room(fs->ledger).large)
+        return 0;
+    dfs_health_count(&fs->health, DFS_TROUBLE_NO_ROOM);
+    return -ENOSPC;
 }
 
 /* Rows are small and the ledger hears of them soon, so it is enough that there is room at this moment. */
@@ -167,6 +211,9 @@ int dfs_fs_enter(struct dfs_fs *fs, enum dfs_intent intent)
 {
     lock(fs);
     int err = intent == DFS_TO_READ ? 0 : intent == DFS_TO_TIDY ? refusal(fs) : admit(fs, intent);
+    fs->pace.room_to_delete = !err && intent == DFS_TO_FREE && await_room_to_delete(fs);
+    if (!err && intent == DFS_TO_FREE)
+        err = refusal(fs);
     if (!err && intent > DFS_TO_TIDY && !dfs_interrupt_begin_change())
         err = -EINTR;
     fs->entered_ns = dfs_now_ns();
@@ -181,7 +228,8 @@ void dfs_fs_account(struct dfs_fs *fs)
     dfs_pages_status(&pages, fs->pages);
     dfs_ledger_update(fs->ledger,
                       &(struct dfs_holdings){data.live, data.size, (uint64_t)pages.page_count * DFS_PAGE_SIZE,
-                                             pages.log_bytes, data.pinned + pages.pinned_bytes});
+                                             pages.log_bytes, data.pinned + pages.pinned_bytes,
+                                             fs->nodes.counters.inodes});
     fs->has_snapshots = pages.snapshots != 0;
     struct dfs_room room = dfs_ledger_room(fs->ledger);
     fs->pace.dirty_limit = dfs_max(MIN_DIRTY_LIMIT, room.commit / DFS_PAGE_SIZE);

@@ -24,6 +24,8 @@ struct dfs_pace {
     bool commit_wanted;      /* Otherwise a round of the committer's may only sync the data log. */
     bool cleaning_owed;      /* A commit has used room that only cleaning can give back. */
     bool refusing;           /* The last time that a user asked for room, there was none. */
+    bool room_to_delete;     /* The operation under way has been granted room for a deletion of any size. */
+    size_t frozen_pages;     /* Those of the commit under way, which the ledger does not know yet. */
     uint64_t release_limit;  /* Writers wait while more bytes than this have died. */
     uint64_t unsynced_limit; /* And while more than this are not synced. */
     size_t dirty_due;        /* A commit is due once more pages than this are dirty. */
@@ -57,6 +59,7 @@ struct dfs_fs {
     struct dfs_health health;
     atomic_uint waiting;      /* Threads that wait for the lock. */
     atomic_uint failed_syncs; /* Of the data log. It changes only under the lock. */
+    atomic_bool orphans_left; /* One that nobody holds could not be deleted, so the cleaner must do it. */
 
     pthread_mutex_t lock; /* Guards the rest. */
     uint64_t entered_ns;
@@ -74,9 +77,8 @@ void dfs_fs_destroy(struct dfs_fs *fs);
  * Leaving ends that. */
 enum dfs_intent {
     DFS_TO_READ,
-    DFS_TO_TIDY, /* The volume's own change, or the end of one that has been admitted. */
-    DFS_TO_FREE, /* A deletion, which a full disk refuses only if snapshots may keep it from freeing anything.
-                  */
+    DFS_TO_TIDY,   /* The volume's own change, or the end of one that has been admitted. */
+    DFS_TO_FREE,   /* A deletion, or a step of one. A new one must also pass dfs_fs_check_deletion(). */
     DFS_TO_CHANGE, /* Anything else that adds nothing to the store. */
     DFS_TO_GROW,   /* A new name or attribute. */
 };
@@ -87,6 +89,10 @@ DFS_MUST_CHECK int dfs_fs_enter(struct dfs_fs *fs, enum dfs_intent intent);
 /* Ends an operation and returns its `result`. If that is an error, all that it changed in the store and in
  * nodes is undone. Nodes are not valid after it, unless they are pinned. */
 int dfs_fs_leave(struct dfs_fs *fs, int result);
+
+/* Under the lock: may a deletion begin that frees `len` bytes of contents? Committing a small one takes more
+ * room than it frees at first, so it gets -ENOSPC if that would take the last of the ballast. */
+int dfs_fs_check_deletion(struct dfs_fs *fs, uint64_t len);
 
 /* Under the lock: has this operation had it long enough, or changed enough? Long work goes in steps that end
  * then. */
@@ -99,6 +105,9 @@ size_t dfs_fs_batch_limit(const struct dfs_fs *fs);
 /* Outside the lock: is so much dirty that a commit is due? The volume's own work has to look, since it never
  * waits for the committer. */
 bool dfs_fs_commit_due(struct dfs_fs *fs);
+
+/* Outside the lock: the least room that a class will have once what has changed is committed. */
+uint64_t dfs_fs_room_after_commit(struct dfs_fs *fs, enum dfs_class who);
 
 /* Outside the lock: reserves room in the ledger for a user's bytes. It waits for the committer and the
  * cleaner if they are behind, or if they can make the room. */

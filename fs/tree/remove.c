@@ -16,6 +16,8 @@ static int remove_name(uint64_t *orphan, struct dfs_fs *fs, uint64_t parent, con
         return want_dir ? -ENOTDIR : -EISDIR;
     if (want_dir && (err = dfs_name_check_empty(fs, name.node)))
         return err;
+    if ((err = dfs_fs_check_deletion(fs, name.node->inode.nlink == 1 ? name.node->inode.stored : 0)))
+        return err;
     *orphan = dfs_node_is_held(fs, name.entry.ino) ? 0 : name.entry.ino;
     return dfs_name_bind(fs, &name, NULL);
 }
@@ -53,6 +55,9 @@ int dfs_inode_reap_step(struct dfs_fs *fs, uint64_t ino)
     int result = find_unreachable(&node, fs, ino);
     if (result <= 0)
         return result;
+    /* The size stays as the contents go, so a large file does not become a small one half way. */
+    if ((result = dfs_fs_check_deletion(fs, node->inode.size)))
+        return result;
     dfs_node_touch(fs, node);
     result = S_ISREG(node->inode.mode) ? dfs_file_empty(fs, node) : 0;
     return result ? result : dfs_node_delete(fs, node);
@@ -72,5 +77,7 @@ int dfs_inode_forget(struct dfs_fs *fs, uint64_t ino, uint64_t count)
         result = dfs_fs_leave(fs, result ? result : dfs_inode_reap_step(fs, ino));
     }
     dfs_interrupt_set(interrupt);
+    if (result < 0)
+        fs->orphans_left = true;
     return result;
 }

@@ -70,7 +70,8 @@ int dfs_inode_set(struct dfs_inode *inode, struct dfs_fs *fs, uint64_t ino, unsi
 
 int dfs_inode_readlink(char target[static DFS_TARGET_MAX + 1], struct dfs_fs *fs, uint64_t ino);
 
-/* Gives up `count` holds, and deletes the inode if it has neither a hold nor a name left. */
+/* Gives up `count` holds, and deletes the inode if it has neither a hold nor a name left. If that fails, the
+ * cleaner tries again. */
 int dfs_inode_forget(struct dfs_fs *fs, uint64_t ino, uint64_t count);
 
 /* Under the filesystem's lock: one step in deleting an inode, if it has neither a name nor a hold. Returns 1

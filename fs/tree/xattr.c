@@ -156,5 +156,7 @@ static int drop(struct dfs_fs *fs, uint64_t ino, const char *name)
 int dfs_xattr_remove(struct dfs_fs *fs, uint64_t ino, const char *name)
 {
     int err = dfs_fs_enter(fs, DFS_TO_FREE);
+    if (!err)
+        err = dfs_fs_check_deletion(fs, 0);
     return dfs_fs_leave(fs, err ? err : drop(fs, ino, name));
 }

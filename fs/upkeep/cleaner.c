@@ -133,12 +133,13 @@ static int make_plan(struct dfs_cleaning_plan *plan, struct dfs_cleaner *cleaner
 }
 
 /* The room for all of it is reserved first, or users would take it and leave the victims half emptied. The
- * commits on the way take room too. If they use it up, the move stops so that the meta log can be cleaned. */
+ * commits on the way take room too, and with small files far more than the chunks do. Once they have taken
+ * half of what is left, the move stops so that the meta log can still be cleaned. */
 static int run_move(struct dfs_cleaner *cleaner, struct dfs_move *move, uint64_t len)
 {
     struct dfs_fs *fs = move->fs;
     dfs_ledger_take(fs->ledger, &(struct dfs_claim){.len = len});
-    uint64_t released = 0;
+    uint64_t released = 0, least_room = dfs_ledger_room(fs->ledger).now[DFS_FOR_COMMIT] / 2;
     int result;
     while ((result = dfs_move_step(move)) > 0 && !(result = dfs_volume_catch_up(cleaner->volume))) {
         if (!move->next)
@@ -146,7 +147,8 @@ static int run_move(struct dfs_cleaner *cleaner, struct dfs_move *move, uint64_t
         uint64_t stored = dfs_min(len, move->moved);
         dfs_ledger_release(fs->ledger, &(struct dfs_claim){.len = stored - released});
         released = stored;
-        if (move->moved && !dfs_ledger_room(fs->ledger).now[move->who])
+        if (move->moved && (!dfs_ledger_room(fs->ledger).now[move->who] ||
+                            dfs_fs_room_after_commit(fs, DFS_FOR_COMMIT) < least_room))
             break;
     }
     dfs_ledger_release(fs->ledger, &(struct dfs_claim){.len = len - released});
@@ -238,6 +240,7 @@ int dfs_cleaner_round(struct dfs_cleaner *cleaner, enum dfs_effort effort, bool 
     cleaner->unfinished = false;
     dfs_files_drain(fs); /* If it fails, so does the next commit. */
     dfs_ledger_look(fs->ledger);
+    dfs_writing_reap_left(volume);
     take_stock(cleaner);
     /* While a file is being rejoined, the pieces that a thorough cleaning would move are about to die. */
     bool rejoining = effort == DFS_TIDY_IDLE && rejoin(cleaner, at_rest ? DFS_ANY_CREDIT : cleaner->credit);
@@ -273,7 +276,7 @@ int dfs_cleaner_round(struct dfs_cleaner *cleaner, enum dfs_effort effort, bool 
     if (!err && store_freeing && (effort == DFS_TIDY_URGENT || room.tight))
         err = dfs_volume_commit(volume, DFS_COMMIT_HEAD);
     dfs_volume_cleaned(volume);
-    dfs_ledger_refill(fs->ledger);
+    cleaner->unfinished |= dfs_ledger_refill(fs->ledger);
     if (!err)
         heal_pinned(cleaner);
     pthread_mutex_lock(&fs->lock);
@@ -309,7 +312,8 @@ static void make_round_if_due(struct schedule *schedule, struct dfs_cleaner *cle
     struct dfs_room room = dfs_ledger_room(fs->ledger);
     enum dfs_effort effort = dfs_plan_effort(now - schedule->changed_ns, &room);
     bool at_rest = dfs_plan_is_at_rest(now - schedule->changed_ns);
-    if (!active && schedule->settled && effort == schedule->effort && at_rest == schedule->at_rest)
+    if (!active && !fs->orphans_left && schedule->settled && effort == schedule->effort &&
+        at_rest == schedule->at_rest)
         return;
     dfs_rounds_begin(&fs->pace.cleaning);
     int more = 0;

@@ -14,6 +14,8 @@
 #define MAX_UNSYNCED (32 * DFS_MIB)
 
 #define ROUND_COST (256 * UINT64_C(1024))
+/* One step of shrinking moves 64 pages, and changes those that point to them, in both twins. */
+#define SHRINK_COST (3 * DFS_MIB / 2)
 
 #define IDLE_NS (2 * DFS_SECOND)
 #define REST_NS (600 * DFS_SECOND)
@@ -214,7 +216,7 @@ struct dfs_store_plan dfs_plan_store(const struct dfs_room *room, enum dfs_effor
      * a smaller budget no segment would pay for its round, and deletions would use up the disk for good. */
     uint64_t max_pages = dfs_min(MAX_META_PAGES, room->now[DFS_FOR_COMMIT] / (8 * DFS_PAGE_SIZE));
     return (struct dfs_store_plan){
-        .shrink = wanted && spare >= dfs_min(store_len, 4 * room->commit),
+        .shrink = wanted && spare >= dfs_min(store_len, dfs_max(SHRINK_COST, 4 * room->commit)),
         .max_pages = max_pages,
         .max_live_percent = live_percent_that_pays(max_pages, store_len),
         .leave_pinned =

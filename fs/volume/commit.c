@@ -93,6 +93,7 @@ static int freeze_store(uint64_t *changes, struct dfs_manifest *manifest, struct
         usages->count = 0;
         err = dfs_usage_list(usages, fs->store);
     }
+    fs->pace.frozen_pages = dfs_store_dirty_pages(fs->store);
     if (!err)
         err = dfs_store_commit(fs->store);
     if (!err)
@@ -197,6 +198,7 @@ static int conclude(struct dfs_volume *volume, int err, uint64_t changes)
     pthread_mutex_lock(&fs->lock);
     dfs_fs_account(fs);
     if (!err) {
+        fs->pace.frozen_pages = 0;
         dfs_nodes_durable(fs);
         fs->pace.cleaning_owed |= owes_cleaning(volume, status.log_bytes);
         volume->writing->durable_changes = changes;

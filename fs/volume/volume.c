@@ -120,7 +120,12 @@ static int begin_writing(struct dfs_volume *volume, bool lazy)
         return 0;
     int err = dfs_writing_begin(volume);
     /* Deleting a large file takes seconds and many commits, so a mount leaves that to its cleaner. */
-    return err || lazy ? err : dfs_writing_reap(volume, &volume->writing->orphans);
+    if (err || lazy)
+        return err;
+    /* Orphans for whose deletion there is no room can wait, and must not keep out a user who could make it.
+     */
+    err = dfs_writing_reap(volume, &volume->writing->orphans);
+    return err == -ENOSPC ? 0 : err;
 }
 
 static int cause_of(int err, const struct dfs_volume *volume)

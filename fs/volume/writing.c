@@ -105,7 +105,11 @@ static int reap(struct dfs_volume *volume, uint64_t ino, uint64_t holds)
         more = dfs_fs_enter(fs, DFS_TO_TIDY);
         dfs_node_drop(fs, ino, holds);
         more = dfs_fs_leave(fs, more ? more : dfs_inode_reap_step(fs, ino));
-        if ((err = more < 0 ? more : dfs_volume_catch_up(volume)))
+        err = more < 0 ? more : dfs_volume_catch_up(volume);
+        /* Room and commits come back, but a lost page does not. */
+        if (err == -ENOSPC || (err && more > 0))
+            fs->orphans_left = true;
+        if (err)
             return err;
     }
     return 0;
@@ -127,7 +131,7 @@ int dfs_writing_reap(struct dfs_volume *volume, const struct dfs_array *inos)
     return reap_each(volume, inos, 0);
 }
 
-int dfs_writing_reap_all(struct dfs_volume *volume)
+static int reap_orphans(struct dfs_volume *volume, uint64_t holds)
 {
     struct dfs_fs *fs = &volume->fs;
     struct dfs_array orphans = {0};
@@ -136,9 +140,21 @@ int dfs_writing_reap_all(struct dfs_volume *volume)
         err = dfs_nodes_flush(fs);
     err = dfs_fs_leave(fs, err ? err : dfs_inode_row_orphans(&orphans, fs->store));
     if (!err)
-        err = reap_each(volume, &orphans, UINT64_MAX);
+        err = reap_each(volume, &orphans, holds);
     free(orphans.items);
     return err;
+}
+
+int dfs_writing_reap_all(struct dfs_volume *volume)
+{
+    return reap_orphans(volume, UINT64_MAX);
+}
+
+void dfs_writing_reap_left(struct dfs_volume *volume)
+{
+    struct dfs_fs *fs = &volume->fs;
+    if (!dfs_health_has(&fs->health, DFS_STALLED) && atomic_exchange(&fs->orphans_left, false))
+        reap_orphans(volume, 0);
 }
 
 int dfs_writing_end(struct dfs_volume *volume)

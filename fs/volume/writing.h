@@ -19,5 +19,8 @@ int dfs_writing_reap(struct dfs_volume *volume, const struct dfs_array *inos);
 /* Deletes every inode that has no name, held or not: for when no user is left. */
 int dfs_writing_reap_all(struct dfs_volume *volume);
 
+/* Deletes the inodes that were let go while the volume was stalled or had no room to delete them. */
+void dfs_writing_reap_left(struct dfs_volume *volume);
+
 /* Records that the writer has ended cleanly, and makes its last commit. */
 int dfs_writing_end(struct dfs_volume *volume);

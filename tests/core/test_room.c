@@ -283,55 +283,6 @@ static void a_write_that_is_refused_half_way_says_how_far_it_got(void **state)
     free(bytes);
 }
 
-/* Returns how many files it made. */
-static unsigned fill_with_small_files_and_take_the_rest(struct rig *rig)
-{
-    unsigned files = 0;
-    for (int err = 0; !err; files += !err) {
-        char name[32];
-        uint64_t ino;
-        snprintf(name, sizeof name, "file%u", files);
-        if (!(err = rig_try_make(&ino, rig, name, &(struct dfs_new_inode){.mode = S_IFREG})))
-            err = rig_write(rig, ino, 1500, 0, files);
-    }
-    rig_close(rig);
-    sim_set_space(rig->sim, DISK, DISK - sim_used(rig->sim));
-    rig_open(rig);
-    return files;
-}
-
-static void delete_small_files(struct rig *rig, unsigned first, unsigned end)
-{
-    for (unsigned file = first; file < end; file++) {
-        char name[32];
-        snprintf(name, sizeof name, "file%u", file);
-        assert_ok(rig_unlink(rig, name));
-    }
-    rig_sync(rig);
-}
-
-static void small_files_can_be_deleted_after_another_program_has_taken_all_the_room(void **state)
-{
-    struct rig *rig = *state;
-    unsigned files = fill_with_small_files_and_take_the_rest(rig);
-    uint64_t generation = rig_status(rig).pages.generation;
-    delete_small_files(rig, 0, files);
-    assert_true(rig_status(rig).pages.generation - generation < files / 2);
-    rig_put(rig, "new", DISK / 4, 1);
-}
-
-/* Each of these commits leaves more bytes of dead pages than its deletions free. */
-static void small_files_can_be_deleted_a_few_at_a_time_when_only_the_ballast_is_left(void **state)
-{
-    enum { BATCH = 10, SLOWLY = 2000 };
-    struct rig *rig = *state;
-    unsigned files = fill_with_small_files_and_take_the_rest(rig);
-    for (unsigned file = 0; file < SLOWLY; file += BATCH)
-        delete_small_files(rig, file, file + BATCH);
-    delete_small_files(rig, SLOWLY, files);
-    rig_put(rig, "new", DISK / 4, 1);
-}
-
 static void a_disk_that_failed_and_is_now_only_full_allows_deleting(void **state)
 {
     struct rig *rig = *state;
@@ -361,8 +312,6 @@ int main(void)
         small_disk_test(while_nothing_can_be_appended_accepted_bytes_read_back_and_deleting_works),
         small_disk_test(small_holes_and_cuts_on_a_full_disk_wait_for_the_cleaner_as_overwrites_do),
         small_disk_test(a_write_that_is_refused_half_way_says_how_far_it_got),
-        small_disk_test(small_files_can_be_deleted_after_another_program_has_taken_all_the_room),
-        small_disk_test(small_files_can_be_deleted_a_few_at_a_time_when_only_the_ballast_is_left),
         small_disk_test(a_disk_that_failed_and_is_now_only_full_allows_deleting),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

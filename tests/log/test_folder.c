@@ -221,9 +221,9 @@ static void a_sparse_piece_of_ballast_is_written_anew(void **state)
     assert_ok(open_folder(DFS_FOLDER_WRITE));
     for (uint64_t pieces = 0; pieces < 2; pieces++) {
         struct dfs_ballast ballast;
-        dfs_ballast_init(&ballast, storage, PIECE_LEN);
+        dfs_ballast_init(&ballast, storage, PIECE_LEN, PIECE_LEN);
         assert_int_equal(dfs_ballast_held(&ballast), pieces * PIECE_LEN);
-        assert_ok(dfs_ballast_restore(&ballast));
+        assert_ok(dfs_ballast_add(&ballast));
         dfs_ballast_destroy(&ballast);
     }
 }
