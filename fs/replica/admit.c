@@ -133,6 +133,11 @@ static int claim(struct dfs_copy_job *job)
     if (err == -EBUSY)
         return dfs_job_stop(job, DFS_OUTCOME_BUSY, err,
                             "%s: another copy into it is under way; wait for that to end", dest->name);
+    /* The name is there, so this is how the storage says that it is a FIFO, a folder or the like. */
+    if (err == -ENOENT && contents.ours)
+        return dfs_job_stop(job, DFS_OUTCOME_FAILED, err,
+                            "%s/%s: it is not a regular file; replace it with an empty one, and copy again",
+                            dest->name, marker);
     if (!err && job->first)
         err = dest->storage->ops->sync_dir(dest->storage, ".");
     return err ? dfs_job_dest_failed(job, err, marker) : identify(job, &contents);

@@ -144,6 +144,18 @@ static int reconcile(const struct dfs_delivery *delivery, struct dfs_copy_job *j
     return 0;
 }
 
+/* A repair gives up on the checksum of a rotten data segment, but cannot move what snapshots need out of it.
+ * Only the key tells whether they have lost anything, so the file is sent, and counts as damage that once. */
+static int send_unfinished(const struct dfs_delivery *delivery, struct dfs_copy_job *job,
+                           struct dfs_stored from)
+{
+    int err = send(delivery, job, from);
+    if (err || delivery->file.kind != DFS_DATA || !dfs_checksum_is_trailer(delivery->source.end))
+        return err;
+    blame_source(delivery, job, DFS_HARM_SENT, dfs_stored_verify(job, &from));
+    return 0;
+}
+
 /* A crash may have left twins of different lengths, or only one. */
 static void deliver_unfinished(const struct dfs_delivery *delivery, struct dfs_copy_job *job)
 {
@@ -161,7 +173,8 @@ static void deliver_unfinished(const struct dfs_delivery *delivery, struct dfs_c
                      glance.err);
     else
         blame_source(delivery, job, DFS_HARM_BLOCKING,
-                     dest_err ? send(delivery, job, from) : reconcile(delivery, job, from, glance.len));
+                     dest_err ? send_unfinished(delivery, job, from)
+                              : reconcile(delivery, job, from, glance.len));
 }
 
 void dfs_delivery_make(const struct dfs_delivery *delivery, struct dfs_copy_job *job)

@@ -64,6 +64,7 @@ void dfs_job_damage(struct dfs_copy_job *job, enum dfs_harm harm, int err, const
     static const char *const consequences[] = {
         [DFS_HARM_SPARE] = "its other copy is used instead",
         [DFS_HARM_LOST] = "the destination keeps its own copy",
+        [DFS_HARM_SENT] = "it was copied as it is, and a snapshot that needs it may have lost data",
         [DFS_HARM_BLOCKING] = "it was not copied",
     };
     const char *fault = err == -ENOENT    ? "it is missing"

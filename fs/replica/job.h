@@ -42,8 +42,9 @@ int dfs_job_dest_failed(struct dfs_copy_job *job, int err, const char *path);
 void dfs_job_warn(struct dfs_copy_job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 enum dfs_harm {
-    DFS_HARM_SPARE,    /* The source has a sound twin or second copy. */
-    DFS_HARM_LOST,     /* It has none, but the destination has the file. */
+    DFS_HARM_SPARE, /* The source has a sound twin or second copy. */
+    DFS_HARM_LOST,  /* It has none, but the destination has the file. */
+    DFS_HARM_SENT,  /* It has none, but a repair has been through the file, so it is copied all the same. */
     DFS_HARM_BLOCKING, /* Neither has it. */
 };
 

@@ -131,6 +131,8 @@ static void each_refusal_has_its_status_and_one_line(void **state)
     expect_line(3, "it is the source", COPY "vol link");
     expect_line(3, "neither empty nor a volume", COPY "mnt full");
     expect_line(3, "another volume", COPY "mnt other");
+    shell("cp -a old piped && marker=$(ls piped/volume-*) && rm $marker && mkfifo $marker");
+    expect_line(1, "not a regular file", COPY "mnt piped");
     expect_line(5, "mounted for writing", COPY "old vol");
     unmount_volume();
     expect(3, "\"outcome\": \"newer\"", COPY "--json old vol");

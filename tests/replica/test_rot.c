@@ -185,6 +185,31 @@ static void a_backup_heals_a_snapshot_that_a_repair_has_given_up(void **state)
     sim_free(backup.sim);
 }
 
+static void a_first_copy_tells_of_a_snapshot_that_a_repair_has_given_up(void **state)
+{
+    struct rig *rig = *state;
+    rig_put(rig, "file", 100 * KIB, 1);
+    rig_snapshot(rig, "kept");
+    rig_close(rig);
+    harm(rig->sim, stored_file(rig->sim, "data/", NULL, 0), FLIP);
+    assert_int_equal(rig_try_repair(rig), -EUCLEAN);
+    for (unsigned mounted = 0; mounted < 2; mounted++) {
+        struct rig copy;
+        rig_like(&copy, rig, sim_new());
+        if (mounted)
+            rig_open(rig);
+        assert_outcome(rig, copy.sim, DFS_OUTCOME_DAMAGED);
+        assert_true(copier.result.current && copier.result.source_damaged);
+        assert_false(rig_checks_clean(&copy));
+        rig_free(&copy);
+    }
+    rig_delete_snapshot(rig, "kept");
+    uint64_t digest = rig_digest(rig);
+    struct sim *dest = first_copy(rig);
+    assert_int_equal(sound_digest(rig, dest), digest);
+    sim_free(dest);
+}
+
 static void an_error_that_passes_is_never_called_damage(void **state)
 {
     struct scene model = set_scene(*state);
@@ -228,6 +253,7 @@ int main(void)
         copier_test(bad_files_of_the_destination_are_replaced),
         copier_test(a_segment_without_a_checksum_is_only_ever_continued),
         copier_test(a_backup_heals_a_snapshot_that_a_repair_has_given_up),
+        copier_test(a_first_copy_tells_of_a_snapshot_that_a_repair_has_given_up),
         copier_test(an_error_that_passes_is_never_called_damage),
         copier_test(a_segment_that_goes_on_in_a_huge_hole_is_not_sent),
     };
