@@ -1,10 +1,9 @@
 #include "tools/bench/jobs.h"
 
 #include "kernels/bytes.h"
-#include "tools/bench/speed.h"
 
 /* One job each to be copied in, worked on, copied out and finished by the host. */
-enum { JOBS_IN_FLIGHT = 4, BATCH_LEN = DFS_SPEED_BATCH_LEN };
+enum { JOBS_IN_FLIGHT = 4, BATCH_LEN = DFS_JOBS_BATCH_LEN };
 _Static_assert(BATCH_LEN % DFS_MAX_CHUNK_SIZE == 0, "a batch holds whole chunks");
 
 size_t dfs_jobs_batch_count(size_t len)

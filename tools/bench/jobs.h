@@ -4,6 +4,8 @@
 
 #include "crypto/engine.h"
 
+enum { DFS_JOBS_BATCH_LEN = 1 << 20 };
+
 size_t dfs_jobs_batch_count(size_t len);
 
 /* Points each batch at its part of `whole`. The batches keep their nonces, so that they can open what they

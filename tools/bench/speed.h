@@ -4,12 +4,13 @@
 
 #include "crypto/engine.h"
 #include "fs/base/report.h"
+#include "tools/bench/jobs.h"
 
 enum {
     DFS_SPEED_MAX_LIST = 32,
     DFS_SPEED_MAX_ROUNDS = 99,
     DFS_SPEED_BATCH_LEN =
-        1 << 20, /* The filesystem's largest size. From here on CPU threads share a request. */
+        DFS_JOBS_BATCH_LEN, /* The filesystem's largest size. From here on CPU threads share a request. */
     DFS_SPEED_JOBS_LEN = 32 << 20, /* Enough for several jobs. A larger request has the GPU to itself. */
 };
 
