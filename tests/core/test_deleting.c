@@ -4,7 +4,7 @@
 
 /* The smallest for which docs/design.md promises that. */
 #define DISK (16 * DFS_MIB)
-#define LARGE (DFS_MIB + DFS_MIB / 2)
+#define LARGE (3 * DFS_MIB)
 
 enum { SMALL = 1500, MAX_FILES = DISK / SMALL };
 
@@ -41,7 +41,7 @@ static int setup(void **state)
 
 #define deleting_test(test) cmocka_unit_test_setup_teardown(test, setup, rig_teardown)
 
-/* Leaves the volume closed. */
+/* Leaves the volume closed, and cleaned so that no dead page gives the deletions a head start. */
 static void fill_with_small_files(struct world *world)
 {
     struct rig *rig = &world->rig;
@@ -51,6 +51,8 @@ static void fill_with_small_files(struct world *world)
         if (!(err = rig_try_make(&ino, rig, name_of(file).text, &(struct dfs_new_inode){.mode = S_IFREG})))
             err = rig_write(rig, ino, SMALL, 0, file);
     }
+    dfs_cleaner_stop(&rig->upkeep.cleaner);
+    rig_settle(rig, DFS_TIDY_URGENT);
     rig_close(rig);
 }
 
@@ -139,10 +141,8 @@ static void small_files_can_be_deleted_in_scattered_order(void **state)
         delete_until(world, world->deleted + 1);
     delete_until(world, world->files / 4);
     assert_deletions_are_kept(world);
-    if (RIG_STRIDE == 1) {
-        delete_until(world, world->files);
-        rig_put(&world->rig, "new", DISK / 4, 1);
-    }
+    delete_until(world, world->files);
+    rig_put(&world->rig, "new", DISK / 4, 1);
 }
 
 /* As on a disk that was full before the extra ballast could be written. */
@@ -163,6 +163,12 @@ static void delete_until_refused(struct world *world)
     assert_int_equal(err, -ENOSPC);
 }
 
+static int empty_last(struct world *world)
+{
+    struct rig *rig = &world->rig;
+    return dfs_file_truncate(rig->fs, rig_stat(rig, name_of(world->order[world->files - 1]).text).ino, 0);
+}
+
 static void without_the_extra_ballast_small_deletions_are_refused_and_a_large_one_is_the_cure(void **state)
 {
     struct world *world = *state;
@@ -171,8 +177,7 @@ static void without_the_extra_ballast_small_deletions_are_refused_and_a_large_on
     delete_until_refused(world);
     /* Emptying them is refused too. Those that were emptied first are left out of the last comparison. */
     int cut;
-    while (!(
-        cut = dfs_file_truncate(rig->fs, rig_stat(rig, name_of(world->order[world->files - 1]).text).ino, 0)))
+    while (!(cut = empty_last(world)))
         assert_true(--world->files > world->deleted);
     assert_int_equal(cut, -ENOSPC);
     /* Mounts that try again and again must not use up what is left either. */
