@@ -261,7 +261,7 @@ int dfs_control_check_alive(const char *mountpoint, struct dfs_error *error)
     }
     if (dfs_control_is_locked(mountpoint))
         return dfs_fail(error, -ENOTCONN,
-                        "locked by --unmount --force, after all changes were committed; nothing can be read "
+                        "locked by --unmount --force; nothing can be read "
                         "or saved here until you mount the volume again, or run: dynafs --unmount %s",
                         quoted);
     return dfs_fail(
