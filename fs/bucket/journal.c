@@ -70,6 +70,11 @@ int dfs_journal_save(struct dfs_bucket *bucket, const struct dfs_record_head *he
     return err;
 }
 
+static int cannot_read(int err, struct dfs_error *error)
+{
+    return err ? dfs_fail(error, err, "cannot read the cache: %s; check its disk", strerror(-err)) : 0;
+}
+
 static int read_journal(struct dfs_record *journal, struct dfs_storage *disk)
 {
     struct dfs_handle *file;
@@ -109,7 +114,7 @@ int dfs_journal_load(struct dfs_record *journal, struct dfs_bucket *bucket, stru
                         "uploaded are lost; delete the cache folder, and give -o takeover");
     if (err == -ENOTSUP)
         return dfs_fail(error, err, "the cache was written by a newer dynafs; upgrade to use it");
-    return err ? dfs_fail(error, err, "cannot read the cache: %s; check its disk", strerror(-err)) : 0;
+    return cannot_read(err, error);
 }
 
 struct comparison {
@@ -154,7 +159,7 @@ int dfs_journal_check_spools(struct dfs_bucket *bucket, const struct dfs_record 
             error, -EBADMSG,
             "files that were not uploaded yet have been removed from the cache, so its last changes "
             "are lost; delete the cache folder, and give -o takeover");
-    return err ? dfs_fail(error, err, "cannot read the cache: %s; check its disk", strerror(-err)) : 0;
+    return cannot_read(err, error);
 }
 
 static int remove_spool(void *disk, uint64_t file_id, uint64_t len)
@@ -269,6 +274,6 @@ int dfs_journal_show(struct dfs_bucket *bucket, const struct dfs_record *journal
     if (!err)
         err = dfs_spool_list(bucket->disk, attach_spool, bucket);
     if (err && err != index_err)
-        dfs_error_set(error, "cannot read the cache: %s; check its disk", strerror(-err));
+        cannot_read(err, error);
     return err;
 }

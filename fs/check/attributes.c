@@ -45,22 +45,23 @@ static int copy_xattrs(int *refusal, uint32_t *mode, int fd, const char *name, s
     return err;
 }
 
-int dfs_attributes_apply(int errs[DFS_KEPT_KINDS], int fd, const char *name, struct dfs_store *store,
+int dfs_attributes_apply(int errs[DFS_RESTORED_KINDS], int fd, const char *name, struct dfs_store *store,
                          const struct dfs_inode *inode)
 {
-    memset(errs, 0, DFS_KEPT_KINDS * sizeof *errs);
+    memset(errs, 0, DFS_RESTORED_KINDS * sizeof *errs);
     uint32_t mode = inode->mode & ALLPERMS;
     /* The owner comes first, since changing it clears capabilities and the setuid bit. */
     if (name ? fchownat(fd, name, inode->uid, inode->gid, AT_SYMLINK_NOFOLLOW)
              : fchown(fd, inode->uid, inode->gid)) {
-        errs[DFS_KEPT_OWNER] = -errno;
+        errs[DFS_RESTORED_OWNER] = -errno;
         mode &= ~(uint32_t)(S_ISUID | S_ISGID); /* They would lend the rights of whoever extracts. */
     }
-    int err = inode->has_xattrs ? copy_xattrs(&errs[DFS_KEPT_XATTRS], &mode, fd, name, store, inode->ino) : 0;
+    int err =
+        inode->has_xattrs ? copy_xattrs(&errs[DFS_RESTORED_XATTRS], &mode, fd, name, store, inode->ino) : 0;
     if (!S_ISLNK(inode->mode) && (name ? fchmodat(fd, name, mode, AT_SYMLINK_NOFOLLOW) : fchmod(fd, mode)))
-        errs[DFS_KEPT_MODE] = -errno;
+        errs[DFS_RESTORED_MODE] = -errno;
     const struct timespec times[] = {inode->atime, inode->mtime};
     if (name ? utimensat(fd, name, times, AT_SYMLINK_NOFOLLOW) : futimens(fd, times))
-        errs[DFS_KEPT_TIMES] = -errno;
+        errs[DFS_RESTORED_TIMES] = -errno;
     return err;
 }

@@ -13,7 +13,6 @@
 #include "fs/check/lookup.h"
 #include "fs/check/reader.h"
 #include "fs/file/file.h"
-#include "fs/store/audit.h"
 #include "fs/tree/acl.h"
 #include "fs/tree/tree.h"
 
@@ -49,19 +48,9 @@ struct extraction {
     int stage;
     struct dfs_table staged;
 
-    uint64_t refusals[DFS_KEPT_KINDS];
-    int refusal_errs[DFS_KEPT_KINDS];
+    uint64_t refusals[DFS_RESTORED_KINDS];
+    int refusal_errs[DFS_RESTORED_KINDS];
 };
-
-/* NULL without memory. */
-static char *entry_path(const struct extraction *job)
-{
-    char *dir = dfs_audit_path(job->store, job->parent), *path = NULL;
-    if (dir && asprintf(&path, "%s/%s", job->parent == DFS_ROOT_INO ? "" : dir, job->name) < 0)
-        path = NULL;
-    free(dir);
-    return path;
-}
 
 static int target_failed(struct extraction *job)
 {
@@ -71,9 +60,9 @@ static int target_failed(struct extraction *job)
 
 static int apply_attributes(struct extraction *job, int fd, const char *name, const struct dfs_inode *inode)
 {
-    int errs[DFS_KEPT_KINDS];
+    int errs[DFS_RESTORED_KINDS];
     int err = dfs_attributes_apply(errs, fd, name, job->store, inode);
-    for (unsigned kind = 0; kind < DFS_KEPT_KINDS; kind++) {
+    for (unsigned kind = 0; kind < DFS_RESTORED_KINDS; kind++) {
         job->refusals[kind] += errs[kind] != 0;
         job->refusal_errs[kind] = errs[kind] ? errs[kind] : job->refusal_errs[kind];
     }
@@ -104,7 +93,7 @@ static int flush_loss(struct extraction *job)
 {
     if (!job->loss.len)
         return 0;
-    char *path = entry_path(job);
+    char *path = dfs_lookup_entry_path(job->store, job->parent, job->name);
     if (!path)
         return -ENOMEM;
     dfs_run_report_loss(job->run, &job->loss, path);
@@ -281,7 +270,7 @@ static int copy_entry(struct extraction *job)
         return err;
     job->target_err = 0;
     job->way = ""; /* Whatever it led to lay beneath this entry. */
-    char *path = entry_path(job);
+    char *path = dfs_lookup_entry_path(job->store, job->parent, job->name);
     if (!path)
         return -ENOMEM;
     dfs_run_report(job->run, (struct dfs_problem){.kind = DFS_NOT_EXTRACTED, .path = path},
@@ -348,8 +337,8 @@ static int copy_tree(struct extraction *job, int top)
 
 static void report_refusals(const struct extraction *job)
 {
-    static const char *const names[DFS_KEPT_KINDS] = {"owner", "extended attributes", "mode", "times"};
-    for (unsigned kind = 0; kind < DFS_KEPT_KINDS; kind++) {
+    static const char *const names[DFS_RESTORED_KINDS] = {"owner", "extended attributes", "mode", "times"};
+    for (unsigned kind = 0; kind < DFS_RESTORED_KINDS; kind++) {
         if (job->refusals[kind])
             dfs_run_report(job->run, (struct dfs_problem){.kind = DFS_NOTE_NOT_KEPT},
                            "the destination refuses the %s of %" PRIu64 " of the files: %s", names[kind],

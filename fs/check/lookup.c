@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "fs/store/audit.h"
+
 int dfs_lookup_next(char name[static DFS_NAME_MAX + 1], const char **path)
 {
     do {
@@ -39,6 +41,15 @@ int dfs_lookup(struct dfs_inode *inode, struct dfs_store *store, const char *pat
             err = dfs_inode_row_get(inode, store, entry.ino);
     }
     return err;
+}
+
+char *dfs_lookup_entry_path(struct dfs_store *store, uint64_t parent, const char *name)
+{
+    char *dir = dfs_audit_path(store, parent), *path = NULL;
+    if (dir && asprintf(&path, "%s/%s", parent == DFS_ROOT_INO ? "" : dir, name) < 0)
+        path = NULL;
+    free(dir);
+    return path;
 }
 
 struct measure {

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "fs/check/lookup.h"
 #include "fs/check/run.h"
 #include "fs/store/audit.h"
 #include "fs/store/salvage.h"
@@ -20,13 +21,11 @@ static int report_flaw(void *context, const struct dfs_flaw *flaw)
         [DFS_FLAW_LOST_BYTES] = DFS_LOST_BYTES,
     };
     struct dfs_run *run = context;
-    char *path = flaw->ino ? dfs_audit_path(run->fs->store, flaw->ino) : NULL;
-    if (path && flaw->name) {
-        char *dir = path;
-        if (asprintf(&path, "%s/%s", flaw->ino == DFS_ROOT_INO ? "" : dir, flaw->name) < 0)
-            path = NULL;
-        free(dir);
-    }
+    char *path = NULL;
+    if (flaw->ino && flaw->name)
+        path = dfs_lookup_entry_path(run->fs->store, flaw->ino, flaw->name);
+    else if (flaw->ino)
+        path = dfs_audit_path(run->fs->store, flaw->ino);
     if (flaw->ino && !path)
         return -ENOMEM;
     dfs_run_report(

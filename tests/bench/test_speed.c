@@ -146,8 +146,8 @@ static void a_request_of_more_jobs_than_fly_at_once_passes_its_check(void **stat
     (void)state;
     struct dfs_engine *engine = new_engine(NULL);
     const size_t len = 5 * dfs_engine_job_len(engine) + 4097;
-    struct dfs_request request;
-    assert_int_equal(dfs_request_init(&request, engine, len, DFS_MIN_CHUNK_SIZE), 0);
+    struct dfs_trial_request request;
+    assert_int_equal(dfs_trial_request_init(&request, engine, len, DFS_MIN_CHUNK_SIZE), 0);
     /* Jobs are the same on any engine, and the CPU's are the shortest. */
     struct dfs_trial trial = {{DFS_SUBJECT_SUITE, .id = DFS_SUITE_MEAA_GCM}, engine, 1, .requests = &request};
     assert_int_equal(dfs_trial_begin(&trial), 0);
@@ -156,7 +156,7 @@ static void a_request_of_more_jobs_than_fly_at_once_passes_its_check(void **stat
     dfs_engine_status(&status, engine);
     assert_int_equal(status.cpu_sealed, len);
     dfs_trial_end(&trial);
-    dfs_request_free(&request, engine);
+    dfs_trial_request_free(&request, engine);
     dfs_engine_free(engine);
 }
 

@@ -1,5 +1,5 @@
-/* Runs the built commands as a user would: through a shell in a scratch folder, with or without a terminal.
- */
+/* Runs the built commands as a user would: through a shell in a scratch folder, with or without a
+ * terminal. */
 #pragma once
 
 #include <errno.h>

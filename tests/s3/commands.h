@@ -30,8 +30,8 @@ void use_read_only(const struct s3_server *server, bool read_only);
 /* Asserts that a command succeeds. */
 void succeed(const char *command);
 
-/* Runs a command while the folder "vol", which it makes if need be, is mounted on "mnt". Skips without FUSE.
- */
+/* Runs a command while the folder "vol", which it makes if need be, is mounted on "mnt". Skips without
+ * FUSE. */
 void in_folder_volume(const char *command);
 void need_mounts(void);
 

@@ -15,9 +15,9 @@
 #define S3_BUCKET_URL "s3://bucket"
 
 struct s3_server {
-    char folder[64]; /* Empty until it is started. It has `data`, the server's `log`, and the clients' `home`.
-                      */
-    pid_t pid;       /* 0 while it is not running. */
+    /* Empty until it is started. It has `data`, the server's `log`, and the clients' `home`. */
+    char folder[64];
+    pid_t pid; /* 0 while it is not running. */
     char variables[2048];
 };
 
@@ -33,8 +33,8 @@ void s3_need(struct s3_server *server, const char *kind);
 /* Kills it and deletes its folder. It does nothing to one that was never started. */
 void s3_stop(struct s3_server *server);
 
-/* Sets the variables to a key that can only get and list, which only MinIO offers, or back to the full one.
- */
+/* Sets the variables to a key that can only get and list, which only MinIO offers, or back to the full
+ * one. */
 void s3_use_read_only(const struct s3_server *server);
 void s3_use_full_access(const struct s3_server *server);
 

@@ -33,7 +33,7 @@ struct heat {
     size_t len, count;
     unsigned rounds, callers;
     struct entry *entries;
-    struct dfs_request requests[DFS_BENCH_MAX_THREADS];
+    struct dfs_trial_request requests[DFS_BENCH_MAX_THREADS];
 };
 
 static const struct dfs_speed_figures no_figures = {NAN, NAN, NAN, NAN};
@@ -175,7 +175,7 @@ static int measure_size(struct dfs_speed_results *results, const struct dfs_spee
 
     int err = 0;
     for (unsigned i = 0; !err && i < heat.callers; i++)
-        err = dfs_request_init(&heat.requests[i], engine, len, results->chunk_size);
+        err = dfs_trial_request_init(&heat.requests[i], engine, len, results->chunk_size);
     if (err)
         dfs_error_set(error, "no memory for requests of %zu bytes; choose smaller --sizes", len);
     if (!err)
@@ -186,7 +186,7 @@ static int measure_size(struct dfs_speed_results *results, const struct dfs_spee
     for (size_t i = 0; i < heat.count; i++)
         dfs_trial_end(&heat.entries[i].trial);
     for (unsigned i = 0; i < heat.callers; i++)
-        dfs_request_free(&heat.requests[i], engine);
+        dfs_trial_request_free(&heat.requests[i], engine);
     free(heat.entries);
     return err;
 }
@@ -282,7 +282,7 @@ int dfs_speed_measure(struct dfs_speed_results *results, const struct dfs_speed_
         err = measure_size(results, plan, engine, plan->sizes.values[i], link_rate, error);
 
     /* The engine hides a failing GPU behind the CPU, whose figures must not pass for the GPU's. A wrong
-     * result says more than the retirement that follows from it. */
+     * result also takes the GPU out of use, but is reported as what it is. */
     const struct dfs_engine_status *status = &results->engine;
     dfs_engine_status(&results->engine, engine);
     if (err != -EBADMSG && plan->gpu_threads.count && !status->gpu_active)

@@ -9,7 +9,7 @@
 #include "kernels/vector.h"
 #include "tools/bench/jobs.h"
 
-static size_t chunks_of(const struct dfs_request *request)
+static size_t chunks_of(const struct dfs_trial_request *request)
 {
     return dfs_div_up(request->len, request->chunk_size);
 }
@@ -20,7 +20,7 @@ static uint64_t plain_word(size_t off)
     return (off + 1) * DFS_SPLITMIX_STEP;
 }
 
-static void fill_plain(const struct dfs_request *request)
+static void fill_plain(const struct dfs_trial_request *request)
 {
     size_t off = 0;
     for (; request->len - off >= DFS_WORD_LEN; off += DFS_WORD_LEN)
@@ -29,7 +29,7 @@ static void fill_plain(const struct dfs_request *request)
         request->plain[off] = plain_word(off);
 }
 
-static bool holds_plain(const struct dfs_request *request)
+static bool holds_plain(const struct dfs_trial_request *request)
 {
     uint64_t wrong = 0;
     size_t off = 0;
@@ -40,10 +40,11 @@ static bool holds_plain(const struct dfs_request *request)
     return !wrong;
 }
 
-int dfs_request_init(struct dfs_request *request, struct dfs_engine *engine, size_t len, uint32_t chunk_size)
+int dfs_trial_request_init(struct dfs_trial_request *request, struct dfs_engine *engine, size_t len,
+                           uint32_t chunk_size)
 {
-    *request = (struct dfs_request){dfs_engine_alloc(engine, len), dfs_engine_alloc(engine, len), .len = len,
-                                    .chunk_size = chunk_size};
+    *request = (struct dfs_trial_request){dfs_engine_alloc(engine, len), dfs_engine_alloc(engine, len),
+                                          .len = len, .chunk_size = chunk_size};
     /* Whole cache lines, so that two callers never write to the same one. */
     request->tags = aligned_alloc(128, dfs_div_up(chunks_of(request) * DFS_MAX_TAGS_LEN, 128) * 128);
     request->batches = calloc(dfs_jobs_batch_count(len), sizeof *request->batches);
@@ -54,7 +55,7 @@ int dfs_request_init(struct dfs_request *request, struct dfs_engine *engine, siz
     return 0;
 }
 
-void dfs_request_free(struct dfs_request *request, struct dfs_engine *engine)
+void dfs_trial_request_free(struct dfs_trial_request *request, struct dfs_engine *engine)
 {
     dfs_engine_release(engine, request->plain, request->len);
     dfs_engine_release(engine, request->sealed, request->len);
@@ -108,7 +109,7 @@ void dfs_trial_end(struct dfs_trial *trial)
     dfs_engine_free(trial->cpu);
 }
 
-static int run_chunks(struct dfs_baseline *baseline, const struct dfs_request *request, size_t first,
+static int run_chunks(struct dfs_baseline *baseline, const struct dfs_trial_request *request, size_t first,
                       size_t end, bool open)
 {
     int err = 0;
@@ -150,7 +151,7 @@ static void work_on_share(void *arg)
 
 static int run_baseline(const struct dfs_trial *trial, unsigned caller, bool open)
 {
-    const struct dfs_request *request = &trial->requests[caller];
+    const struct dfs_trial_request *request = &trial->requests[caller];
     if (!trial->shared)
         return run_chunks(trial->baselines[caller], request, 0, chunks_of(request), open);
     struct shared_job job = {.trial = trial, .open = open};
@@ -158,7 +159,8 @@ static int run_baseline(const struct dfs_trial *trial, unsigned caller, bool ope
     return job.err;
 }
 
-static struct dfs_batch batch_of(const struct dfs_trial *trial, const struct dfs_request *request, bool open)
+static struct dfs_batch batch_of(const struct dfs_trial *trial, const struct dfs_trial_request *request,
+                                 bool open)
 {
     return (struct dfs_batch){
         .keys = trial->keys,
@@ -172,8 +174,8 @@ static struct dfs_batch batch_of(const struct dfs_trial *trial, const struct dfs
     };
 }
 
-static int run_suite(const struct dfs_trial *trial, struct dfs_engine *engine, struct dfs_request *request,
-                     bool open)
+static int run_suite(const struct dfs_trial *trial, struct dfs_engine *engine,
+                     struct dfs_trial_request *request, bool open)
 {
     struct dfs_batch batch = batch_of(trial, request, open);
     /* A volume's cipher would seal with another suite on the CPU than on the GPU. */
@@ -190,7 +192,7 @@ static int run_suite(const struct dfs_trial *trial, struct dfs_engine *engine, s
 }
 
 static int run_alone(const struct dfs_trial *trial, struct dfs_engine *engine,
-                     const struct dfs_request *request, bool open)
+                     const struct dfs_trial_request *request, bool open)
 {
     uint8_t mac[DFS_MAC_LEN];
     struct dfs_batch ends = batch_of(trial, request, open);
@@ -211,7 +213,7 @@ int dfs_trial_run(const struct dfs_trial *trial, unsigned caller, bool open)
 
 static int open_suite_on_one_core(const struct dfs_trial *trial)
 {
-    const struct dfs_request *request = trial->requests;
+    const struct dfs_trial_request *request = trial->requests;
     struct dfs_batch whole = batch_of(trial, request, true);
     if (!trial->gpu)
         return dfs_cpu_run_batch(NULL, &whole, true);
@@ -224,7 +226,7 @@ static int open_suite_on_one_core(const struct dfs_trial *trial)
 
 static int open_plainly(const struct dfs_trial *trial)
 {
-    const struct dfs_request *request = trial->requests;
+    const struct dfs_trial_request *request = trial->requests;
     if (trial->subject.kind == DFS_SUBJECT_BASELINE)
         return dfs_baseline_is_sound(trial->subject.id)
                    ? run_chunks(trial->baselines[0], request, 0, chunks_of(request), true)
@@ -246,7 +248,7 @@ static bool authenticates(const struct dfs_subject *subject)
 
 int dfs_trial_check(const struct dfs_trial *trial)
 {
-    const struct dfs_request *request = trial->requests;
+    const struct dfs_trial_request *request = trial->requests;
     int err = dfs_trial_run(trial, 0, false);
     for (int plainly = 0; !err && plainly <= 1; plainly++) {
         memset(request->plain, 0xff, request->len);

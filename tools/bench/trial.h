@@ -9,7 +9,7 @@
 enum { DFS_BENCH_MAX_THREADS = 256 };
 
 /* One caller's request. Sealing fills `sealed` and the tags, and opening writes `plain` again. */
-struct dfs_request {
+struct dfs_trial_request {
     uint8_t *plain, *sealed, *tags;
     size_t len;
     uint32_t chunk_size;
@@ -19,17 +19,17 @@ struct dfs_request {
 };
 
 /* The memory is the engine's. Free it whatever the result. */
-DFS_MUST_CHECK int dfs_request_init(struct dfs_request *request, struct dfs_engine *engine, size_t len,
-                                    uint32_t chunk_size);
-void dfs_request_free(struct dfs_request *request, struct dfs_engine *engine);
+DFS_MUST_CHECK int dfs_trial_request_init(struct dfs_trial_request *request, struct dfs_engine *engine,
+                                          size_t len, uint32_t chunk_size);
+void dfs_trial_request_free(struct dfs_trial_request *request, struct dfs_engine *engine);
 
 struct dfs_trial {
     /* The caller sets these, and zeroes the rest. */
     struct dfs_subject subject;
     struct dfs_engine *gpu; /* NULL for the CPU. */
     unsigned threads;
-    bool shared;                  /* The threads split one request, or else each is a caller with its own. */
-    struct dfs_request *requests; /* One for each caller. Trials may use the same ones in turn. */
+    bool shared; /* The threads split one request, or else each is a caller with its own. */
+    struct dfs_trial_request *requests; /* One for each caller. Trials may use the same ones in turn. */
 
     struct dfs_engine *cpu;
     struct dfs_pool *pool;

@@ -16,7 +16,7 @@ from typing import TypeVar
 from bucket_mounts import BucketDynafs, InBucket, Rclone
 from bucket_store import Store
 from filesystems import Dynafs, run
-from scale import FILES_PER_FOLDER, create, timed
+from measuring import create, numbered_path, timed
 from workloads import Inputs, read_streams, read_tree, sync, unpack, write_streams
 
 MIB = 2**20
@@ -180,11 +180,6 @@ def overflow(bench: Bench, _: str) -> Figures:
     }
 
 
-def path_of(number: int) -> str:
-    folder, file = divmod(number, FILES_PER_FOLDER)
-    return "{}/{}/file-{}".format(*divmod(folder, FILES_PER_FOLDER), file)
-
-
 def crowded_volume(bench: Bench) -> Path:
     """A local volume of empty files, but for the one in the middle, which holds its own path."""
     count = bench.arguments.files
@@ -195,8 +190,8 @@ def crowded_volume(bench: Bench) -> Path:
         kept.parent.mkdir(parents=True, exist_ok=True)
         try:
             local.start_afresh()
-            create(f"{local.root}/{path_of(number)}" for number in range(count))
-            (local.root / path_of(count // 2)).write_text(path_of(count // 2))
+            create(f"{local.root}/{numbered_path(number)}" for number in range(count))
+            (local.root / numbered_path(count // 2)).write_text(numbered_path(count // 2))
             local.unmount()
             local.volume.rename(kept)
         finally:
@@ -211,7 +206,7 @@ def crowd(bench: Bench, _: str) -> Figures:
 
     def mount_and_read() -> None:
         mount.mount()
-        if (mount.root / path_of(count // 2)).read_text() != path_of(count // 2):
+        if (mount.root / numbered_path(count // 2)).read_text() != numbered_path(count // 2):
             raise RuntimeError("dynafs returned other bytes than were written")
 
     figures = {}

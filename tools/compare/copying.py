@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from filesystems import Dynafs, run
-from scale import timed
+from measuring import timed
 from workloads import write_streams
 
 

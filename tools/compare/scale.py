@@ -9,35 +9,15 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 from filesystems import Dynafs
+from measuring import await_quiet, create, numbered_path, rate, timed
 from workloads import dd, fio, read_streams, sync, write_streams
 
 PROBES = 20_000
 RUNS = 3
-FILES_PER_FOLDER = 100
-
-
-def timed(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def rate(work: Callable[[], float]) -> float:
-    start = time.perf_counter()
-    return work() / (time.perf_counter() - start)
-
-
-def create(paths: Iterable[str]) -> None:
-    for path in paths:
-        try:
-            os.close(os.open(path, os.O_CREAT | os.O_WRONLY))
-        except FileNotFoundError:
-            os.makedirs(os.path.dirname(path))
-            create([path])
 
 
 def check(volume: Dynafs) -> str:
@@ -118,13 +98,6 @@ def large_file(volume: Dynafs, gib: int) -> None:
     print(f"{gib} GiB: {figures}\n    {restart(volume)}", flush=True)
 
 
-def await_quiet(volume: Dynafs) -> None:
-    cpu = -1.0
-    while volume.cpu_seconds() > cpu + 0.02:
-        cpu = volume.cpu_seconds()
-        time.sleep(5)
-
-
 def overwrites(volume: Dynafs) -> None:
     def report(when: str) -> None:
         stored = sum(path.stat().st_size for path in volume.volume.rglob("*") if path.is_file()) / 2**20
@@ -151,14 +124,9 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.folder.resolve()) as name:
         volume = Dynafs("dynafs", Path(name), arguments.programs.resolve(), [], "auto")
-
-        def in_tree(number: int) -> str:
-            folder, file = divmod(number, FILES_PER_FOLDER)
-            return "{}/{}/{}/file-{}".format(volume.root, *divmod(folder, FILES_PER_FOLDER), file)
-
         try:
             if "tree" in arguments.only:
-                many_files(volume, "in a tree", in_tree)
+                many_files(volume, "in a tree", lambda number: f"{volume.root}/{numbered_path(number)}")
             if "folder" in arguments.only:
                 many_files(volume, "in one folder", lambda number: f"{volume.root}/file-{number}")
             for gib in (2, 20) if "large" in arguments.only else ():

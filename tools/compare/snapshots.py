@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from filesystems import Dynafs, run
-from scale import FILES_PER_FOLDER, await_quiet, create, rate, timed
+from measuring import await_quiet, create, numbered_path, rate, timed
 from workloads import dd, sync, write_streams
 
 RUNS = 5
@@ -21,13 +21,8 @@ def snapshot(volume: Dynafs, name: str) -> None:
     run(volume.programs / "dynafs-snapshot", "create", volume.root, name)
 
 
-def path_of(volume: Dynafs, number: int) -> Path:
-    folder, file = divmod(number, FILES_PER_FOLDER)
-    return volume.root.joinpath(*map(str, divmod(folder, FILES_PER_FOLDER)), f"file-{file}")
-
-
 def put(volume: Dynafs, number: int, length: int) -> int:
-    path = path_of(volume, number)
+    path = volume.root / numbered_path(number)
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.write_bytes(os.urandom(length))
 
@@ -39,7 +34,7 @@ def stored(volume: Dynafs, folder: str) -> int:
 def making(volume: Dynafs, files: int) -> None:
     """Each follows one small change. The time includes starting the command."""
     volume.start_afresh()
-    create(str(path_of(volume, number)) for number in range(files))
+    create(str(volume.root / numbered_path(number)) for number in range(files))
     sync(volume.root)
     await_quiet(volume)
     commits, snapshots = [], []
