@@ -205,7 +205,7 @@ int dfs_remote_compare(struct dfs_requester by, const char *key, const void *dat
 {
     void *found = malloc(len + 1);
     ssize_t got = found ? dfs_remote_get(by, found, len + 1, key, 0) : -ENOMEM;
-    bool same = got == (ssize_t)len && memcmp(found, data, len) == 0;
+    bool same = found && got == (ssize_t)len && memcmp(found, data, len) == 0;
     free(found);
     return same ? 0 : got < 0 && got != -ENOENT ? (int)got : -EEXIST;
 }
