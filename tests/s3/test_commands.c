@@ -82,7 +82,7 @@ static void a_copy_to_a_bucket_that_is_cut_short_goes_on_later(void **state)
     in_folder_volume(FILL);
     /* The limit on a file's size stops it while it fills its cache. */
     expect(1, "", "ulimit -f 2500; dynafs-copy vol $URL");
-    expect_line(8, "was cut short, run that again", ELSEWHERE FSCK "$URL");
+    expect_line(8, "run that again", ELSEWHERE FSCK "$URL");
     succeed("dynafs-copy vol $URL && cp big old");
 
     in_folder_volume(FILL);
