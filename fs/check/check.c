@@ -2,7 +2,7 @@
 #include "fs/check/visit.h"
 #include "fs/volume/snapshots.h"
 
-int dfs_run_find(struct dfs_run *run)
+static int find_commit(struct dfs_run *run)
 {
     int err = dfs_pass_names(run);
     if (err)
@@ -13,7 +13,7 @@ int dfs_run_find(struct dfs_run *run)
 
 int dfs_run_open(struct dfs_run *run)
 {
-    int err = dfs_run_find(run);
+    int err = find_commit(run);
     if (!err)
         err = dfs_pass_tree(run);
     return err ? err : dfs_pass_inventory(run);
@@ -45,7 +45,7 @@ static void pass_on(void *context, const struct dfs_problem *problem)
 static int extract_snapshot(struct dfs_run *run, int dir)
 {
     struct dfs_snapshot snapshot;
-    int err = dfs_run_find(run);
+    int err = find_commit(run);
     if (err || (err = dfs_snapshot_find(&snapshot, run->volume, run->options->snapshot, run->error)))
         return err;
     struct dfs_visit visit;

@@ -105,7 +105,6 @@ int dfs_pass_snapshots(struct dfs_run *run);
 /* extract.c: instead of those two, copies the files of `fs`, which is the run's own or a snapshot's. */
 int dfs_pass_extract(struct dfs_run *run, struct dfs_fs *fs, int dir);
 
-/* check.c: the passes up to the commit's, up to the inventory's, and all of a check's. */
-int dfs_run_find(struct dfs_run *run);
+/* check.c: the first runs the passes up to the inventory's, and the second all of a check's. */
 int dfs_run_open(struct dfs_run *run);
 int dfs_run_check(struct dfs_run *run);

@@ -296,14 +296,19 @@ pid_t daemon_pid(void)
     return (pid_t)status_number("pid");
 }
 
-uint64_t status_number(const char *key)
+uint64_t number_of(const char *name, const char *key)
 {
     char json[8192] = "", label[64];
-    succeeds(getxattr("mnt", DFS_STATUS_JSON_XATTR, json, sizeof json - 1));
+    succeeds(getxattr(name, DFS_STATUS_JSON_XATTR, json, sizeof json - 1));
     int label_len = snprintf(label, sizeof label, "\"%s\": ", key);
     const char *found = strstr(json, label);
     assert_non_null(found);
     return found ? strtoull(found + label_len, NULL, 10) : 0;
+}
+
+uint64_t status_number(const char *key)
+{
+    return number_of("mnt", key);
 }
 
 int await_process(pid_t pid)

@@ -80,7 +80,8 @@ void unmount_volume(void);
 /* Unmounts and mounts as before, so that nothing comes from a cache. */
 void remount(void);
 
-/* A number from the status of "mnt". */
+/* A number from the status of that mount, or of "mnt". */
+uint64_t number_of(const char *name, const char *key);
 uint64_t status_number(const char *key);
 pid_t daemon_pid(void);
 

@@ -3,9 +3,6 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/wait.h>
-#include <sys/xattr.h>
-
-#include "fs/fuse/control.h"
 
 struct s3_server server;
 
@@ -58,16 +55,6 @@ void crash(const char *name)
     succeeds(kill(pid, SIGKILL));
     assert_int_equal(await_process(pid), 128 + SIGKILL);
     shell("dynafs --unmount %s 2>&1 | grep 'its daemon had died'", name);
-}
-
-uint64_t number_of(const char *name, const char *key)
-{
-    char json[8192] = "", label[64];
-    succeeds(getxattr(name, DFS_STATUS_JSON_XATTR, json, sizeof json - 1));
-    int label_len = snprintf(label, sizeof label, "\"%s\": ", key);
-    const char *found = strstr(json, label);
-    assert_non_null(found);
-    return found ? strtoull(found + label_len, NULL, 10) : 0;
 }
 
 void assert_untroubled(const char *name)

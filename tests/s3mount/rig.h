@@ -26,9 +26,6 @@ void unmount_bucket(const char *name);
 /* Kills the daemon, and clears its mount. */
 void crash(const char *name);
 
-/* A number from the status of that mount. */
-uint64_t number_of(const char *name, const char *key);
-
 /* Asserts that the mount is healthy, has counted no error, and has logged nothing about damage or a disk. */
 void assert_untroubled(const char *name);
 

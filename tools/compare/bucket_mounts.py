@@ -10,7 +10,7 @@ from abc import abstractmethod
 from pathlib import Path
 
 from bucket_store import SCRIPT, Store
-from filesystems import Dynafs, Fuse, run
+from filesystems import Dynafs, Foreground, Fuse, run
 
 RCLONE = Path(os.environ.get("DYNAFS_SERVERS") or SCRIPT.parents[1] / "build" / "servers", "bin", "rclone")
 
@@ -59,7 +59,7 @@ class BucketDynafs(InBucket, Dynafs):
         self.unmount()
 
 
-class Rclone(InBucket):
+class Rclone(InBucket, Foreground):
     """A crypt remote with its defaults, except that an upload starts at once instead of 5 s after a close."""
 
     def __init__(self, folder: Path, store: Store, options: list[str]) -> None:
@@ -67,7 +67,6 @@ class Rclone(InBucket):
         self.store = store
         self.folder = folder
         self.options = ["--vfs-cache-mode", "full", "--vfs-write-back", "1ms", *options]
-        self.daemon: subprocess.Popen[bytes] | None = None
 
     def make(self) -> None:
         self.place = self.store.new_place()
@@ -87,11 +86,7 @@ class Rclone(InBucket):
         control.unlink(missing_ok=True)
         command: list[str | Path] = [RCLONE, "mount", "-q", "--config", config, "--cache-dir", self.volume]
         command += ["--rc", "--rc-no-auth", "--rc-addr", f"unix://{control}", *self.options]
-        self.daemon = subprocess.Popen([*command, "vault:", self.root])
-        while not self.root.is_mount():
-            if self.daemon.poll() is not None:
-                raise subprocess.CalledProcessError(self.daemon.returncode, command)
-            time.sleep(0.01)
+        self.serve([*command, "vault:", self.root])
 
     def unfinished(self) -> int:
         """Counts the files that are not uploaded. One is queued only once the kernel has released it, which
@@ -109,12 +104,3 @@ class Rclone(InBucket):
         # Twice, since a file may move from open to queued between the two halves of one count.
         while self.unfinished() or self.unfinished():
             time.sleep(0.05)
-
-    def unmount(self) -> None:
-        run("fusermount3", "-u", self.root)
-        if self.daemon:
-            self.daemon.wait()
-
-    def pid(self) -> int:
-        assert self.daemon
-        return self.daemon.pid

@@ -122,20 +122,17 @@ class Dynafs(Fuse):
         return int(json.loads(run(self.programs / "dynafs", "--status", "--json", self.root))["pid"])
 
 
-class Gocryptfs(Fuse):
-    def __init__(self, folder: Path, program: str) -> None:
-        super().__init__("gocryptfs", folder)
-        self.command: list[str | Path] = [program, "-q", "-passfile", self.passfile]
-        self.daemon: subprocess.Popen[bytes] | None = None
+class Foreground(Fuse):
+    """One whose daemon stays a child of this process."""
 
-    def make(self) -> None:
-        run(*self.command, "-init", "-scryptn", "10", self.volume)
+    daemon: subprocess.Popen[bytes] | None = None
 
-    def mount(self) -> None:
-        self.daemon = subprocess.Popen([*self.command, "-fg", self.volume, self.root])
+    def serve(self, command: list[str | Path]) -> None:
+        """Starts the daemon, and waits until it has mounted."""
+        self.daemon = subprocess.Popen(command)
         while not self.root.is_mount():
             if self.daemon.poll() is not None:
-                raise subprocess.CalledProcessError(self.daemon.returncode, self.command)
+                raise subprocess.CalledProcessError(self.daemon.returncode, command)
             time.sleep(0.01)
 
     def unmount(self) -> None:
@@ -146,6 +143,18 @@ class Gocryptfs(Fuse):
     def pid(self) -> int:
         assert self.daemon
         return self.daemon.pid
+
+
+class Gocryptfs(Foreground):
+    def __init__(self, folder: Path, program: str) -> None:
+        super().__init__("gocryptfs", folder)
+        self.command: list[str | Path] = [program, "-q", "-passfile", self.passfile]
+
+    def make(self) -> None:
+        run(*self.command, "-init", "-scryptn", "10", self.volume)
+
+    def mount(self) -> None:
+        self.serve([*self.command, "-fg", self.volume, self.root])
 
 
 class Fscrypt(Filesystem):
