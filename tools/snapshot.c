@@ -149,8 +149,8 @@ static int take_operands(struct job *job, int count, char **words, struct dfs_er
     return check_options(job, error);
 }
 
-static int open_keeper(struct dfs_keeper **keeper, const struct dfs_target *target, const struct job *job,
-                       struct dfs_error *error)
+static int open_keeper(struct dfs_snapshot_keeper **keeper, const struct dfs_target *target,
+                       const struct job *job, struct dfs_error *error)
 {
     bool writes = job->command->writes && !job->request.dry_run;
     struct dfs_opening opening = {target->volume, writes ? DFS_FOLDER_WRITE : DFS_FOLDER_READ, &job->bucket,
@@ -169,7 +169,7 @@ static int open_keeper(struct dfs_keeper **keeper, const struct dfs_target *targ
 static int run(const struct job *job, struct dfs_error *error)
 {
     struct dfs_target target;
-    struct dfs_keeper *keeper;
+    struct dfs_snapshot_keeper *keeper;
     int err = dfs_target_open(&target, job->path, error);
     if (!err && !(err = open_keeper(&keeper, &target, job, error))) {
         err = job->command->run(keeper, &job->request, error);

@@ -21,7 +21,7 @@ int dfs_tell_state(struct dfs_error *text, const struct dfs_daemon *daemon)
     return dfs_fail(text, err,
                     "the volume is no longer mounted, but its daemon still serves files that are open; "
                     "close them, or send it SIGTERM %s",
-                    daemon->signals ? "again" : "twice");
+                    daemon->signal_count ? "again" : "twice");
 }
 
 static int run(void *context, struct dfs_order *order, struct dfs_error *reply)

@@ -32,7 +32,7 @@ static bool attend(struct dfs_watch *watch, int ended_fd, int timeout_ms)
     if (fds[0].revents)
         return false;
     if (fds[1].revents)
-        watch->daemon->signals += dfs_signals_take(request->signals);
+        watch->daemon->signal_count += dfs_signals_take(request->signals);
     else if (fds[2].revents)
         dfs_channel_serve(request->channel, dfs_commands, watch->daemon);
     return watch->daemon->cutoff.stage != DFS_CUTOFF_FINAL;
@@ -124,7 +124,7 @@ void dfs_watch_mount(struct dfs_watch *watch, int ended_fd)
     uint64_t idle_ms = watch->daemon->request->options.idle_ms;
     int tick_ms = idle_ms ? (int)dfs_min(idle_ms / 4 + 1, LONGEST_TICK_MS) : -1;
     watch->idle.last = sample(watch);
-    while (!watch->daemon->signals) {
+    while (!watch->daemon->signal_count) {
         if (idle_ms && dfs_idle_is_due(&watch->idle, sample(watch), idle_ms))
             unmount_idle(watch);
         int follow_ms = dfs_follow_attend(&watch->follow);
@@ -133,7 +133,7 @@ void dfs_watch_mount(struct dfs_watch *watch, int ended_fd)
             return;
     }
     leave(watch);
-    while (watch->daemon->signals < SIGNALS_TO_GIVE_UP &&
+    while (watch->daemon->signal_count < SIGNALS_TO_GIVE_UP &&
            attend(watch, ended_fd, dfs_follow_attend(&watch->follow)))
         continue;
 }
@@ -141,7 +141,7 @@ void dfs_watch_mount(struct dfs_watch *watch, int ended_fd)
 int dfs_watch_last_commit(struct dfs_watch *watch, struct dfs_error *error)
 {
     for (bool said = false; (watch->daemon->last_commit_err = dfs_commit_pending(watch->daemon)) &&
-                            watch->daemon->signals < SIGNALS_TO_GIVE_UP;
+                            watch->daemon->signal_count < SIGNALS_TO_GIVE_UP;
          said = true) {
         struct dfs_error state;
         dfs_tell_state(&state, watch->daemon);

@@ -7,8 +7,8 @@
 
 static int refuse_unsettled(struct dfs_copy_job *job, const char *name, const char *why)
 {
-    return dfs_job_stop(job, DFS_OUTCOME_UNSETTLED, -ENOKEY,
-                        "%s: %s; unmount it, run dynafs-fsck --repair on it, and copy again", name, why);
+    return dfs_copy_stop(job, DFS_OUTCOME_UNSETTLED, -ENOKEY,
+                         "%s: %s; unmount it, run dynafs-fsck --repair on it, and copy again", name, why);
 }
 
 #define CRASHED                                                                                              \
@@ -22,16 +22,16 @@ static int admit_source(struct dfs_copy_job *job)
     /* A feature that forbids changes may keep something in files that this version would not copy. */
     int err = dfs_header_check_writable(dfs_headers_best(&edition->headers), &why);
     if (err)
-        return dfs_job_stop(job, DFS_OUTCOME_FAILED, err, "%s: %s", source->name, why.text);
+        return dfs_copy_stop(job, DFS_OUTCOME_FAILED, err, "%s: %s", source->name, why.text);
     if (edition->head.count)
         return 0;
     if (!dfs_address_is_url(source->name))
         return refuse_unsettled(job, source->name, CRASHED);
-    return dfs_job_stop(job, DFS_OUTCOME_UNSETTLED, -ENOKEY,
-                        "%s: it is being written, or it crashed, so its latest commit cannot be found "
-                        "without the key; run the copy on the machine that has it mounted, or unmount it "
-                        "there, or after a crash run dynafs-fsck --repair on it",
-                        source->name);
+    return dfs_copy_stop(job, DFS_OUTCOME_UNSETTLED, -ENOKEY,
+                         "%s: it is being written, or it crashed, so its latest commit cannot be found "
+                         "without the key; run the copy on the machine that has it mounted, or unmount it "
+                         "there, or after a crash run dynafs-fsck --repair on it",
+                         source->name);
 }
 
 struct contents {
@@ -60,8 +60,8 @@ static const char *dest_noun(const struct dfs_copy_job *job)
 
 static int refuse_foreign(struct dfs_copy_job *job, const char *what)
 {
-    return dfs_job_stop(job, DFS_OUTCOME_FOREIGN, -EEXIST, "%s: %s; copy to a new or empty %s",
-                        job->dest->name, what, dest_noun(job));
+    return dfs_copy_stop(job, DFS_OUTCOME_FOREIGN, -EEXIST, "%s: %s; copy to a new or empty %s",
+                         job->dest->name, what, dest_noun(job));
 }
 
 static int read_headers(struct dfs_copy_job *job)
@@ -73,10 +73,10 @@ static int read_headers(struct dfs_copy_job *job)
                        DFS_VOLUME_ID_LEN) != 0)
         return refuse_foreign(job, "it contains another volume");
     if (err || (err = dfs_header_check_writable(dfs_headers_best(headers), &why)))
-        return dfs_job_stop(job, DFS_OUTCOME_FAILED, err, "%s: %s", job->dest->name, why.text);
+        return dfs_copy_stop(job, DFS_OUTCOME_FAILED, err, "%s: %s", job->dest->name, why.text);
     const struct dfs_header_copy *other = &headers->copies[!headers->best];
     if (other->state == DFS_COPY_UNREADABLE)
-        return dfs_job_dest_failed(job, other->err, other->name);
+        return dfs_copy_dest_failed(job, other->err, other->name);
     if (other->state == DFS_COPY_FOREIGN || other->state == DFS_COPY_UNSUPPORTED)
         return refuse_unsettled(job, job->dest->name,
                                 "a copy of its header belongs to another volume, or to a newer dynafs");
@@ -89,7 +89,7 @@ static int identify(struct dfs_copy_job *job, struct contents *contents)
 {
     struct dfs_storage *storage = job->dest->storage;
     *contents = (struct contents){.marker = contents->marker};
-    int err = dfs_job_dest_failed(job, storage->ops->list(storage, ".", note_name, contents), NULL);
+    int err = dfs_copy_dest_failed(job, storage->ops->list(storage, ".", note_name, contents), NULL);
     if (err)
         return err;
     job->incoming = contents->incoming;
@@ -112,7 +112,7 @@ static int claim_storage(struct dfs_copy_job *job, struct contents *contents)
                                     : err == -ENOTEMPTY ? DFS_OUTCOME_FOREIGN
                                     : err == -ENOTUNIQ  ? DFS_OUTCOME_DIVERGED
                                                         : DFS_OUTCOME_FAILED;
-    return dfs_job_stop(job, outcome, err, "%s: %s", job->dest->name, why.text);
+    return dfs_copy_stop(job, outcome, err, "%s: %s", job->dest->name, why.text);
 }
 
 /* Keeps other copies out by locking the volume's marker file. The folder is identified first, so that the
@@ -131,16 +131,16 @@ static int claim(struct dfs_copy_job *job)
     if (!err)
         err = dest->exclude_copies(dest->storage, marker);
     if (err == -EBUSY)
-        return dfs_job_stop(job, DFS_OUTCOME_BUSY, err,
-                            "%s: another copy into it is under way; wait for that to end", dest->name);
+        return dfs_copy_stop(job, DFS_OUTCOME_BUSY, err,
+                             "%s: another copy into it is under way; wait for that to end", dest->name);
     /* The name is there, so this is how the storage says that it is a FIFO, a folder or the like. */
     if (err == -ENOENT && contents.ours)
-        return dfs_job_stop(job, DFS_OUTCOME_FAILED, err,
-                            "%s/%s: it is not a regular file; replace it with an empty one, and copy again",
-                            dest->name, marker);
+        return dfs_copy_stop(job, DFS_OUTCOME_FAILED, err,
+                             "%s/%s: it is not a regular file; replace it with an empty one, and copy again",
+                             dest->name, marker);
     if (!err && job->first)
         err = dest->storage->ops->sync_dir(dest->storage, ".");
-    return err ? dfs_job_dest_failed(job, err, marker) : identify(job, &contents);
+    return err ? dfs_copy_dest_failed(job, err, marker) : identify(job, &contents);
 }
 
 static int compare_commits(struct dfs_copy_job *job)
@@ -153,11 +153,11 @@ static int compare_commits(struct dfs_copy_job *job)
     case DFS_KIN_OLDER:
         return 0;
     case DFS_KIN_NEWER:
-        return dfs_job_stop(job, DFS_OUTCOME_NEWER, -ESTALE,
-                            "%s: it is newer than %s; copy in the other direction, or to a new folder", dest,
-                            source);
+        return dfs_copy_stop(job, DFS_OUTCOME_NEWER, -ESTALE,
+                             "%s: it is newer than %s; copy in the other direction, or to a new folder", dest,
+                             source);
     case DFS_KIN_NOT_OLDER:
-        return dfs_job_stop(
+        return dfs_copy_stop(
             job, DFS_OUTCOME_NEWER, -ESTALE,
             "%s: it is newer than %s, or has diverged; copy in the other direction, or to a new folder", dest,
             source);
@@ -166,10 +166,10 @@ static int compare_commits(struct dfs_copy_job *job)
             job, source,
             "version 0.1.0 wrote it last, so it cannot be compared with the destination without the key");
     default:
-        return dfs_job_stop(job, DFS_OUTCOME_DIVERGED, -ENOTUNIQ,
-                            "%s: it has diverged from %s: each has commits that the other lacks; keep both "
-                            "by copying to a new folder",
-                            dest, source);
+        return dfs_copy_stop(job, DFS_OUTCOME_DIVERGED, -ENOTUNIQ,
+                             "%s: it has diverged from %s: each has commits that the other lacks; keep both "
+                             "by copying to a new folder",
+                             dest, source);
     }
 }
 
@@ -179,10 +179,10 @@ static int compare_keys(struct dfs_copy_job *job)
     if (dfs_headers_best(theirs)->serial != dfs_headers_best(ours)->serial ||
         memcmp(theirs->copies[theirs->best].bytes, ours->copies[ours->best].bytes, DFS_HEADER_LEN) == 0)
         return 0;
-    return dfs_job_stop(job, DFS_OUTCOME_DIVERGED, -ENOTUNIQ,
-                        "%s: its keys have diverged from those of %s, because both were changed; make one "
-                        "more change with dynafs-key to the volume whose keys you want to keep",
-                        job->dest->name, job->source->name);
+    return dfs_copy_stop(job, DFS_OUTCOME_DIVERGED, -ENOTUNIQ,
+                         "%s: its keys have diverged from those of %s, because both were changed; make one "
+                         "more change with dynafs-key to the volume whose keys you want to keep",
+                         job->dest->name, job->source->name);
 }
 
 /* Once `incoming` is there, every segment that the heads do not list may be deleted. One from a writer that
@@ -193,7 +193,7 @@ static int refuse_strays(struct dfs_copy_job *job)
     int err = dfs_segment_list_meta(&files, job->dest->storage);
     if (!err)
         err = dfs_segment_list_data(&files, job->dest->storage);
-    dfs_job_dest_failed(job, err, NULL);
+    dfs_copy_dest_failed(job, err, NULL);
     const struct dfs_manifest *manifest = &job->source->edition->manifest;
     for (size_t i = 0; !err && i < files.count; i++) {
         const struct dfs_segment_file *file = (struct dfs_segment_file *)files.items + i;
@@ -201,10 +201,10 @@ static int refuse_strays(struct dfs_copy_job *job)
         if (!dfs_manifest_find(&manifest->rows, file->id, data) &&
             !dfs_manifest_find(&job->old.manifest.rows, file->id, data) &&
             !dfs_descent_has(manifest, file->id.mount))
-            err = dfs_job_stop(job, DFS_OUTCOME_UNSETTLED, -ENOKEY,
-                               "%s: %s may belong to another branch of history; run dynafs-fsck on that "
-                               "volume, and if it finds no fork, move the file away and copy again",
-                               job->dest->name, dfs_segment_path(file->id, file->kind).text);
+            err = dfs_copy_stop(job, DFS_OUTCOME_UNSETTLED, -ENOKEY,
+                                "%s: %s may belong to another branch of history; run dynafs-fsck on that "
+                                "volume, and if it finds no fork, move the file away and copy again",
+                                job->dest->name, dfs_segment_path(file->id, file->kind).text);
     }
     free(files.items);
     return err;
@@ -216,7 +216,7 @@ int dfs_copy_admit(struct dfs_copy_job *job)
     if (err || (err = claim(job)))
         return err;
     if ((err = dfs_edition_read_commit(&job->old, job->dest->storage)))
-        return dfs_job_dest_failed(job, err, NULL);
+        return dfs_copy_dest_failed(job, err, NULL);
     if (!job->old.head.count)
         return job->first ? 0 : refuse_unsettled(job, job->dest->name, CRASHED);
     err = compare_commits(job);

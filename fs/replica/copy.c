@@ -20,9 +20,9 @@ static int carry_header(struct dfs_copy_job *job)
     bool keep = serial > dfs_headers_best(theirs)->serial;
     const uint8_t *bytes = keep ? ours->copies[ours->best].bytes : theirs->copies[theirs->best].bytes;
     if (keep)
-        dfs_job_warn(job,
-                     "%s: its keys were changed more recently than those of %s, so they were not replaced",
-                     job->dest->name, job->source->name);
+        dfs_copy_warn(job,
+                      "%s: its keys were changed more recently than those of %s, so they were not replaced",
+                      job->dest->name, job->source->name);
     for (unsigned turn = 0; turn < DFS_HEADER_COPIES; turn++) {
         unsigned copy = turn ? ours->best : !ours->best;
         const char *name = theirs->copies[copy].name;
@@ -31,7 +31,7 @@ static int carry_header(struct dfs_copy_job *job)
             continue;
         int err = dfs_storage_replace_file(job->dest->storage, name, bytes, DFS_HEADER_LEN);
         if (err)
-            return dfs_job_dest_failed(job, err, name);
+            return dfs_copy_dest_failed(job, err, name);
         job->result->keys_copied = serial < dfs_headers_best(theirs)->serial;
         job->result->keys_replaced = job->result->keys_copied && !job->first;
     }
@@ -43,12 +43,12 @@ static void note_known_damage(struct dfs_copy_job *job)
     const struct dfs_edition *edition = job->source->edition;
     const struct dfs_header_copy *other = &edition->headers.copies[!edition->headers.best];
     if (other->state == DFS_COPY_UNREADABLE)
-        dfs_job_warn(job, "%s/%s: %s; its other copy is used instead", job->source->name, other->name,
-                     strerror(-other->err));
+        dfs_copy_warn(job, "%s/%s: %s; its other copy is used instead", job->source->name, other->name,
+                      strerror(-other->err));
     else if (other->state != DFS_COPY_GOOD && other->state != DFS_COPY_STALE)
-        dfs_job_damage(job, DFS_HARM_SPARE, other->err ? other->err : -EBADMSG, other->name);
+        dfs_copy_damage(job, DFS_HARM_SPARE, other->err ? other->err : -EBADMSG, other->name);
     if (edition->sound_heads < DFS_HEAD_COPIES)
-        dfs_job_damage(job, DFS_HARM_SPARE, -EBADMSG, "head or head.bak");
+        dfs_copy_damage(job, DFS_HARM_SPARE, -EBADMSG, "head or head.bak");
     job->harmed |= job->source->damaged;
     job->result->source_damaged |= job->source->damaged;
 }
@@ -62,7 +62,7 @@ static int recall_suspects(struct dfs_copy_job *job)
                                                               MAX_ROT_LEN, DFS_ROT_FILE)
                                       : -ENOMEM;
     job->suspects.count = len < 0 ? 0 : len;
-    return len >= 0 || len == -ENOENT ? 0 : dfs_job_dest_failed(job, (int)len, DFS_ROT_FILE);
+    return len >= 0 || len == -ENOENT ? 0 : dfs_copy_dest_failed(job, (int)len, DFS_ROT_FILE);
 }
 
 static int record_suspects(struct dfs_copy_job *job)
@@ -71,13 +71,13 @@ static int record_suspects(struct dfs_copy_job *job)
     int err = job->rot.count ? dfs_storage_replace_file(storage, DFS_ROT_FILE, job->rot.items, job->rot.count)
               : job->suspects.count ? dfs_storage_remove(storage, DFS_ROT_FILE)
                                     : 0;
-    return dfs_job_dest_failed(job, err, DFS_ROT_FILE);
+    return dfs_copy_dest_failed(job, err, DFS_ROT_FILE);
 }
 
 static void survey_one(struct dfs_copy_job *job, void *deliveries, size_t index)
 {
     dfs_delivery_survey((struct dfs_delivery *)deliveries + index, job);
-    dfs_job_advance(job, 1);
+    dfs_copy_advance(job, 1);
 }
 
 static int add_deliveries(struct dfs_array *deliveries, const struct dfs_array *rows,
@@ -101,9 +101,9 @@ static int plan(struct dfs_array *deliveries, struct dfs_copy_job *job)
     for (size_t i = 0; !err && i < DFS_COUNT(order); i++)
         err = add_deliveries(deliveries, &job->source->edition->manifest.rows, order[i]);
     if (err)
-        return dfs_job_dest_failed(job, err, NULL);
+        return dfs_copy_dest_failed(job, err, NULL);
     struct dfs_delivery *all = deliveries->items;
-    err = dfs_job_for_each(job, "comparing", deliveries->count, deliveries->count, survey_one, all);
+    err = dfs_copy_for_each(job, "comparing", deliveries->count, deliveries->count, survey_one, all);
     size_t left = 0;
     for (size_t i = 0; i < deliveries->count; i++) {
         if (!all[i].settled)
@@ -123,7 +123,7 @@ static int for_each_folder(struct dfs_copy_job *job, const struct dfs_array *del
         struct dfs_path folder = dfs_segment_folder(file->id, file->kind);
         int err = strcmp(folder.text, last.text) ? act(job->dest->storage, folder.text) : 0;
         if (err)
-            return dfs_job_dest_failed(job, err, folder.text);
+            return dfs_copy_dest_failed(job, err, folder.text);
         last = folder;
     }
     return 0;
@@ -144,7 +144,7 @@ static int prepare(struct dfs_copy_job *job, const struct dfs_array *deliveries)
         err = dfs_storage_ensure_file(storage, DFS_LOCK_FILE);
     if (!err)
         err = make_folder(storage, "data");
-    return err ? dfs_job_dest_failed(job, err, NULL) : for_each_folder(job, deliveries, make_folder);
+    return err ? dfs_copy_dest_failed(job, err, NULL) : for_each_folder(job, deliveries, make_folder);
 }
 
 static void deliver_one(struct dfs_copy_job *job, void *deliveries, size_t index)
@@ -157,7 +157,7 @@ static int deliver(struct dfs_copy_job *job, const struct dfs_array *deliveries)
     uint64_t total = 0;
     for (size_t i = 0; i < deliveries->count; i++)
         total += dfs_delivery_cost((struct dfs_delivery *)deliveries->items + i, job);
-    return dfs_job_for_each(job, "copying", total, deliveries->count, deliver_one, deliveries->items);
+    return dfs_copy_for_each(job, "copying", total, deliveries->count, deliver_one, deliveries->items);
 }
 
 static int unstage(struct dfs_copy_job *job, const struct dfs_array *deliveries)
@@ -169,7 +169,8 @@ static int unstage(struct dfs_copy_job *job, const struct dfs_array *deliveries)
         struct dfs_stored ready = dfs_stored_at(storage, delivery->file, DFS_READY_SUFFIX);
         struct dfs_stored named = dfs_stored_at(storage, delivery->file, "");
         if (delivery->staged)
-            err = dfs_job_dest_failed(job, storage->ops->rename(storage, ready.path, named.path), named.path);
+            err =
+                dfs_copy_dest_failed(job, storage->ops->rename(storage, ready.path, named.path), named.path);
     }
     return err;
 }
@@ -186,11 +187,11 @@ static int sync_folders(struct dfs_copy_job *job)
     struct dfs_storage *storage = job->dest->storage;
     struct dfs_array all = {0};
     int err =
-        dfs_job_dest_failed(job, add_deliveries(&all, &job->source->edition->manifest.rows, DFS_DATA), NULL);
+        dfs_copy_dest_failed(job, add_deliveries(&all, &job->source->edition->manifest.rows, DFS_DATA), NULL);
     if (!err)
         err = for_each_folder(job, &all, storage->ops->sync_dir);
     free(all.items);
-    return err ? err : dfs_job_dest_failed(job, storage->ops->sync_dir(storage, "meta"), "meta");
+    return err ? err : dfs_copy_dest_failed(job, storage->ops->sync_dir(storage, "meta"), "meta");
 }
 
 /* The first head's rename is the moment at which the destination changes its commit. Until it has a header,
@@ -203,8 +204,8 @@ static int publish(struct dfs_copy_job *job, const struct dfs_array *deliveries)
     if (!err)
         err = sync_folders(job);
     if (!err && !heads_are_current(job))
-        err =
-            dfs_job_dest_failed(job, dfs_head_store(job->dest->storage, &job->source->edition->head), "head");
+        err = dfs_copy_dest_failed(job, dfs_head_store(job->dest->storage, &job->source->edition->head),
+                                   "head");
     return err || !job->first ? err : carry_header(job);
 }
 
@@ -213,7 +214,7 @@ static int update(struct dfs_copy_job *job, const struct dfs_array *deliveries)
     struct dfs_storage *storage = job->dest->storage;
     /* A copy that was killed may have renamed a header, or removed `incoming`, without syncing the folder. */
     if (!deliveries->count && heads_are_current(job) && !job->incoming) {
-        int err = dfs_job_dest_failed(job, storage->ops->sync_dir(storage, "."), NULL);
+        int err = dfs_copy_dest_failed(job, storage->ops->sync_dir(storage, "."), NULL);
         job->result->current = !err;
         return err;
     }
@@ -233,12 +234,12 @@ static int conclude(struct dfs_copy_job *job)
     struct dfs_copy_result *result = job->result;
     const char *source = job->source->name, *dest = job->dest->name;
     if (job->harmed)
-        return dfs_job_stop(
+        return dfs_copy_stop(
             job, DFS_OUTCOME_DAMAGED, -EBADMSG,
             "%s: it is damaged, so %s %s, and nothing was deleted there; run dynafs-fsck on it", source, dest,
             result->current ? "was updated, but is verified only by checksums" : "was not updated");
     if (result->source_damaged)
-        dfs_job_warn(
+        dfs_copy_warn(
             job,
             "%s is complete, but nothing will be deleted from it until you run dynafs-fsck --repair on %s",
             dest, source);

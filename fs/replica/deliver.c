@@ -19,7 +19,7 @@ static struct dfs_segment_file twin_of(struct dfs_segment_file file)
 
 static bool look_alike(const struct dfs_delivery *delivery)
 {
-    const struct dfs_glance *source = &delivery->source, *dest = &delivery->dest;
+    const struct dfs_file_glance *source = &delivery->source, *dest = &delivery->dest;
     return !source->err && !dest->err && source->len == dest->len &&
            memcmp(source->end, dest->end, sizeof dest->end) == 0 &&
            (!delivery->finished || dfs_checksum_is_trailer(dest->end));
@@ -66,14 +66,14 @@ static void blame_source(const struct dfs_delivery *delivery, struct dfs_copy_jo
                          int err)
 {
     struct dfs_path path = dfs_segment_path(delivery->file.id, delivery->file.kind);
-    if (!err || dfs_job_advance(job, 0))
+    if (!err || dfs_copy_advance(job, 0))
         return;
     if (harm == DFS_HARM_SPARE && !dfs_is_loss(err))
         err = dfs_segment_verify(job->source->storage, &delivery->file);
     if (harm == DFS_HARM_SPARE ? dfs_is_file_fault(err) : dfs_is_loss(err) || err == -EILSEQ)
-        dfs_job_damage(job, harm, err, path.text);
+        dfs_copy_damage(job, harm, err, path.text);
     else
-        dfs_job_source_failed(job, err, path.text);
+        dfs_copy_source_failed(job, err, path.text);
 }
 
 /* The destination's file is sound, so all that is left is to judge the source's. */
@@ -98,7 +98,7 @@ static void deliver_finished(const struct dfs_delivery *delivery, struct dfs_cop
     }
     int err = send(delivery, job, in_source(job, delivery->file));
     enum dfs_harm harm = DFS_HARM_BLOCKING;
-    if (err && delivery->file.kind != DFS_DATA && !dfs_job_advance(job, 0)) {
+    if (err && delivery->file.kind != DFS_DATA && !dfs_copy_advance(job, 0)) {
         struct dfs_segment_file twin = twin_of(delivery->file);
         int twin_err = send(delivery, job, in_source(job, twin));
         if (!twin_err)
@@ -138,7 +138,7 @@ static int reconcile(const struct dfs_delivery *delivery, struct dfs_copy_job *j
                                dfs_stored_at(job->dest->storage, delivery->file, DFS_DRAFT_SUFFIX).path,
                                dest.path, true);
     if (!dfs_is_loss(dest_err))
-        dfs_job_dest_failed(job, dest_err, dest.path);
+        dfs_copy_dest_failed(job, dest_err, dest.path);
     else
         blame_source(delivery, job, DFS_HARM_LOST, dfs_is_loss(source_err) ? err : source_err);
     return 0;
@@ -160,14 +160,14 @@ static int send_unfinished(const struct dfs_delivery *delivery, struct dfs_copy_
 static void deliver_unfinished(const struct dfs_delivery *delivery, struct dfs_copy_job *job)
 {
     struct dfs_stored from = in_source(job, delivery->file);
-    struct dfs_glance glance = delivery->source;
+    struct dfs_file_glance glance = delivery->source;
     if (glance.err == -ENOENT && delivery->file.kind != DFS_DATA) {
         from = in_source(job, twin_of(delivery->file));
         glance = dfs_stored_glance(&from);
     }
     int dest_err = delivery->dest.err;
     if (dest_err && !dfs_is_loss(dest_err))
-        dfs_job_dest_failed(job, dest_err, in_dest(delivery, job).path);
+        dfs_copy_dest_failed(job, dest_err, in_dest(delivery, job).path);
     else if (glance.err)
         blame_source(delivery, job, !dest_err && delivery->listed ? DFS_HARM_LOST : DFS_HARM_BLOCKING,
                      glance.err);

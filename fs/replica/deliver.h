@@ -11,7 +11,7 @@ struct dfs_delivery {
     bool listed;  /* The destination's own commit has it, so it was sound when it arrived. */
     bool staged;  /* In the destination it has DFS_READY_SUFFIX, or will have. */
     bool settled; /* Nothing needs to be read or sent. */
-    struct dfs_glance source, dest;
+    struct dfs_file_glance source, dest;
 };
 
 /* Looks at both sides' files, and changes nothing. */

@@ -8,7 +8,7 @@
 
 enum { MAX_THREADS = 16 };
 
-int dfs_job_stop(struct dfs_copy_job *job, enum dfs_copy_outcome outcome, int err, const char *format, ...)
+int dfs_copy_stop(struct dfs_copy_job *job, enum dfs_copy_outcome outcome, int err, const char *format, ...)
 {
     pthread_mutex_lock(&job->lock);
     if (!job->err) {
@@ -31,22 +31,22 @@ static int storage_failed(struct dfs_copy_job *job, int err, const char *name, c
                          : err == -EACCES || err == -EPERM ? "run the copy as the folder's owner"
                          : dfs_address_is_url(name)        ? "run the copy again, and it will resume"
                                                            : "check the disk, and run the copy again";
-    return err ? dfs_job_stop(job, DFS_OUTCOME_FAILED, err, "%s%s%s: %s; %s", name, path ? "/" : "",
-                              path ? path : "", strerror(-err), remedy)
+    return err ? dfs_copy_stop(job, DFS_OUTCOME_FAILED, err, "%s%s%s: %s; %s", name, path ? "/" : "",
+                               path ? path : "", strerror(-err), remedy)
                : 0;
 }
 
-int dfs_job_source_failed(struct dfs_copy_job *job, int err, const char *path)
+int dfs_copy_source_failed(struct dfs_copy_job *job, int err, const char *path)
 {
     return storage_failed(job, err, job->source->name, path);
 }
 
-int dfs_job_dest_failed(struct dfs_copy_job *job, int err, const char *path)
+int dfs_copy_dest_failed(struct dfs_copy_job *job, int err, const char *path)
 {
     return storage_failed(job, err, job->dest->name, path);
 }
 
-void dfs_job_warn(struct dfs_copy_job *job, const char *format, ...)
+void dfs_copy_warn(struct dfs_copy_job *job, const char *format, ...)
 {
     struct dfs_error warning;
     va_list args;
@@ -59,7 +59,7 @@ void dfs_job_warn(struct dfs_copy_job *job, const char *format, ...)
     pthread_mutex_unlock(&job->lock);
 }
 
-void dfs_job_damage(struct dfs_copy_job *job, enum dfs_harm harm, int err, const char *path)
+void dfs_copy_damage(struct dfs_copy_job *job, enum dfs_harm harm, int err, const char *path)
 {
     static const char *const consequences[] = {
         [DFS_HARM_SPARE] = "its other copy is used instead",
@@ -72,7 +72,7 @@ void dfs_job_damage(struct dfs_copy_job *job, enum dfs_harm harm, int err, const
                         : err == -EBADMSG ? "it fails its checksum"
                         : err == -EILSEQ  ? "it has no checksum, and differs from the destination's copy"
                                           : strerror(-err);
-    dfs_job_warn(job, "%s/%s: %s; %s", job->source->name, path, fault, consequences[harm]);
+    dfs_copy_warn(job, "%s/%s: %s; %s", job->source->name, path, fault, consequences[harm]);
     pthread_mutex_lock(&job->lock);
     job->result->source_damaged = true;
     job->harmed |= harm != DFS_HARM_SPARE;
@@ -80,10 +80,10 @@ void dfs_job_damage(struct dfs_copy_job *job, enum dfs_harm harm, int err, const
     int listed = dfs_array_append(&job->rot, path, strlen(path), 1);
     listed = listed ? listed : dfs_array_append(&job->rot, "\n", 1, 1);
     pthread_mutex_unlock(&job->lock);
-    dfs_job_dest_failed(job, listed, DFS_ROT_FILE);
+    dfs_copy_dest_failed(job, listed, DFS_ROT_FILE);
 }
 
-int dfs_job_advance(struct dfs_copy_job *job, uint64_t amount)
+int dfs_copy_advance(struct dfs_copy_job *job, uint64_t amount)
 {
     pthread_mutex_lock(&job->lock);
     /* A file that is taken from its twin counts twice. */
@@ -106,14 +106,14 @@ struct crew {
 static void *run(void *context)
 {
     struct crew *crew = context;
-    for (size_t index; !dfs_job_advance(crew->job, 0) && (index = crew->next++) < crew->count;)
+    for (size_t index; !dfs_copy_advance(crew->job, 0) && (index = crew->next++) < crew->count;)
         crew->work(crew->job, crew->context, index);
     return NULL;
 }
 
 /* The work gets done with however many threads will start. */
-int dfs_job_for_each(struct dfs_copy_job *job, const char *step, uint64_t total, size_t count,
-                     void (*work)(struct dfs_copy_job *job, void *context, size_t index), void *context)
+int dfs_copy_for_each(struct dfs_copy_job *job, const char *step, uint64_t total, size_t count,
+                      void (*work)(struct dfs_copy_job *job, void *context, size_t index), void *context)
 {
     job->step = step;
     job->done = 0;

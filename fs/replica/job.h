@@ -32,14 +32,14 @@ struct dfs_copy_job {
 /* Each is safe from any thread. */
 
 /* Ends the copy with that outcome, unless something else has. Returns `err`. */
-int dfs_job_stop(struct dfs_copy_job *job, enum dfs_copy_outcome outcome, int err, const char *format, ...)
+int dfs_copy_stop(struct dfs_copy_job *job, enum dfs_copy_outcome outcome, int err, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
 
 /* The same for an error of either side's storage, if `err` is one. `path` may be NULL. */
-int dfs_job_source_failed(struct dfs_copy_job *job, int err, const char *path);
-int dfs_job_dest_failed(struct dfs_copy_job *job, int err, const char *path);
+int dfs_copy_source_failed(struct dfs_copy_job *job, int err, const char *path);
+int dfs_copy_dest_failed(struct dfs_copy_job *job, int err, const char *path);
 
-void dfs_job_warn(struct dfs_copy_job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void dfs_copy_warn(struct dfs_copy_job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 enum dfs_harm {
     DFS_HARM_SPARE, /* The source has a sound twin or second copy. */
@@ -49,12 +49,12 @@ enum dfs_harm {
 };
 
 /* Warns of a damaged file in the source. `err` is what reading it gave. */
-void dfs_job_damage(struct dfs_copy_job *job, enum dfs_harm harm, int err, const char *path);
+void dfs_copy_damage(struct dfs_copy_job *job, enum dfs_harm harm, int err, const char *path);
 
 /* Adds to the progress of the step under way. Returns the copy's failure, if it has one. */
-int dfs_job_advance(struct dfs_copy_job *job, uint64_t amount);
+int dfs_copy_advance(struct dfs_copy_job *job, uint64_t amount);
 
 /* Calls `work` for the indexes below `count`, on all threads, until the copy fails. The calls advance the
  * progress by `total` in all. */
-int dfs_job_for_each(struct dfs_copy_job *job, const char *step, uint64_t total, size_t count,
-                     void (*work)(struct dfs_copy_job *job, void *context, size_t index), void *context);
+int dfs_copy_for_each(struct dfs_copy_job *job, const char *step, uint64_t total, size_t count,
+                      void (*work)(struct dfs_copy_job *job, void *context, size_t index), void *context);

@@ -22,7 +22,7 @@ int dfs_prune_remember(struct dfs_copy_job *job)
         return 0;
     struct dfs_path path = kept_head_path(old->manifest.generation);
     int err = dfs_storage_replace_file(job->dest->storage, path.text, old->head.items, old->head.count);
-    return dfs_job_dest_failed(job, err, path.text);
+    return dfs_copy_dest_failed(job, err, path.text);
 }
 
 static void spare(struct dfs_array *doomed, const struct dfs_manifest *manifest)
@@ -115,5 +115,5 @@ int dfs_prune(struct dfs_copy_job *job)
         err = remove_unread(job, &doomed);
     free(doomed.items);
     free(data.items);
-    return dfs_job_dest_failed(job, err, NULL);
+    return dfs_copy_dest_failed(job, err, NULL);
 }

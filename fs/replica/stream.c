@@ -26,10 +26,10 @@ static int read_exactly(struct dfs_storage *storage, struct dfs_handle *handle, 
 }
 
 /* Leaves the file open unless the glance has an error. */
-static struct dfs_glance open_with_glance(struct dfs_handle **handle, const struct dfs_stored *file)
+static struct dfs_file_glance open_with_glance(struct dfs_handle **handle, const struct dfs_stored *file)
 {
     struct dfs_storage *storage = file->storage;
-    struct dfs_glance glance = {.err = storage->ops->open(storage, handle, file->path)};
+    struct dfs_file_glance glance = {.err = storage->ops->open(storage, handle, file->path)};
     if (glance.err)
         return glance;
     glance.err = storage->ops->size(storage, *handle, &glance.len);
@@ -43,10 +43,10 @@ static struct dfs_glance open_with_glance(struct dfs_handle **handle, const stru
     return glance;
 }
 
-struct dfs_glance dfs_stored_glance(const struct dfs_stored *file)
+struct dfs_file_glance dfs_stored_glance(const struct dfs_stored *file)
 {
     struct dfs_handle *handle;
-    struct dfs_glance glance = open_with_glance(&handle, file);
+    struct dfs_file_glance glance = open_with_glance(&handle, file);
     if (!glance.err)
         file->storage->ops->close(file->storage, handle);
     return glance;
@@ -70,17 +70,17 @@ static int write_piece(struct stream *stream, const void *piece, size_t len)
         storage->ops->start_sync(storage, stream->out, stream->started, stream->len - stream->started);
         stream->started = stream->len;
     }
-    return err ? dfs_job_dest_failed(stream->job, err, stream->draft) : dfs_job_advance(stream->job, len);
+    return err ? dfs_copy_dest_failed(stream->job, err, stream->draft) : dfs_copy_advance(stream->job, len);
 }
 
-static int pump(struct stream *stream, struct dfs_handle *in, const struct dfs_glance *glance)
+static int pump(struct stream *stream, struct dfs_handle *in, const struct dfs_file_glance *glance)
 {
     uint8_t *piece = malloc(PIECE_LEN), trailer[DFS_TRAILER_LEN];
     struct dfs_checksum *checksum = dfs_checksum_new(stream->from->id);
     if (!piece || !checksum) {
         dfs_checksum_free(checksum);
         free(piece);
-        return dfs_job_dest_failed(stream->job, -ENOMEM, NULL);
+        return dfs_copy_dest_failed(stream->job, -ENOMEM, NULL);
     }
     int err = 0;
     uint64_t body_len = glance->len - (stream->checked ? DFS_TRAILER_LEN : 0), blank_len = 0;
@@ -102,24 +102,24 @@ static int pump(struct stream *stream, struct dfs_handle *in, const struct dfs_g
     return err;
 }
 
-static int pump_into_draft(struct stream *stream, struct dfs_handle *in, const struct dfs_glance *glance)
+static int pump_into_draft(struct stream *stream, struct dfs_handle *in, const struct dfs_file_glance *glance)
 {
     struct dfs_storage *storage = stream->job->dest->storage;
     int err = storage->ops->create(storage, &stream->out, stream->draft);
     if (err)
-        return dfs_job_dest_failed(stream->job, err, stream->draft);
+        return dfs_copy_dest_failed(stream->job, err, stream->draft);
     if (!(err = pump(stream, in, glance)))
-        err = dfs_job_dest_failed(stream->job, storage->ops->sync(storage, stream->out), stream->draft);
+        err = dfs_copy_dest_failed(stream->job, storage->ops->sync(storage, stream->out), stream->draft);
     storage->ops->close(storage, stream->out);
     if (err)
-        dfs_job_dest_failed(stream->job, dfs_storage_remove(storage, stream->draft), stream->draft);
+        dfs_copy_dest_failed(stream->job, dfs_storage_remove(storage, stream->draft), stream->draft);
     return err;
 }
 
 static int read_through(struct stream *stream)
 {
     struct dfs_handle *in;
-    struct dfs_glance glance = open_with_glance(&in, stream->from);
+    struct dfs_file_glance glance = open_with_glance(&in, stream->from);
     if (glance.err)
         return glance.err;
     int err = stream->checked && !dfs_checksum_is_trailer(glance.end) ? -ENODATA
@@ -140,7 +140,7 @@ int dfs_stored_send(struct dfs_copy_job *job, const struct dfs_stored *from, con
     struct dfs_storage *storage = job->dest->storage;
     struct stream stream = {.job = job, .from = from, .checked = checked, .draft = draft};
     int err = read_through(&stream);
-    if (err || (err = dfs_job_dest_failed(job, storage->ops->rename(storage, draft, to), to)))
+    if (err || (err = dfs_copy_dest_failed(job, storage->ops->rename(storage, draft, to), to)))
         return err;
     pthread_mutex_lock(&job->lock);
     job->result->sent_files++;

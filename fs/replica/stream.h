@@ -14,13 +14,13 @@ struct dfs_stored dfs_stored_at(struct dfs_storage *storage, struct dfs_segment_
                                 const char *suffix);
 
 /* What a file shows without being read through. */
-struct dfs_glance {
+struct dfs_file_glance {
     int err;
     uint64_t len;
     uint8_t end[DFS_TRAILER_LEN]; /* Zeros if it is shorter. */
 };
 
-struct dfs_glance dfs_stored_glance(const struct dfs_stored *file);
+struct dfs_file_glance dfs_stored_glance(const struct dfs_stored *file);
 
 /* Returns 0 if its checksum holds, -EBADMSG if not, and -ENODATA if it ends in none. */
 int dfs_stored_verify(struct dfs_copy_job *job, const struct dfs_stored *file);

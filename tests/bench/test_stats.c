@@ -72,7 +72,7 @@ static void tables_match_theory_and_explain_each_disagreement(void **state)
         assert_in_range(stats.ciphers[cipher].measures, DFS_MAC_KEY_SENSITIVITY, DFS_MEASURES);
         for (size_t measure = 0; measure < stats.ciphers[cipher].measures; measure++) {
             struct dfs_summary ours = dfs_summarize(stats.ciphers[cipher].values[measure], KEYS);
-            const struct dfs_published *paper = dfs_published_find(cipher, measure);
+            const struct dfs_paper_figure *paper = dfs_published_find(cipher, measure);
             bool ideal = fabs(ours.mean - theory[measure]) <= 4 * ours.deviation / sqrt(KEYS) + 1e-9;
             if (measure == DFS_DYNAMIC_KEY_SENSITIVITY)
                 assert_int_equal(ideal, !paper);

@@ -10,7 +10,7 @@
     }
 
 /* The figures are from MEAA's and ORSCA's Table 2, PLBC's Table 3, and the text around them. */
-static const struct dfs_published figures[] = {
+static const struct dfs_paper_figure figures[] = {
     {DFS_PAPER_MEAA, DFS_DIFFERENCE, {49.483643, 49.994884, 50.594482, 0.17627896}, NULL},
     {DFS_PAPER_MEAA, DFS_KEY_SENSITIVITY, {49.44214, 49.99309, 50.62256, 0.17250678}, NULL},
     {DFS_PAPER_MEAA, DFS_DYNAMIC_KEY_SENSITIVITY, MEAN(50),
@@ -90,7 +90,7 @@ static const struct {
 
 const double dfs_published_hits[DFS_STATS_HITS] = {87.6, 11.2, 1.2, 0, 0};
 
-const struct dfs_published *dfs_published_find(size_t cipher, enum dfs_measure measure)
+const struct dfs_paper_figure *dfs_published_find(size_t cipher, enum dfs_measure measure)
 {
     for (size_t i = 0; i < DFS_COUNT(figures); i++) {
         if (figures[i].cipher == cipher && figures[i].measure == measure)

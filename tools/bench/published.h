@@ -3,7 +3,7 @@
 
 #include "tools/bench/stats.h"
 
-struct dfs_published {
+struct dfs_paper_figure {
     size_t cipher;
     enum dfs_measure measure;
     struct dfs_summary summary; /* NAN for what the paper does not give. */
@@ -11,7 +11,7 @@ struct dfs_published {
 };
 
 /* NULL if there is neither a figure nor a note. */
-const struct dfs_published *dfs_published_find(size_t cipher, enum dfs_measure measure);
+const struct dfs_paper_figure *dfs_published_find(size_t cipher, enum dfs_measure measure);
 
 /* The title of a cipher's paper, and a remark on the whole table, which may be NULL. */
 const char *dfs_published_title(size_t cipher);

@@ -31,7 +31,7 @@ static const struct {
     [DFS_MAC_MESSAGE_HITS] = {"mac_message_hits", "MAC: hits, message changed", 3},
 };
 
-static bool has_figure(const struct dfs_published *paper)
+static bool has_figure(const struct dfs_paper_figure *paper)
 {
     return paper && !isnan(paper->summary.mean);
 }
@@ -63,7 +63,7 @@ static void print_summary(FILE *out, const struct dfs_summary *summary, int deci
 static void print_measure(FILE *out, const struct dfs_stats *stats, size_t cipher, size_t measure,
                           unsigned *notes)
 {
-    const struct dfs_published *paper = dfs_published_find(cipher, measure);
+    const struct dfs_paper_figure *paper = dfs_published_find(cipher, measure);
     struct dfs_summary ours = dfs_summarize(stats->ciphers[cipher].values[measure], stats->keys);
     fprintf(out, "%-28s", measures[measure].label);
     print_summary(out, &ours, measures[measure].decimals);
@@ -110,7 +110,7 @@ static void print_cipher(FILE *out, const struct dfs_stats *stats, size_t cipher
         print_hits(out, stats, cipher);
     notes = 0;
     for (size_t measure = 0; measure < table->measures; measure++) {
-        const struct dfs_published *paper = dfs_published_find(cipher, measure);
+        const struct dfs_paper_figure *paper = dfs_published_find(cipher, measure);
         if (paper && paper->note) {
             fprintf(out, "  [%u] ", ++notes);
             print_wrapped(out, NOTE_INDENT, paper->note);
@@ -153,7 +153,7 @@ static json_t *summary_json(const struct dfs_summary *summary)
 
 static json_t *measure_json(const struct dfs_stats *stats, size_t cipher, size_t measure)
 {
-    const struct dfs_published *paper = dfs_published_find(cipher, measure);
+    const struct dfs_paper_figure *paper = dfs_published_find(cipher, measure);
     const double *values = stats->ciphers[cipher].values[measure];
     struct dfs_summary ours = dfs_summarize(values, stats->keys);
     json_t *numbers = json_array(), *theirs = json_null(), *agrees = json_null();

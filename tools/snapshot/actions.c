@@ -72,7 +72,7 @@ static struct timed_name name_after_time(const char *prefix, time_t time, unsign
     return name;
 }
 
-int dfs_action_create(struct dfs_keeper *keeper, const struct dfs_snapshot_request *request,
+int dfs_action_create(struct dfs_snapshot_keeper *keeper, const struct dfs_snapshot_request *request,
                       struct dfs_error *error)
 {
     struct dfs_snapshot made;
@@ -89,7 +89,7 @@ int dfs_action_create(struct dfs_keeper *keeper, const struct dfs_snapshot_reque
     return 0;
 }
 
-int dfs_action_list(struct dfs_keeper *keeper, const struct dfs_snapshot_request *request,
+int dfs_action_list(struct dfs_snapshot_keeper *keeper, const struct dfs_snapshot_request *request,
                     struct dfs_error *error)
 {
     struct dfs_array array = {0};
@@ -113,7 +113,7 @@ int dfs_action_list(struct dfs_keeper *keeper, const struct dfs_snapshot_request
     return err;
 }
 
-int dfs_action_delete(struct dfs_keeper *keeper, const struct dfs_snapshot_request *request,
+int dfs_action_delete(struct dfs_snapshot_keeper *keeper, const struct dfs_snapshot_request *request,
                       struct dfs_error *error)
 {
     int err = keeper->ops->remove(keeper, request->names[0], error);
@@ -171,7 +171,7 @@ static void print_verdict(const struct dfs_snapshot *snapshot, unsigned reasons,
 }
 
 /* What was done is printed even if a deletion fails. The oldest go first. */
-static int prune(struct dfs_keeper *keeper, const struct dfs_snapshot_request *request,
+static int prune(struct dfs_snapshot_keeper *keeper, const struct dfs_snapshot_request *request,
                  const struct dfs_array *array, const unsigned *reasons, struct dfs_error *error)
 {
     const struct dfs_snapshot *snapshots = array->items;
@@ -207,7 +207,7 @@ static int prune(struct dfs_keeper *keeper, const struct dfs_snapshot_request *r
     return err;
 }
 
-int dfs_action_prune(struct dfs_keeper *keeper, const struct dfs_snapshot_request *request,
+int dfs_action_prune(struct dfs_snapshot_keeper *keeper, const struct dfs_snapshot_request *request,
                      struct dfs_error *error)
 {
     struct dfs_array snapshots = {0};
@@ -259,7 +259,7 @@ static int show_progress(void *context, uint64_t done, uint64_t total)
     return 0;
 }
 
-int dfs_action_diff(struct dfs_keeper *keeper, const struct dfs_snapshot_request *request,
+int dfs_action_diff(struct dfs_snapshot_keeper *keeper, const struct dfs_snapshot_request *request,
                     struct dfs_error *error)
 {
     struct diff_output output = {.json = request->json, .on_terminal = isatty(STDOUT_FILENO)};
@@ -272,7 +272,7 @@ int dfs_action_diff(struct dfs_keeper *keeper, const struct dfs_snapshot_request
     return err;
 }
 
-int dfs_action_rollback(struct dfs_keeper *keeper, const struct dfs_snapshot_request *request,
+int dfs_action_rollback(struct dfs_snapshot_keeper *keeper, const struct dfs_snapshot_request *request,
                         struct dfs_error *error)
 {
     struct dfs_snapshot saved;

@@ -11,7 +11,7 @@ struct dfs_snapshot_request {
     bool dry_run, json;
 };
 
-typedef int dfs_action_fn(struct dfs_keeper *keeper, const struct dfs_snapshot_request *request,
+typedef int dfs_action_fn(struct dfs_snapshot_keeper *keeper, const struct dfs_snapshot_request *request,
                           struct dfs_error *error);
 
 dfs_action_fn dfs_action_create, dfs_action_list, dfs_action_delete, dfs_action_prune, dfs_action_diff,

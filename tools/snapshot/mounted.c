@@ -6,11 +6,11 @@
 #include "tools/snapshot/keeper.h"
 
 struct mounted {
-    struct dfs_keeper keeper;
+    struct dfs_snapshot_keeper keeper;
     const struct dfs_target *target;
 };
 
-static const struct dfs_target *target_of(const struct dfs_keeper *keeper)
+static const struct dfs_target *target_of(const struct dfs_snapshot_keeper *keeper)
 {
     return ((const struct mounted *)keeper)->target;
 }
@@ -62,7 +62,7 @@ static void pass_on_progress(void *context, uint64_t done, uint64_t total)
     visitor->progress(visitor->context, done, total);
 }
 
-static int list(struct dfs_array *snapshots, struct dfs_keeper *keeper, struct dfs_error *error)
+static int list(struct dfs_array *snapshots, struct dfs_snapshot_keeper *keeper, struct dfs_error *error)
 {
     struct records records = {.take = add_snapshot, .context = snapshots};
     int err = dfs_call_run(error, &target_of(keeper)->call, DFS_COMMAND_SNAPSHOT_LIST, NULL, 0,
@@ -71,7 +71,7 @@ static int list(struct dfs_array *snapshots, struct dfs_keeper *keeper, struct d
     return err;
 }
 
-static int create(struct dfs_snapshot *made, struct dfs_keeper *keeper, const char *name,
+static int create(struct dfs_snapshot *made, struct dfs_snapshot_keeper *keeper, const char *name,
                   struct dfs_error *error)
 {
     struct dfs_argument argument = dfs_argument_text(name);
@@ -84,13 +84,13 @@ static int create(struct dfs_snapshot *made, struct dfs_keeper *keeper, const ch
     return err;
 }
 
-static int remove_snapshot(struct dfs_keeper *keeper, const char *name, struct dfs_error *error)
+static int remove_snapshot(struct dfs_snapshot_keeper *keeper, const char *name, struct dfs_error *error)
 {
     struct dfs_argument argument = dfs_argument_text(name);
     return dfs_call_run(error, &target_of(keeper)->call, DFS_COMMAND_SNAPSHOT_DELETE, &argument, 1, NULL);
 }
 
-static int diff(struct dfs_keeper *keeper, const char *older, const char *newer,
+static int diff(struct dfs_snapshot_keeper *keeper, const char *older, const char *newer,
                 const struct dfs_diff_visitor *visitor, struct dfs_error *error)
 {
     struct dfs_argument arguments[] = {dfs_argument_text(older), dfs_argument_text(newer ? newer : "")};
@@ -103,14 +103,15 @@ static int diff(struct dfs_keeper *keeper, const char *older, const char *newer,
     return err;
 }
 
-static int close_keeper(struct dfs_keeper *keeper, int err, struct dfs_error *error)
+static int close_keeper(struct dfs_snapshot_keeper *keeper, int err, struct dfs_error *error)
 {
     (void)error;
     free(keeper);
     return err;
 }
 
-int dfs_keeper_open_mounted(struct dfs_keeper **out, const struct dfs_target *target, struct dfs_error *error)
+int dfs_keeper_open_mounted(struct dfs_snapshot_keeper **out, const struct dfs_target *target,
+                            struct dfs_error *error)
 {
     static const struct dfs_keeper_ops ops = {list, create, remove_snapshot, diff, NULL, close_keeper};
     struct mounted *mounted = malloc(sizeof *mounted);

@@ -11,14 +11,14 @@
 #include "tools/snapshot/keeper.h"
 
 struct unmounted {
-    struct dfs_keeper keeper;
+    struct dfs_snapshot_keeper keeper;
     struct dfs_unlocked unlocked;
     struct dfs_engine *engine;
     struct dfs_volume *volume;
     bool writing;
 };
 
-static struct unmounted *self_of(struct dfs_keeper *keeper)
+static struct unmounted *self_of(struct dfs_snapshot_keeper *keeper)
 {
     return (struct unmounted *)keeper;
 }
@@ -44,7 +44,7 @@ static int start_writing(struct unmounted *self, struct dfs_error *error)
     return err ? err : open_volume(self, true, error);
 }
 
-static int list(struct dfs_array *snapshots, struct dfs_keeper *keeper, struct dfs_error *error)
+static int list(struct dfs_array *snapshots, struct dfs_snapshot_keeper *keeper, struct dfs_error *error)
 {
     int err = dfs_snapshot_list(snapshots, self_of(keeper)->volume);
     return err ? dfs_fail(error, err, "out of memory") : 0;
@@ -59,7 +59,7 @@ static int check_unused(struct dfs_volume *volume, const char *name, struct dfs_
                     name);
 }
 
-static int create(struct dfs_snapshot *made, struct dfs_keeper *keeper, const char *name,
+static int create(struct dfs_snapshot *made, struct dfs_snapshot_keeper *keeper, const char *name,
                   struct dfs_error *error)
 {
     struct unmounted *self = self_of(keeper);
@@ -70,7 +70,7 @@ static int create(struct dfs_snapshot *made, struct dfs_keeper *keeper, const ch
     return dfs_cli_publish(&self->unlocked, error);
 }
 
-static int remove_snapshot(struct dfs_keeper *keeper, const char *name, struct dfs_error *error)
+static int remove_snapshot(struct dfs_snapshot_keeper *keeper, const char *name, struct dfs_error *error)
 {
     struct unmounted *self = self_of(keeper);
     int err = dfs_snapshot_find(&(struct dfs_snapshot){0}, self->volume, name, error);
@@ -79,13 +79,13 @@ static int remove_snapshot(struct dfs_keeper *keeper, const char *name, struct d
     return dfs_cli_publish(&self->unlocked, error);
 }
 
-static int diff(struct dfs_keeper *keeper, const char *older, const char *newer,
+static int diff(struct dfs_snapshot_keeper *keeper, const char *older, const char *newer,
                 const struct dfs_diff_visitor *visitor, struct dfs_error *error)
 {
     return dfs_snapshot_diff(self_of(keeper)->volume, older, newer, visitor, error);
 }
 
-static int rollback(struct dfs_snapshot *saved, struct dfs_keeper *keeper, const char *name,
+static int rollback(struct dfs_snapshot *saved, struct dfs_snapshot_keeper *keeper, const char *name,
                     const char *saved_name, struct dfs_error *error)
 {
     struct unmounted *self = self_of(keeper);
@@ -97,7 +97,7 @@ static int rollback(struct dfs_snapshot *saved, struct dfs_keeper *keeper, const
 }
 
 /* Upkeep cleans before it closes, which gives back the room of the snapshots that were deleted. */
-static int close_keeper(struct dfs_keeper *keeper, int err, struct dfs_error *error)
+static int close_keeper(struct dfs_snapshot_keeper *keeper, int err, struct dfs_error *error)
 {
     struct unmounted *self = self_of(keeper);
     if (self->writing) {
@@ -117,7 +117,7 @@ static int close_keeper(struct dfs_keeper *keeper, int err, struct dfs_error *er
     return err;
 }
 
-int dfs_keeper_open_unmounted(struct dfs_keeper **out, const struct dfs_opening *opening,
+int dfs_keeper_open_unmounted(struct dfs_snapshot_keeper **out, const struct dfs_opening *opening,
                               const struct dfs_key_source *key, struct dfs_error *error)
 {
     static const struct dfs_keeper_ops ops = {list, create, remove_snapshot, diff, rollback, close_keeper};
