@@ -6,11 +6,6 @@
 
 enum { DFS_CHUNK_AD_LEN = 9 };
 
-static inline bool dfs_is_chunk_size(uint32_t size)
-{
-    return size >= DFS_MIN_CHUNK_SIZE && size <= DFS_MAX_CHUNK_SIZE && !(size & (size - 1));
-}
-
 /* Each attempt to seal has a nonce of its own, since a failed one may have left ciphertext behind. */
 static inline int dfs_batch_begin_sealing(struct dfs_batch *batch, enum dfs_suite_id suite)
 {

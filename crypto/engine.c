@@ -141,8 +141,8 @@ void dfs_engine_release(struct dfs_engine *engine, void *memory, size_t len)
 
 static int seal_on_cpu(struct dfs_engine *engine, struct dfs_batch *batch, const struct dfs_cipher *cipher)
 {
-    int err =
-        dfs_is_chunk_size(batch->chunk_size) ? dfs_batch_begin_sealing(batch, cipher->cpu_suite) : -EINVAL;
+    int err = dfs_chunk_size_is_valid(batch->chunk_size) ? dfs_batch_begin_sealing(batch, cipher->cpu_suite)
+                                                         : -EINVAL;
     if (!err)
         err = dfs_cpu_run_batch(engine->pool, batch, false);
     if (!err)
@@ -152,7 +152,7 @@ static int seal_on_cpu(struct dfs_engine *engine, struct dfs_batch *batch, const
 
 static int open_on_cpu(struct dfs_engine *engine, const struct dfs_batch *batch)
 {
-    if (!dfs_suite_by_id(batch->suite) || !dfs_is_chunk_size(batch->chunk_size))
+    if (!dfs_suite_by_id(batch->suite) || !dfs_chunk_size_is_valid(batch->chunk_size))
         return -EBADMSG;
     int err = dfs_cpu_run_batch(engine->pool, batch, true);
     if (!err)

@@ -6,6 +6,11 @@
 
 enum { DFS_MIN_CHUNK_SIZE = 4096, DFS_MAX_CHUNK_SIZE = 1 << 20 };
 
+static inline bool dfs_chunk_size_is_valid(uint64_t size)
+{
+    return size >= DFS_MIN_CHUNK_SIZE && size <= DFS_MAX_CHUNK_SIZE && !(size & (size - 1));
+}
+
 /* All that is derived from the master key and one file's nonce. Tables are made on first use. */
 struct dfs_file_keys;
 
@@ -101,7 +106,7 @@ void dfs_engine_submit(struct dfs_engine *engine, struct dfs_job *job);
 DFS_MUST_CHECK int dfs_engine_complete(struct dfs_engine *engine, struct dfs_job *job);
 
 /* How many bytes a job should hold, if its caller has the choice. It changes as a GPU comes and goes. */
-enum { DFS_CPU_JOB_LEN = 1 << 20, DFS_GPU_JOB_LEN = 4 << 20, DFS_MAX_JOB_LEN = 16 << 20 };
+enum { DFS_CPU_JOB_LEN = 1 << 20, DFS_GPU_JOB_LEN = 4 << 20 };
 size_t dfs_engine_job_len(struct dfs_engine *engine);
 
 /* Whether a GPU takes work at present. Callers then do best to keep DFS_GPU_JOBS jobs in flight, however few

@@ -21,7 +21,7 @@ static struct dfs_gpu_record *record_of(struct dfs_gpu *gpu, const struct dfs_jo
     size_t least_len = gpu->mode == DFS_ENGINE_GPU ? 1 : dfs_gpu_least_bulk_len(gpu);
     const struct dfs_suite *suite =
         batch->len >= least_len ? dfs_suite_by_id(gpu_suite_of(job, batch)) : NULL;
-    if (!suite || !suite->on_gpu || !dfs_is_chunk_size(batch->chunk_size))
+    if (!suite || !suite->on_gpu || !dfs_chunk_size_is_valid(batch->chunk_size))
         return NULL;
     return dfs_gpu_record_for(gpu, suite->id, batch->chunk_size);
 }
@@ -41,7 +41,7 @@ bool dfs_gpu_await_exam(struct dfs_gpu *gpu, struct dfs_gpu_record *record)
     return !gpu->retired;
 }
 
-static void note_demand(struct dfs_gpu *gpu, struct dfs_gpu_record *record, size_t len, uint64_t now)
+static void count_demand(struct dfs_gpu *gpu, struct dfs_gpu_record *record, size_t len, uint64_t now)
 {
     if (now > gpu->demand_since_ns + dfs_gpu_ms_to_ns(DEMAND_MS)) {
         gpu->demand_since_ns = now;
@@ -77,7 +77,7 @@ static bool choose_by_timing(struct dfs_gpu *gpu, uint64_t *cpu_ns, struct dfs_j
     for (struct dfs_batch *batch = job->batches; batch < job->batches + job->count; batch++) {
         struct dfs_gpu_record *record = record_of(gpu, job, batch);
         if (record && !record->passed && !record->wanted)
-            note_demand(gpu, record, batch->len, now);
+            count_demand(gpu, record, batch->len, now);
         const struct dfs_gpu_terms *terms = record && record->passed ? &record->terms[!job->cipher] : NULL;
         if (!terms || !terms->least_job_len || batch->len < terms->least_batch_len ||
             !lies_as_timed(gpu, batch))

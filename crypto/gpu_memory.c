@@ -11,12 +11,12 @@ enum { PIN_BYTES_PER_MS = 256 << 10 };
 void *dfs_gpu_alloc(struct dfs_gpu *gpu, size_t len)
 {
     struct dfs_gpu_region *region = gpu->retired ? NULL : malloc(sizeof *region);
-    void *memory, *twin;
-    if (!region || !dfs_memory_map_twice(&memory, &twin, len)) {
+    void *memory, *alias;
+    if (!region || !dfs_memory_map_twice(&memory, &alias, len)) {
         free(region);
         return dfs_memory_map(len);
     }
-    *region = (struct dfs_gpu_region){.memory = memory, .twin = twin, .len = len};
+    *region = (struct dfs_gpu_region){.memory = memory, .alias = alias, .len = len};
     pthread_mutex_lock(&gpu->lock);
     LIST_INSERT_HEAD(&gpu->regions, region, link);
     pthread_cond_signal(&gpu->for_keeper);
@@ -42,14 +42,14 @@ const struct dfs_gpu_region *dfs_gpu_find_pinned(struct dfs_gpu *gpu, const void
     return region && region->state == DFS_REGION_PINNED ? region : NULL;
 }
 
-/* The owner wipes the pages that it has. After a failure, the twin may have others. */
+/* The owner wipes the pages that it has. After a failure, the alias may have others. */
 static void forget(struct dfs_gpu *gpu, struct dfs_gpu_region *region)
 {
     LIST_REMOVE(region, link);
     if (gpu->retired)
-        dfs_memory_unmap(region->twin, region->len);
+        dfs_memory_unmap(region->alias, region->len);
     else
-        munmap(region->twin, region->len);
+        munmap(region->alias, region->len);
     free(region);
 }
 
@@ -87,7 +87,7 @@ static void pin(struct dfs_gpu *gpu, struct dfs_gpu_region *region)
     void *mapped;
     region->state = DFS_REGION_PINNING;
     enter_driver_for(gpu, region);
-    const char *refusal = gpu->device->ops->pin(gpu->device, &mapped, region->twin, region->len);
+    const char *refusal = gpu->device->ops->pin(gpu->device, &mapped, region->alias, region->len);
     dfs_gpu_leave_driver(gpu, DFS_GPU_KEEPER);
     region->state = refusal ? DFS_REGION_REFUSED : DFS_REGION_PINNED; /* Refused memory is only slower. */
     if (refusal && !region->memory)
@@ -98,7 +98,7 @@ static void pin(struct dfs_gpu *gpu, struct dfs_gpu_region *region)
 static void unpin(struct dfs_gpu *gpu, struct dfs_gpu_region *region)
 {
     enter_driver_for(gpu, region);
-    gpu->device->ops->unpin(gpu->device, region->twin);
+    gpu->device->ops->unpin(gpu->device, region->alias);
     dfs_gpu_leave_driver(gpu, DFS_GPU_KEEPER);
     region->state = DFS_REGION_LOOSE;
     if (!region->memory)

@@ -1,5 +1,5 @@
 /* The callers' memory that the GPU reaches directly. Each region is mapped twice, and the GPU is told only of
- * the twin, so a region can be taken back from a GPU that has not finished with it. */
+ * the alias, so a region can be taken back from a GPU that has not finished with it. */
 #pragma once
 
 #include "crypto/gpu.h"
@@ -7,7 +7,7 @@
 struct dfs_gpu_region {
     LIST_ENTRY(dfs_gpu_region) link;
     uint8_t *memory; /* NULL once the owner has released it. */
-    uint8_t *twin;
+    uint8_t *alias;
     size_t len;
     enum { DFS_REGION_LOOSE, DFS_REGION_PINNING, DFS_REGION_PINNED, DFS_REGION_REFUSED } state;
 };

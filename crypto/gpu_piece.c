@@ -15,7 +15,7 @@ static void plan_route(struct dfs_gpu_route *route, struct dfs_gpu *gpu, const s
 {
     route->from = part->in ? dfs_gpu_find_pinned(gpu, part->in, part->len) : NULL;
     if (route->from)
-        route->twin_in = route->from->twin + (part->in - route->from->memory);
+        route->alias_in = route->from->alias + (part->in - route->from->memory);
 
     /* Output in place is staged, since the input must stay whole until the output is known to be good. */
     size_t page_len = dfs_memory_page_len();
@@ -23,7 +23,7 @@ static void plan_route(struct dfs_gpu_route *route, struct dfs_gpu *gpu, const s
         return;
     route->to = dfs_gpu_find_pinned(gpu, part->out, part->len);
     if (route->to) {
-        route->twin_out = route->to->twin + (part->out - route->to->memory);
+        route->alias_out = route->to->alias + (part->out - route->to->memory);
         route->direct_len = part->len - part->len % page_len;
     }
 }
@@ -130,7 +130,7 @@ static const char *copy_in(const struct dfs_gpu_piece *piece)
     for (const struct dfs_gpu_route *route = piece->routes; route < piece->routes + piece->count; route++) {
         if (route->prepared)
             copy(&copier, route->from, device_area(piece, 0, route),
-                 route->from ? route->twin_in : staged_in(piece, route), route->launch.job.len);
+                 route->from ? route->alias_in : staged_in(piece, route), route->launch.job.len);
     }
     return flush(&copier);
 }
@@ -163,7 +163,7 @@ static const char *copy_out(const struct dfs_gpu_piece *piece)
             continue;
         const uint8_t *output = device_area(piece, route->launch.kernel_count, route);
         size_t direct_len = route->direct_len;
-        copy(&copier, route->to, route->twin_out, output, direct_len);
+        copy(&copier, route->to, route->alias_out, output, direct_len);
         copy(&copier, NULL, staged_out(piece, route) + direct_len, output + direct_len,
              route->launch.job.len - direct_len);
     }
@@ -228,10 +228,10 @@ void dfs_gpu_piece_wipe(struct dfs_gpu_piece *piece)
 }
 
 /* The device may also still read the input, which harms nobody: what it makes of it reaches only the staging
- * buffer and the twin's old pages, and neither is used again. */
+ * buffer and the alias's old pages, and neither is used again. */
 void dfs_gpu_piece_take_back(const struct dfs_gpu_piece *piece)
 {
     for (size_t i = 0; i < piece->count; i++)
         if (piece->routes[i].direct_len)
-            dfs_memory_part_from_twin(piece->parts[i].out, piece->routes[i].direct_len);
+            dfs_memory_detach_from_alias(piece->parts[i].out, piece->routes[i].direct_len);
 }

@@ -80,8 +80,8 @@ struct dfs_gpu_staging {
 struct dfs_gpu_route {
     size_t control_off, data_off;
     const struct dfs_gpu_region *from, *to; /* NULL: staged. */
-    const uint8_t *twin_in;
-    uint8_t *twin_out;
+    const uint8_t *alias_in;
+    uint8_t *alias_out;
     size_t direct_len; /* The GPU writes this much of `out` itself: whole pages, which can be taken back. */
     bool prepared;
     struct dfs_gpu_launch launch;

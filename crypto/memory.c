@@ -30,7 +30,7 @@ void dfs_memory_unmap(void *memory, size_t len)
     munmap(memory, len);
 }
 
-bool dfs_memory_map_twice(void **memory, void **twin, size_t len)
+bool dfs_memory_map_twice(void **memory, void **alias, size_t len)
 {
     /* The pages are a file's, and growing one beyond this limit would raise SIGXFSZ. */
     struct rlimit limit;
@@ -40,14 +40,14 @@ bool dfs_memory_map_twice(void **memory, void **twin, size_t len)
     if (fd < 0)
         return false;
     *memory = ftruncate(fd, len) ? NULL : map_hidden(NULL, len, MAP_SHARED, fd);
-    *twin = *memory ? map_hidden(NULL, len, MAP_SHARED, fd) : NULL;
+    *alias = *memory ? map_hidden(NULL, len, MAP_SHARED, fd) : NULL;
     close(fd);
-    if (*memory && !*twin)
+    if (*memory && !*alias)
         munmap(*memory, len);
-    return *twin;
+    return *alias;
 }
 
-void dfs_memory_part_from_twin(void *memory, size_t len)
+void dfs_memory_detach_from_alias(void *memory, size_t len)
 {
     if (map_hidden(memory, len, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1))
         return;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "crypto/engine.h"
-#include "kernels/emulator.h"
+#include "kernels/device.h"
 
 /* As dfs_engine_new(), which passes NULL for CUDA's. The engine takes over the device, whatever the result.
  */

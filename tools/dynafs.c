@@ -95,7 +95,7 @@ static int open_volume(struct job *job, struct dfs_engine *engine, struct dfs_er
 
 static void restore_lock(const struct dfs_places *places)
 {
-    if (!dfs_control_is_locked(places->mountpoint) && dfs_relock(places->volume, places->mountpoint))
+    if (!dfs_mounts_is_locked(places->mountpoint) && dfs_relock(places->volume, places->mountpoint))
         dfs_log(LOG_WARNING,
                 "%s: the mount point is no longer locked, so what is saved there is not encrypted",
                 places->mountpoint);
@@ -109,7 +109,7 @@ static int serve(struct job *job, struct dfs_engine *engine, struct dfs_error *e
         return err;
     mark_commit(job);
     heal_header(job);
-    bool was_locked = dfs_control_is_locked(job->places.mountpoint);
+    bool was_locked = dfs_mounts_is_locked(job->places.mountpoint);
     struct dfs_upkeep upkeep;
     dfs_upkeep_init(&upkeep, job->volume);
     if ((err = dfs_upkeep_start(&upkeep)))

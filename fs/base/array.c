@@ -1,6 +1,7 @@
 #include "fs/base/array.h"
 
 #include <errno.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,4 +26,9 @@ void dfs_array_sort(struct dfs_array *array, size_t item_size, int (*compare)(co
 {
     if (array->count)
         qsort(array->items, array->count, item_size, compare);
+}
+
+int dfs_compare_u64(const void *a, const void *b)
+{
+    return DFS_ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
 }

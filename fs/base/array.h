@@ -17,3 +17,6 @@ void dfs_array_sort(struct dfs_array *array, size_t item_size, int (*compare)(co
 
 /* Negative, zero or positive, as qsort() wants. */
 #define DFS_ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* Sorts an array of uint64_t upwards. */
+int dfs_compare_u64(const void *a, const void *b);

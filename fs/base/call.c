@@ -49,7 +49,7 @@ int dfs_call_open_mount(struct dfs_call *call, const char *mountpoint, struct df
         return dfs_fail(error, err,
                         "cannot reach the daemon: %s; run the command in the daemon's network namespace",
                         strerror(-err));
-    if (call->uid == dfs_control_owner(mountpoint))
+    if (call->uid == dfs_mounts_owner(mountpoint))
         return 0;
     dfs_call_close(call);
     return dfs_fail(

@@ -15,5 +15,5 @@ enum { DFS_LOCKED_SIZE = 1 };
 int dfs_locked_fetch_mark(const char *mountpoint);
 
 /* Does the mount that is topmost there, and that this user and group made, have the mark? It asks no daemon.
- * Most callers want dfs_control_is_locked(). */
+ * Most callers want dfs_mounts_is_locked(). */
 bool dfs_locked_at(const char *mountpoint, uid_t uid, gid_t gid);

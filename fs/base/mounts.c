@@ -20,7 +20,7 @@ enum { WRITE_BACK_WAIT_S = 60 };
 
 /* realpath() would ask the mount whether a path that ends in a slash is a directory, which a dead one cannot
  * say. */
-int dfs_control_resolve(char resolved[static PATH_MAX], const char *path)
+int dfs_mounts_resolve(char resolved[static PATH_MAX], const char *path)
 {
     int fd = open(path, O_PATH | O_CLOEXEC);
     if (fd < 0)
@@ -34,7 +34,7 @@ int dfs_control_resolve(char resolved[static PATH_MAX], const char *path)
     return err;
 }
 
-dev_t dfs_control_device(const char *path)
+dev_t dfs_mounts_device(const char *path)
 {
     struct statx st;
     if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, 0, &st))
@@ -87,25 +87,7 @@ static bool is_dynafs(const struct mntent *entry)
     return strcmp(entry->mnt_type, "fuse.dynafs") == 0;
 }
 
-int dfs_control_find(char source[static PATH_MAX], const char *mountpoint, struct dfs_error *error)
-{
-    struct mounts mounts;
-    if (!open_mounts(&mounts))
-        return dfs_fail(error, -EIO, "cannot read /proc/self/mounts: %s; mount /proc", strerror(errno));
-    bool ours = false;
-    for (const struct mntent *entry; (entry = next_mount(&mounts));) {
-        if (strcmp(entry->mnt_dir, mountpoint) != 0)
-            continue;
-        ours = is_dynafs(entry);
-        snprintf(source, PATH_MAX, "%s", entry->mnt_fsname);
-    }
-    endmntent(mounts.table);
-    return ours ? 0
-                : dfs_fail(error, -EINVAL,
-                           "no dynafs volume is mounted here; findmnt -t fuse.dynafs lists them");
-}
-
-bool dfs_control_locate(char mountpoint[static PATH_MAX], const char *source, dev_t device)
+bool dfs_mounts_locate(char mountpoint[static PATH_MAX], const char *source, dev_t device)
 {
     struct mounts mounts;
     if (!open_mounts(&mounts))
@@ -113,7 +95,7 @@ bool dfs_control_locate(char mountpoint[static PATH_MAX], const char *source, de
     bool found = false;
     for (const struct mntent *entry; !found && (entry = next_mount(&mounts));) {
         found = is_dynafs(entry) && strcmp(entry->mnt_fsname, source) == 0 &&
-                (!device || dfs_control_device(entry->mnt_dir) == device);
+                (!device || dfs_mounts_device(entry->mnt_dir) == device);
         if (found)
             snprintf(mountpoint, PATH_MAX, "%s", entry->mnt_dir);
     }
@@ -137,21 +119,58 @@ static bool is_locked(const struct mntent *entry)
     return is_dynafs(entry) && dfs_locked_at(entry->mnt_dir, owner_of(entry), id_of(entry, "group_id"));
 }
 
-bool dfs_control_is_locked(const char *mountpoint)
+/* The mount that is topmost on a folder, which is the last in the kernel's table. */
+struct topmost {
+    bool is_dynafs;
+    uid_t uid; /* -1 unless a FUSE mount is there. */
+    gid_t gid;
+    char source[PATH_MAX];
+};
+
+/* Returns false, with errno set, if the table cannot be read. `top` then says that nothing is mounted. */
+static bool find_topmost(struct topmost *top, const char *mountpoint)
 {
+    *top = (struct topmost){.uid = (uid_t)-1};
     struct mounts mounts;
     if (!open_mounts(&mounts))
         return false;
-    bool locked = false;
     for (const struct mntent *entry; (entry = next_mount(&mounts));) {
-        if (strcmp(entry->mnt_dir, mountpoint) == 0)
-            locked = is_locked(entry);
+        if (strcmp(entry->mnt_dir, mountpoint) != 0)
+            continue;
+        top->is_dynafs = is_dynafs(entry);
+        top->uid = owner_of(entry);
+        top->gid = id_of(entry, "group_id");
+        snprintf(top->source, sizeof top->source, "%s", entry->mnt_fsname);
     }
     endmntent(mounts.table);
-    return locked;
+    return true;
 }
 
-int dfs_control_list(struct dfs_array *list)
+int dfs_mounts_find(char source[static PATH_MAX], const char *mountpoint, struct dfs_error *error)
+{
+    struct topmost top;
+    if (!find_topmost(&top, mountpoint))
+        return dfs_fail(error, -EIO, "cannot read /proc/self/mounts: %s; mount /proc", strerror(errno));
+    memcpy(source, top.source, sizeof top.source);
+    return top.is_dynafs ? 0
+                         : dfs_fail(error, -EINVAL,
+                                    "no dynafs volume is mounted here; findmnt -t fuse.dynafs lists them");
+}
+
+bool dfs_mounts_is_locked(const char *mountpoint)
+{
+    struct topmost top;
+    return find_topmost(&top, mountpoint) && top.is_dynafs && dfs_locked_at(mountpoint, top.uid, top.gid);
+}
+
+uid_t dfs_mounts_owner(const char *mountpoint)
+{
+    struct topmost top;
+    find_topmost(&top, mountpoint);
+    return top.uid;
+}
+
+int dfs_mounts_list(struct dfs_array *list)
 {
     struct mounts mounts;
     if (!open_mounts(&mounts))
@@ -168,20 +187,6 @@ int dfs_control_list(struct dfs_array *list)
     }
     endmntent(mounts.table);
     return err;
-}
-
-uid_t dfs_control_owner(const char *mountpoint)
-{
-    struct mounts mounts;
-    uid_t owner = (uid_t)-1;
-    if (!open_mounts(&mounts))
-        return owner;
-    for (const struct mntent *entry; (entry = next_mount(&mounts));) {
-        if (strcmp(entry->mnt_dir, mountpoint) == 0)
-            owner = owner_of(entry);
-    }
-    endmntent(mounts.table);
-    return owner;
 }
 
 /* Any user can make a mount that claims to be of this volume, to have others' commands sent to it. */
@@ -201,7 +206,7 @@ static bool has_another_address(const char *mountpoint, const char *address)
            dfs_channel_part(&part, DFS_CHANNEL_VOLUME, address) == 0 && !strstr(name, part.text);
 }
 
-bool dfs_control_locate_writer(char mountpoint[static PATH_MAX], const char *address)
+bool dfs_mounts_locate_writer(char mountpoint[static PATH_MAX], const char *address)
 {
     char source[PATH_MAX];
     size_t len = dfs_address_is_url(address) ? strcspn(address, "\n") : strlen(address);
@@ -219,7 +224,7 @@ bool dfs_control_locate_writer(char mountpoint[static PATH_MAX], const char *add
     }
     endmntent(mounts.table);
     char topmost[PATH_MAX];
-    return found && dfs_control_find(topmost, mountpoint, NULL) == 0 && strcmp(topmost, source) == 0;
+    return found && dfs_mounts_find(topmost, mountpoint, NULL) == 0 && strcmp(topmost, source) == 0;
 }
 
 /* The kernel answers root's statfs() of a user's mount by itself, but leaves this attribute to the daemon. */
@@ -230,7 +235,7 @@ static bool is_dead(const char *mountpoint)
     return failed && (errno == ENOTCONN || errno == ECONNABORTED);
 }
 
-unsigned dfs_control_locate_all(char mountpoint[static PATH_MAX], const char *source)
+unsigned dfs_mounts_locate_all(char mountpoint[static PATH_MAX], const char *source)
 {
     struct mounts mounts;
     if (!open_mounts(&mounts))
@@ -239,7 +244,7 @@ unsigned dfs_control_locate_all(char mountpoint[static PATH_MAX], const char *so
     for (const struct mntent *entry; (entry = next_mount(&mounts));) {
         char topmost[PATH_MAX];
         if (is_dynafs(entry) && strcmp(entry->mnt_fsname, source) == 0 &&
-            is_credible(owner_of(entry), source) && dfs_control_find(topmost, entry->mnt_dir, NULL) == 0 &&
+            is_credible(owner_of(entry), source) && dfs_mounts_find(topmost, entry->mnt_dir, NULL) == 0 &&
             strcmp(topmost, source) == 0) {
             snprintf(mountpoint, PATH_MAX, "%s", entry->mnt_dir);
             count++;
@@ -249,7 +254,7 @@ unsigned dfs_control_locate_all(char mountpoint[static PATH_MAX], const char *so
     return count;
 }
 
-int dfs_control_check_alive(const char *mountpoint, struct dfs_error *error)
+int dfs_mounts_check_alive(const char *mountpoint, struct dfs_error *error)
 {
     if (!is_dead(mountpoint))
         return 0;
@@ -259,14 +264,14 @@ int dfs_control_check_alive(const char *mountpoint, struct dfs_error *error)
         dfs_text_print_quoted(out, mountpoint);
         fclose(out);
     }
-    if (dfs_control_is_locked(mountpoint))
+    if (dfs_mounts_is_locked(mountpoint))
         return dfs_fail(error, -ENOTCONN,
                         "locked by --unmount --force; nothing can be read "
                         "or saved here until you mount the volume again, or run: dynafs --unmount %s",
                         quoted);
     return dfs_fail(
         error, -ENOTCONN, "the mount here is dead, since its daemon is gone; clear it with: %s %s",
-        dfs_control_find(source, mountpoint, NULL) ? "fusermount3 -u" : "dynafs --unmount", quoted);
+        dfs_mounts_find(source, mountpoint, NULL) ? "fusermount3 -u" : "dynafs --unmount", quoted);
 }
 
 /* Before Linux 6.16, syncfs() and munmap() only queue their writes, and an unmount throws away those that the
@@ -289,7 +294,7 @@ static int await_mapped_writes(const char *mountpoint)
     return -EBUSY;
 }
 
-int dfs_control_write_back(const char *mountpoint)
+int dfs_mounts_write_back(const char *mountpoint)
 {
     /* Root may be unable to open a user's mount. That only leaves out files that are still mapped. */
     int fd = open(mountpoint, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -175,17 +175,6 @@ static size_t code_row(struct coder *coder, struct dfs_row *row)
     return code_number(coder, row->contents.pieces.count, 4);
 }
 
-static int make_trailer(uint8_t trailer[DFS_TRAILER_LEN], const void *bytes, size_t len)
-{
-    struct dfs_checksum *checksum = dfs_checksum_new((struct dfs_segment_id){0});
-    if (!checksum)
-        return -ENOMEM;
-    dfs_checksum_add(checksum, bytes, len);
-    dfs_checksum_trailer(trailer, checksum);
-    dfs_checksum_free(checksum);
-    return 0;
-}
-
 int dfs_record_encode(struct dfs_array *bytes, const struct dfs_record *record,
                       const struct dfs_array *carried)
 {
@@ -207,7 +196,7 @@ int dfs_record_encode(struct dfs_array *bytes, const struct dfs_record *record,
     }
     uint8_t trailer[DFS_TRAILER_LEN];
     if (!coder.err)
-        coder.err = make_trailer(trailer, bytes->items, bytes->count);
+        coder.err = dfs_checksum_bytes(trailer, bytes->items, bytes->count);
     code_bytes(&coder, trailer, sizeof trailer);
     return !coder.err && bytes->count > DFS_MAX_RECORD_LEN ? -EFBIG : coder.err;
 }
@@ -239,7 +228,7 @@ int dfs_record_parse(struct dfs_record *record, const uint8_t *bytes, size_t len
         return -EBADMSG;
     uint8_t trailer[DFS_TRAILER_LEN];
     struct coder coder = {.in = bytes, .left = len - sizeof trailer};
-    coder.err = make_trailer(trailer, bytes, coder.left);
+    coder.err = dfs_checksum_bytes(trailer, bytes, coder.left);
     require(&coder, !coder.err && memcmp(trailer, bytes + coder.left, sizeof trailer) == 0);
     code_head(&coder, &record->head);
     code_bytes(&coder, NULL, code_number(&coder, 0, 8));

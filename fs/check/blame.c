@@ -94,11 +94,6 @@ static int blame_file(struct blame *blame, uint64_t ino)
     return err;
 }
 
-static int by_number(const void *a, const void *b)
-{
-    return DFS_ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 static int blame_hurt_files(struct blame *blame)
 {
     struct dfs_array inos = {0};
@@ -106,7 +101,7 @@ static int blame_hurt_files(struct blame *blame)
     for (struct dfs_cell *cell = NULL;
          !err && (cell = dfs_table_next(&blame->tally->run->coverage.hurt, cell));)
         err = dfs_array_push(&inos, &cell->key);
-    dfs_array_sort(&inos, sizeof(uint64_t), by_number);
+    dfs_array_sort(&inos, sizeof(uint64_t), dfs_compare_u64);
     for (size_t i = 0; !err && i < inos.count; i++)
         err = blame_file(blame, ((uint64_t *)inos.items)[i]);
     free(inos.items);

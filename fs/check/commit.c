@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "fs/check/run.h"
-#include "fs/store/mounts.h"
+#include "fs/store/writers.h"
 #include "fs/volume/view.h"
 
 static int read_head(struct dfs_head *head, int *box_err, struct dfs_run *run, unsigned copy)
@@ -69,10 +69,10 @@ static int reopen(struct dfs_run *run, bool rescue, uint64_t line)
 static bool continues(struct dfs_run *run, uint64_t id)
 {
     struct dfs_fs *fs = run->fs;
-    struct dfs_mount_record record;
+    struct dfs_writer_record record;
     struct dfs_inventory inventory = {0};
     bool ours = dfs_store_open(&fs->store, fs->pages, false, NULL) == 0 &&
-                dfs_mount_record_get(&record, fs->store, id) == 0 &&
+                dfs_writer_record_get(&record, fs->store, id) == 0 &&
                 dfs_inventory_take(&inventory, run->volume) == 0;
     for (size_t i = 0; i < inventory.lines.count; i++)
         ours &= ((struct dfs_line *)inventory.lines.items)[i].id != id;

@@ -3,11 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-static size_t tags_len(const struct dfs_extent *extent)
-{
-    return (extent->last - extent->first + 1) * dfs_suite_tags_len(extent->suite);
-}
-
 static bool extends(const struct dfs_fetched *item, const struct dfs_fetched *next)
 {
     size_t len = item->extent.len;
@@ -20,7 +15,7 @@ int dfs_fetch_add(struct dfs_fetch *fetch, const struct dfs_inode *inode, const 
                   uint8_t *plain, uint8_t *sealed)
 {
     struct dfs_fetched item = {*extent, inode->chunk_size, inode->nonce, plain, sealed, 0};
-    int err = dfs_array_append(&fetch->tags, extent->tags, tags_len(extent), 1);
+    int err = dfs_array_append(&fetch->tags, extent->tags, dfs_extent_tags_len(extent), 1);
     if (err)
         return err;
     struct dfs_fetched *last =
@@ -34,7 +29,7 @@ int dfs_fetch_add(struct dfs_fetch *fetch, const struct dfs_inode *inode, const 
     if (!err && (err = dfs_array_push(&fetch->items, &item)))
         dfs_datalog_unpin(fetch->fs->log, extent->place.segment);
     if (err)
-        fetch->tags.count -= tags_len(extent);
+        fetch->tags.count -= dfs_extent_tags_len(extent);
     return err;
 }
 
@@ -93,7 +88,8 @@ void dfs_fetch_submit(struct dfs_fetch *fetch)
         *opening = (struct dfs_opening){{.batches = opening->batches}, (void *)(opening->batches + count)};
     struct dfs_fetched *items = fetch->items.items;
     const uint8_t *tags = fetch->tags.items;
-    for (struct dfs_fetched *item = items; item < items + count; tags += tags_len(&item++->extent)) {
+    for (struct dfs_fetched *item = items; item < items + count;
+         tags += dfs_extent_tags_len(&item++->extent)) {
         item->extent.tags = tags;
         struct dfs_shared_keys *keys;
         if (!opening)

@@ -11,11 +11,6 @@
 /* A segment of tiny files has hundreds of thousands of extents. A lap of this many takes 8 MiB of memory. */
 enum { LAP_EXTENTS = 65536, STEP_OVER = 1 };
 
-static size_t tags_len(const struct dfs_extent *extent)
-{
-    return (extent->last - extent->first + 1) * dfs_suite_tags_len(extent->suite);
-}
-
 /* A loss is the more important thing to know of a segment, so no other error replaces it. */
 static int leave_behind(struct dfs_move *move, struct dfs_segment_id id, int err)
 {
@@ -42,7 +37,7 @@ static int gather_extent(void *context, const struct dfs_extent *extent)
         return -EIO;
     if (extent->place.off < move->places[move->gathered].off)
         return 0;
-    int err = dfs_array_append(&move->tags, extent->tags, tags_len(extent), 1);
+    int err = dfs_array_append(&move->tags, extent->tags, dfs_extent_tags_len(extent), 1);
     return err ? err : dfs_array_push(&move->extents, extent);
 }
 
@@ -72,7 +67,7 @@ static int gather_lap(struct dfs_move *move)
     }
     struct dfs_extent *extents = move->extents.items;
     const uint8_t *tags = move->tags.items;
-    for (size_t i = 0; i < move->extents.count; tags += tags_len(&extents[i++]))
+    for (size_t i = 0; i < move->extents.count; tags += dfs_extent_tags_len(&extents[i++]))
         extents[i].tags = tags;
     dfs_array_sort(&move->extents, sizeof(struct dfs_extent), file_order);
     return err;

@@ -58,10 +58,10 @@ static int force_inner_volumes(const struct dfs_daemon *daemon, struct dfs_error
 static void act_on_mounts(const struct dfs_daemon *daemon, int (*action)(const char *mountpoint))
 {
     struct dfs_array list = {0};
-    dfs_control_list(&list);
+    dfs_mounts_list(&list);
     const struct dfs_listed_mount *mounts = list.items;
     for (size_t i = 0; i < list.count; i++) {
-        if (dfs_control_device(mounts[i].mountpoint) == daemon->device)
+        if (dfs_mounts_device(mounts[i].mountpoint) == daemon->device)
             dfs_control_in_child(action, mounts[i].mountpoint);
     }
     free(list.items);
@@ -131,7 +131,7 @@ static int cut_off(struct dfs_daemon *daemon, struct dfs_error *reply)
 {
     int err = drain(daemon);
     if (!err && !(err = drop_caches(daemon))) {
-        act_on_mounts(daemon, dfs_control_write_back);
+        act_on_mounts(daemon, dfs_mounts_write_back);
         err = drain(daemon);
     }
     if (err == -ETIMEDOUT)
@@ -152,7 +152,7 @@ static int run(void *context, struct dfs_order *order, struct dfs_error *reply)
     int err = force_inner_volumes(daemon, reply);
     if (err)
         return err;
-    act_on_mounts(daemon, dfs_control_write_back);
+    act_on_mounts(daemon, dfs_mounts_write_back);
     if ((err = commit_all(daemon, reply)))
         return err;
     daemon->cutoff.stage = DFS_CUTOFF_REFUSING;

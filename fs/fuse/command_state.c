@@ -15,7 +15,7 @@ int dfs_tell_state(struct dfs_error *text, const struct dfs_daemon *daemon)
     }
     char mountpoint[PATH_MAX];
     int err = request->options.read_only ? 0 : -EBUSY;
-    if (dfs_control_locate(mountpoint, request->source, daemon->device))
+    if (dfs_mounts_locate(mountpoint, request->source, daemon->device))
         return dfs_fail(text, err, "the volume is already mounted on %s; use it there, or unmount it first",
                         mountpoint);
     return dfs_fail(text, err,

@@ -132,7 +132,7 @@ static int serve(bool *leave_path, struct dfs_watch *watch, struct dfs_error *er
     else
         err = finish_mounting(request, error);
     if (!err) {
-        daemon->device = dfs_control_device(request->mountpoint);
+        daemon->device = dfs_mounts_device(request->mountpoint);
         raise_read_ahead(daemon->device);
         warn_of_lockout(daemon);
         request->ready(request->context);
@@ -142,7 +142,7 @@ static int serve(bool *leave_path, struct dfs_watch *watch, struct dfs_error *er
     if (!err) {
         dfs_channel_cancel(request->channel);
         *leave_path = daemon->cutoff.stage == DFS_CUTOFF_FINAL ||
-                      dfs_control_device(request->mountpoint) != daemon->device;
+                      dfs_mounts_device(request->mountpoint) != daemon->device;
     }
     dfs_follow_stop(&watch->follow);
     if (loop)

@@ -43,7 +43,7 @@ static bool attend(struct dfs_watch *watch, int ended_fd, int timeout_ms)
 static int act_on_mount(const struct dfs_watch *watch, int (*action)(const char *mountpoint))
 {
     char mountpoint[PATH_MAX];
-    if (!dfs_control_locate(mountpoint, watch->daemon->request->source, watch->daemon->device))
+    if (!dfs_mounts_locate(mountpoint, watch->daemon->request->source, watch->daemon->device))
         return -ENOENT;
     int err = dfs_control_in_child(action, mountpoint);
     if (err && err != -ENOENT && err != -EBUSY)
@@ -103,7 +103,7 @@ static void unmount_idle(struct dfs_watch *watch)
     if (dfs_channel_is_busy(watch->daemon->request->channel) || idle_unmount_must_wait(watch))
         return;
     watch->idle.idle_ms = 0;
-    if (act_on_mount(watch, dfs_control_write_back) == 0 && !idle_unmount_must_wait(watch) &&
+    if (act_on_mount(watch, dfs_mounts_write_back) == 0 && !idle_unmount_must_wait(watch) &&
         act_on_mount(watch, detach_if_unused) == 0)
         dfs_log(LOG_INFO, "%s: unmounted, since it was idle", watch->daemon->request->mountpoint);
 }
@@ -112,7 +112,7 @@ static void unmount_idle(struct dfs_watch *watch)
  * mount, and serving goes on until they have closed them. */
 static void leave(const struct dfs_watch *watch)
 {
-    act_on_mount(watch, dfs_control_write_back);
+    act_on_mount(watch, dfs_mounts_write_back);
     dfs_commit_pending(watch->daemon);
     if (act_on_mount(watch, detach_lazily) == 0)
         dfs_log(LOG_INFO, "%s: detached on a signal; the daemon ends once no file is open",

@@ -43,11 +43,6 @@ int dfs_identity_generate(struct dfs_identity *identity, const struct dfs_cipher
     return err ? err : dfs_random(&identity->master, sizeof identity->master);
 }
 
-bool dfs_chunk_size_is_valid(uint64_t size)
-{
-    return size >= DFS_MIN_CHUNK_SIZE && size <= DFS_MAX_CHUNK_SIZE && (size & (size - 1)) == 0;
-}
-
 void dfs_id_format(char text[static DFS_ID_TEXT_LEN], const uint8_t id[static DFS_VOLUME_ID_LEN])
 {
     dfs_text_hex(text, id, DFS_VOLUME_ID_LEN);

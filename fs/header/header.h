@@ -24,7 +24,6 @@ struct dfs_header {
 DFS_MUST_CHECK int dfs_identity_generate(struct dfs_identity *identity, const struct dfs_cipher *cipher,
                                          uint32_t chunk_size);
 
-bool dfs_chunk_size_is_valid(uint64_t size);
 void dfs_id_format(char text[static DFS_ID_TEXT_LEN], const uint8_t id[static DFS_VOLUME_ID_LEN]);
 
 /* The first header of a volume, with every slot free. */

@@ -22,7 +22,7 @@ int dfs_file_error(void)
     return errno == ENOENT ? -ESTALE : dfs_name_error();
 }
 
-bool dfs_store_lacks(int error_number)
+bool dfs_is_unsupported(int error_number)
 {
     return error_number == ENOTSUP || error_number == ENOSYS || error_number == EINVAL ||
            error_number == EPERM || error_number == EACCES || error_number == ENOLCK;

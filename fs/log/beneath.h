@@ -25,4 +25,4 @@ int dfs_name_error(void);
 int dfs_file_error(void);
 
 /* Is this errno how a filesystem turns down a feature, such as owners, times or locks? */
-bool dfs_store_lacks(int error_number);
+bool dfs_is_unsupported(int error_number);

@@ -36,7 +36,7 @@ static void free_segments(struct dfs_data_segment *segment)
 {
     for (struct dfs_data_segment *next; segment; segment = next) {
         next = segment->next;
-        dfs_writer_free(segment->writer);
+        dfs_segment_writer_free(segment->writer);
         dfs_backlog_destroy(&segment->backlog);
         free(segment);
     }

@@ -17,7 +17,7 @@
 struct dfs_data_segment {
     struct dfs_segment_id id;
     struct dfs_lane *lane;
-    struct dfs_writer *writer; /* NULL if it was closed empty. */
+    struct dfs_segment_writer *writer; /* NULL if it was closed empty. */
     struct dfs_backlog backlog;
 
     /* The log's lock guards the rest. Changing `size` or `open` takes the lane's lock too. */

@@ -69,7 +69,7 @@ int dfs_datalog_report(struct dfs_datalog *log,
 static int sync_segment(struct dfs_datalog *log, const struct task *task)
 {
     struct dfs_data_segment *segment = task->segment;
-    int err = dfs_writer_sync(segment->writer, DFS_DATA);
+    int err = dfs_segment_writer_sync(segment->writer, DFS_DATA);
     if (err) {
         dfs_lanes_doubt(log, segment, err);
         return err;

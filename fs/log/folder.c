@@ -24,7 +24,7 @@ static int lock_patiently(int fd, bool exclusive)
     for (unsigned waited_ms = 0; flock(fd, (exclusive ? LOCK_EX : LOCK_SH) | LOCK_NB);
          waited_ms += LOCK_RETRY_MS) {
         if (errno != EWOULDBLOCK)
-            return dfs_store_lacks(errno) || errno == EBADF ? -ENOLCK : dfs_file_error();
+            return dfs_is_unsupported(errno) || errno == EBADF ? -ENOLCK : dfs_file_error();
         if (waited_ms >= LOCK_WAIT_MS)
             return -EBUSY;
         usleep(LOCK_RETRY_MS * 1000);
@@ -37,7 +37,7 @@ static int lock_by_file(struct dfs_folder *folder)
 {
     int fd = dfs_beneath_file(folder->fd, DFS_LOCK_FILE, folder->writable ? O_RDWR : O_RDONLY);
     if (fd < 0)
-        return fd == -ENOENT || fd == -ELOOP || fd == -EROFS || dfs_store_lacks(-fd) ? -ENOLCK : fd;
+        return fd == -ENOENT || fd == -ELOOP || fd == -EROFS || dfs_is_unsupported(-fd) ? -ENOLCK : fd;
     folder->lock_fd = fd;
     int err = lock_patiently(fd, folder->exclusive);
     folder->file_locked = !err;
@@ -172,7 +172,7 @@ static int try_file(struct dfs_storage *storage, struct dfs_handle *file, struct
     if (storage->ops->append(storage, file, text, sizeof text))
         return 0;
     int err = storage->ops->sync(storage, file);
-    if (err == -ESTALE || dfs_store_lacks(-err))
+    if (err == -ESTALE || dfs_is_unsupported(-err))
         return dfs_fail(error, -ENOTSUP,
                         "the volume's filesystem cannot sync a file under its name (%s); use -o ro, or keep "
                         "the volume elsewhere",

@@ -205,7 +205,7 @@ static int folder_list(struct dfs_storage *storage, const char *path, dfs_list_f
 static int set_mtime(int parent, const char *name, const struct stat *st, time_t mtime)
 {
     const struct timespec times[] = {st->st_atim, {.tv_sec = mtime}};
-    return utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW) == 0 || dfs_store_lacks(errno)
+    return utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW) == 0 || dfs_is_unsupported(errno)
                ? 0
                : dfs_name_error();
 }

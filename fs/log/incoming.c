@@ -35,15 +35,10 @@ static int remove_if_matching(void *context, const char *name)
     return fnmatch(sweep->pattern, name, 0) ? 0 : dfs_storage_remove(sweep->storage, path);
 }
 
-static int list_if_there(struct dfs_storage *storage, const char *folder, dfs_list_fn *visit, void *context)
-{
-    int err = storage->ops->list(storage, folder, visit, context);
-    return err == -ENOENT || err == -ENOTDIR ? 0 : err;
-}
-
 static int sweep_meta(struct dfs_storage *storage, const char *pattern)
 {
-    return list_if_there(storage, "meta", remove_if_matching, &(struct sweep){storage, "meta/", pattern});
+    return dfs_storage_list_if_there(storage, "meta", remove_if_matching,
+                                     &(struct sweep){storage, "meta/", pattern});
 }
 
 static int sweep_data_folder(void *storage, const char *name)
@@ -53,14 +48,14 @@ static int sweep_data_folder(void *storage, const char *name)
     char folder[sizeof "data/00"], prefix[sizeof "data/00/"];
     snprintf(folder, sizeof folder, "data/%.2s", name);
     snprintf(prefix, sizeof prefix, "%s/", folder);
-    return list_if_there(storage, folder, remove_if_matching,
-                         &(struct sweep){storage, prefix, SEGMENT_NAME DFS_DRAFT_SUFFIX});
+    return dfs_storage_list_if_there(storage, folder, remove_if_matching,
+                                     &(struct sweep){storage, prefix, SEGMENT_NAME DFS_DRAFT_SUFFIX});
 }
 
 int dfs_incoming_drop_drafts(struct dfs_storage *storage)
 {
     int err = sweep_meta(storage, SEGMENT_NAME ".[ab]" DFS_DRAFT_SUFFIX);
-    return err ? err : list_if_there(storage, "data", sweep_data_folder, storage);
+    return err ? err : dfs_storage_list_if_there(storage, "data", sweep_data_folder, storage);
 }
 
 /* A copy that was killed may have renamed a head without syncing it. The removals are durable before

@@ -21,7 +21,7 @@ static int open_segment(struct dfs_datalog *log, struct dfs_lane *lane)
     if (!segment)
         return -ENOMEM;
     *segment = (struct dfs_data_segment){.id = id, .lane = lane, .open = true};
-    int err = dfs_writer_new(&segment->writer, log->handles, id, DFS_DATA_LOG);
+    int err = dfs_segment_writer_new(&segment->writer, log->handles, id, DFS_DATA_LOG);
     if (err) {
         free(segment);
         return err;
@@ -42,7 +42,7 @@ static void close_segment(struct dfs_datalog *log, struct dfs_lane *lane, bool f
     lane->segment = NULL;
     /* On a full disk every append leaves an empty segment. These must not use up descriptors or memory. */
     if (!segment->size) {
-        dfs_writer_free(segment->writer);
+        dfs_segment_writer_free(segment->writer);
         segment->writer = NULL;
         dfs_backlog_clear(&segment->backlog);
     }
@@ -65,7 +65,7 @@ static int append_to_lane(struct dfs_datalog *log, struct dfs_lane *lane, const 
 {
     struct dfs_data_segment *segment = lane->segment;
     int err = dfs_backlog_reserve(&segment->backlog, len);
-    if (err || (err = dfs_writer_append(segment->writer, data, len))) {
+    if (err || (err = dfs_segment_writer_append(segment->writer, data, len))) {
         close_segment(log, lane, false);
         return err;
     }
@@ -77,7 +77,7 @@ static int append_to_lane(struct dfs_datalog *log, struct dfs_lane *lane, const 
 /* No place lies in the trailer, so the backlog does without it. */
 static void finish_segment(struct dfs_datalog *log, struct dfs_lane *lane)
 {
-    bool finished = dfs_writer_finish(lane->segment->writer) == 0;
+    bool finished = dfs_segment_writer_finish(lane->segment->writer) == 0;
     if (finished)
         grow(log, lane->segment, DFS_TRAILER_LEN);
     close_segment(log, lane, finished);
@@ -124,7 +124,7 @@ int dfs_datalog_append(struct dfs_datalog *log, struct dfs_place *place, const v
         finish_segment(log, lane);
     pthread_mutex_unlock(&lane->lock);
     if (hint)
-        dfs_writer_start_sync(segment->writer, hint_from, hint_to - hint_from);
+        dfs_segment_writer_start_sync(segment->writer, hint_from, hint_to - hint_from);
     return err;
 }
 

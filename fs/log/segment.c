@@ -73,8 +73,7 @@ static int list_file(void *context, const char *name)
 /* A folder that is gone holds no segments; whoever needs them says so. */
 static int list_folder(struct listing *listing, dfs_list_fn *visit)
 {
-    int err = listing->storage->ops->list(listing->storage, listing->folder.text, visit, listing);
-    return err == -ENOENT || err == -ENOTDIR ? 0 : err;
+    return dfs_storage_list_if_there(listing->storage, listing->folder.text, visit, listing);
 }
 
 bool dfs_segment_is_subfolder(const char *name)
@@ -142,6 +141,17 @@ bool dfs_checksum_is_trailer(const uint8_t bytes[DFS_TRAILER_LEN])
 void dfs_checksum_free(struct dfs_checksum *checksum)
 {
     XXH3_freeState((XXH3_state_t *)checksum);
+}
+
+int dfs_checksum_bytes(uint8_t trailer[DFS_TRAILER_LEN], const void *bytes, size_t len)
+{
+    struct dfs_checksum *checksum = dfs_checksum_new((struct dfs_segment_id){0});
+    if (!checksum)
+        return -ENOMEM;
+    dfs_checksum_add(checksum, bytes, len);
+    dfs_checksum_trailer(trailer, checksum);
+    dfs_checksum_free(checksum);
+    return 0;
 }
 
 /* Ciphertext never holds a whole piece of zeros. Stopping there passes over a huge sparse file at once. */

@@ -34,6 +34,12 @@ static inline bool dfs_segment_same(struct dfs_segment_id a, struct dfs_segment_
     return a.seq == b.seq && a.mount == b.mount;
 }
 
+/* A key for a table that has segments of both logs, all from one line of commits. */
+static inline uint64_t dfs_segment_key(struct dfs_segment_id id, bool data)
+{
+    return 2 * id.seq + data;
+}
+
 struct dfs_path dfs_segment_path(struct dfs_segment_id id, enum dfs_segment_kind kind);
 struct dfs_path dfs_segment_folder(struct dfs_segment_id id, enum dfs_segment_kind kind);
 
@@ -69,3 +75,6 @@ void dfs_checksum_free(struct dfs_checksum *checksum);
 
 /* Do these bytes begin as a trailer does? */
 bool dfs_checksum_is_trailer(const uint8_t bytes[DFS_TRAILER_LEN]);
+
+/* Makes the trailer of a file that is no segment, from all the bytes before it. Returns 0 or -ENOMEM. */
+int dfs_checksum_bytes(uint8_t trailer[DFS_TRAILER_LEN], const void *bytes, size_t len);

@@ -29,7 +29,7 @@ static int would_widen_acl(int parent)
     int result = 0;
     if (fgetxattr(folder, "system.posix_acl_access", NULL, 0) > 0)
         result = fgetxattr(folder, "system.posix_acl_default", NULL, 0) <= 0;
-    else if (errno != ENODATA && !dfs_store_lacks(errno))
+    else if (errno != ENODATA && !dfs_is_unsupported(errno))
         result = dfs_file_error();
     close(folder);
     return result;
@@ -47,7 +47,7 @@ int dfs_sharing_apply(int fd, int parent, mode_t limit)
     uid_t owner = geteuid() == 0 ? folder.st_uid : made.st_uid;
     gid_t group = geteuid() == 0 || (mode & S_IRWXG) ? folder.st_gid : made.st_gid;
     if ((owner != made.st_uid || group != made.st_gid) && fchown(fd, owner, group)) {
-        if (!dfs_store_lacks(errno))
+        if (!dfs_is_unsupported(errno))
             return dfs_file_error();
         if (group != made.st_gid)
             mode &= ~S_IRWXG;
@@ -57,7 +57,7 @@ int dfs_sharing_apply(int fd, int parent, mode_t limit)
         return widens;
     if (widens)
         mode &= ~S_IRWXG;
-    return mode == (made.st_mode & ALLPERMS) || fchmod(fd, mode) == 0 || dfs_store_lacks(errno)
+    return mode == (made.st_mode & ALLPERMS) || fchmod(fd, mode) == 0 || dfs_is_unsupported(errno)
                ? 0
                : dfs_file_error();
 }

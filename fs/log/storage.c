@@ -92,3 +92,10 @@ int dfs_storage_check_len(struct dfs_storage *storage, const char *path, uint64_
     storage->ops->close(storage, file);
     return err ? err : size < len ? -ENODATA : 0;
 }
+
+int dfs_storage_list_if_there(struct dfs_storage *storage, const char *path, dfs_list_fn *visit,
+                              void *context)
+{
+    int err = storage->ops->list(storage, path, visit, context);
+    return err == -ENOENT || err == -ENOTDIR ? 0 : err;
+}

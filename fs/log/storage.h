@@ -101,3 +101,7 @@ int dfs_storage_ensure_file(struct dfs_storage *storage, const char *path);
 
 /* Unlinks a file; one that is already gone is no error. */
 int dfs_storage_remove(struct dfs_storage *storage, const char *path);
+
+/* Lists a folder. One that is missing, or is no folder, counts as empty. */
+int dfs_storage_list_if_there(struct dfs_storage *storage, const char *path, dfs_list_fn *visit,
+                              void *context);

@@ -9,7 +9,7 @@ struct copy {
     int sync_err;
 };
 
-struct dfs_writer {
+struct dfs_segment_writer {
     struct dfs_handles *handles;
     struct dfs_storage *storage;
     struct copy copies[2];
@@ -25,7 +25,7 @@ struct dfs_writer {
 };
 
 /* A copy of the volume may have lost its empty folders. The first sync makes these durable. */
-static int make_folders(struct dfs_writer *writer, struct dfs_segment_file file)
+static int make_folders(struct dfs_segment_writer *writer, struct dfs_segment_file file)
 {
     struct dfs_storage *storage = writer->storage;
     writer->made_folder = true;
@@ -35,7 +35,8 @@ static int make_folders(struct dfs_writer *writer, struct dfs_segment_file file)
     return err == -EEXIST ? 0 : err;
 }
 
-static int create_file(struct dfs_handle **handle, struct dfs_writer *writer, struct dfs_segment_file file)
+static int create_file(struct dfs_handle **handle, struct dfs_segment_writer *writer,
+                       struct dfs_segment_file file)
 {
     struct dfs_storage *storage = writer->storage;
     struct dfs_path path = dfs_segment_path(file.id, file.kind);
@@ -45,7 +46,7 @@ static int create_file(struct dfs_handle **handle, struct dfs_writer *writer, st
     return err;
 }
 
-static int add_copy(struct dfs_writer *writer, struct dfs_segment_file file)
+static int add_copy(struct dfs_segment_writer *writer, struct dfs_segment_file file)
 {
     struct dfs_handle *handle;
     int err;
@@ -62,10 +63,10 @@ static int add_copy(struct dfs_writer *writer, struct dfs_segment_file file)
     return err;
 }
 
-int dfs_writer_new(struct dfs_writer **out, struct dfs_handles *handles, struct dfs_segment_id id,
-                   enum dfs_log_kind log)
+int dfs_segment_writer_new(struct dfs_segment_writer **out, struct dfs_handles *handles,
+                           struct dfs_segment_id id, enum dfs_log_kind log)
 {
-    struct dfs_writer *writer = calloc(1, sizeof *writer);
+    struct dfs_segment_writer *writer = calloc(1, sizeof *writer);
     if (!writer)
         return -ENOMEM;
     writer->handles = handles;
@@ -77,13 +78,13 @@ int dfs_writer_new(struct dfs_writer **out, struct dfs_handles *handles, struct 
     if (!err && log == DFS_META_LOG)
         err = add_copy(writer, (struct dfs_segment_file){id, DFS_TWIN_B});
     if (err)
-        dfs_writer_free(writer);
+        dfs_segment_writer_free(writer);
     else
         *out = writer;
     return err;
 }
 
-void dfs_writer_free(struct dfs_writer *writer)
+void dfs_segment_writer_free(struct dfs_segment_writer *writer)
 {
     if (!writer)
         return;
@@ -93,7 +94,7 @@ void dfs_writer_free(struct dfs_writer *writer)
     free(writer);
 }
 
-int dfs_writer_append(struct dfs_writer *writer, const void *data, size_t len)
+int dfs_segment_writer_append(struct dfs_segment_writer *writer, const void *data, size_t len)
 {
     struct dfs_storage *storage = writer->storage;
     if (!writer->append_err && len > DFS_MAX_SEGMENT_LEN - writer->len)
@@ -106,14 +107,14 @@ int dfs_writer_append(struct dfs_writer *writer, const void *data, size_t len)
     return writer->append_err;
 }
 
-int dfs_writer_finish(struct dfs_writer *writer)
+int dfs_segment_writer_finish(struct dfs_segment_writer *writer)
 {
     uint8_t trailer[DFS_TRAILER_LEN];
     dfs_checksum_trailer(trailer, writer->checksum);
-    return dfs_writer_append(writer, trailer, sizeof trailer);
+    return dfs_segment_writer_append(writer, trailer, sizeof trailer);
 }
 
-static int sync_folder(struct dfs_writer *writer, const char *path)
+static int sync_folder(struct dfs_segment_writer *writer, const char *path)
 {
     int err;
     do
@@ -124,7 +125,7 @@ static int sync_folder(struct dfs_writer *writer, const char *path)
 
 /* A data folder that exists may have been made by a writer that was killed before its name was durable. The
  * folder "meta" is durable once it holds a commit. */
-static int sync_names(struct dfs_writer *writer)
+static int sync_names(struct dfs_segment_writer *writer)
 {
     struct dfs_segment_file file = writer->copies[0].file;
     int err = sync_folder(writer, dfs_segment_folder(file.id, file.kind).text);
@@ -136,7 +137,7 @@ static int sync_names(struct dfs_writer *writer)
     return err;
 }
 
-int dfs_writer_sync(struct dfs_writer *writer, enum dfs_segment_kind copy)
+int dfs_segment_writer_sync(struct dfs_segment_writer *writer, enum dfs_segment_kind copy)
 {
     struct copy *chosen = &writer->copies[copy == DFS_TWIN_B];
     assert(chosen->handle && chosen->file.kind == copy);
@@ -147,7 +148,7 @@ int dfs_writer_sync(struct dfs_writer *writer, enum dfs_segment_kind copy)
     return chosen->sync_err;
 }
 
-void dfs_writer_start_sync(struct dfs_writer *writer, uint64_t off, uint64_t len)
+void dfs_segment_writer_start_sync(struct dfs_segment_writer *writer, uint64_t off, uint64_t len)
 {
     for (unsigned i = 0; i < writer->copy_count; i++)
         writer->storage->ops->start_sync(writer->storage, writer->copies[i].handle, off, len);

@@ -40,8 +40,9 @@ struct dfs_nodes {
     struct dfs_node *dirty; /* Those that differ from their rows. */
     size_t dirty_count;
     struct dfs_counters counters, stored_counters;
-    struct dfs_table holds;      /* How many references to each inode have been handed out. */
-    struct dfs_table changed[2]; /* The inodes changed since the last freeze, and in the frozen commit. */
+    struct dfs_table holds;   /* How many references to each inode have been handed out. */
+    struct dfs_table changed; /* The inodes that have changed since the last freeze. */
+    struct dfs_table frozen;  /* Those that have changed in a commit which is frozen, but not yet durable. */
 
     bool changing;          /* The operation under way may change nodes, so they are saved first. */
     struct dfs_array saved; /* The nodes that it has fetched, as they were. */

@@ -31,8 +31,8 @@ void dfs_nodes_clear(struct dfs_nodes *nodes)
 {
     dfs_table_clear(&nodes->cache, free_node);
     dfs_table_clear(&nodes->holds, NULL);
-    dfs_table_clear(&nodes->changed[0], NULL);
-    dfs_table_clear(&nodes->changed[1], NULL);
+    dfs_table_clear(&nodes->changed, NULL);
+    dfs_table_clear(&nodes->frozen, NULL);
     free(nodes->saved.items);
 }
 
@@ -62,7 +62,7 @@ int dfs_node_get(struct dfs_node **node, struct dfs_fs *fs, uint64_t ino)
 {
     struct dfs_nodes *nodes = &fs->nodes;
     if (dfs_health_has(&fs->health, DFS_FAILED) &&
-        (dfs_table_find(&nodes->changed[0], ino) || dfs_table_find(&nodes->changed[1], ino)))
+        (dfs_table_find(&nodes->changed, ino) || dfs_table_find(&nodes->frozen, ino)))
         return -EIO;
     *node = dfs_table_item(&nodes->cache, ino);
     if (*node)
@@ -92,9 +92,9 @@ int dfs_node_new(struct dfs_node **node, struct dfs_fs *fs, const struct dfs_ino
     return err;
 }
 
-static void remember_change(struct dfs_fs *fs, unsigned which, uint64_t ino)
+static void remember_change(struct dfs_fs *fs, struct dfs_table *inos, uint64_t ino)
 {
-    if (!dfs_table_put(&fs->nodes.changed[which], ino))
+    if (!dfs_table_put(inos, ino))
         dfs_health_report(&fs->health, DFS_FAILED, "memory ran out");
 }
 
@@ -103,7 +103,7 @@ void dfs_node_touch(struct dfs_fs *fs, struct dfs_node *node)
     fs->changes++;
     if (node->dirty)
         return;
-    remember_change(fs, 0, node->inode.ino);
+    remember_change(fs, &fs->nodes.changed, node->inode.ino);
     node->dirty = true;
     node->next_dirty = fs->nodes.dirty;
     fs->nodes.dirty = node;
@@ -252,12 +252,12 @@ void dfs_nodes_end(struct dfs_fs *fs, bool undo)
 
 void dfs_nodes_frozen(struct dfs_fs *fs)
 {
-    for (struct dfs_cell *cell = NULL; (cell = dfs_table_next(&fs->nodes.changed[0], cell));)
-        remember_change(fs, 1, cell->key);
-    dfs_table_clear(&fs->nodes.changed[0], NULL);
+    for (struct dfs_cell *cell = NULL; (cell = dfs_table_next(&fs->nodes.changed, cell));)
+        remember_change(fs, &fs->nodes.frozen, cell->key);
+    dfs_table_clear(&fs->nodes.changed, NULL);
 }
 
 void dfs_nodes_durable(struct dfs_fs *fs)
 {
-    dfs_table_clear(&fs->nodes.changed[1], NULL);
+    dfs_table_clear(&fs->nodes.frozen, NULL);
 }

@@ -4,14 +4,14 @@
 
 void dfs_meta_appender_destroy(struct dfs_meta_appender *appender)
 {
-    dfs_writer_free(appender->open);
-    dfs_writer_free(appender->unsafe);
+    dfs_segment_writer_free(appender->open);
+    dfs_segment_writer_free(appender->unsafe);
 }
 
 static void close_segment(struct dfs_meta_appender *appender, bool finished)
 {
     struct dfs_page_view *view = appender->view;
-    dfs_writer_free(appender->open);
+    dfs_segment_writer_free(appender->open);
     appender->open = NULL;
     pthread_mutex_lock(&view->lock);
     struct dfs_meta_segment *segment = dfs_roster_find(&view->roster, appender->next.segment);
@@ -33,7 +33,8 @@ int dfs_meta_appender_begin(struct dfs_meta_appender *appender)
     pthread_mutex_unlock(&view->lock);
     if (!segment)
         return -ENOMEM;
-    int err = dfs_writer_new(&appender->open, view->twins.handles, appender->next.segment, DFS_META_LOG);
+    int err =
+        dfs_segment_writer_new(&appender->open, view->twins.handles, appender->next.segment, DFS_META_LOG);
     if (err)
         close_segment(appender, false);
     return err;
@@ -44,8 +45,8 @@ int dfs_meta_appender_begin(struct dfs_meta_appender *appender)
 void dfs_meta_appender_abandon(struct dfs_meta_appender *appender)
 {
     bool has_commit = dfs_segment_same(appender->view->tip.addr.segment, appender->next.segment);
-    if (has_commit &&
-        (dfs_writer_sync(appender->open, DFS_TWIN_A) || dfs_writer_sync(appender->open, DFS_TWIN_B))) {
+    if (has_commit && (dfs_segment_writer_sync(appender->open, DFS_TWIN_A) ||
+                       dfs_segment_writer_sync(appender->open, DFS_TWIN_B))) {
         assert(!appender->unsafe);
         appender->unsafe = appender->open;
         appender->unsafe_id = appender->next.segment;
@@ -56,7 +57,7 @@ void dfs_meta_appender_abandon(struct dfs_meta_appender *appender)
 
 int dfs_meta_appender_sync(struct dfs_meta_appender *appender, enum dfs_segment_kind twin)
 {
-    int err = dfs_writer_sync(appender->open, twin);
+    int err = dfs_segment_writer_sync(appender->open, twin);
     if (err)
         dfs_meta_appender_abandon(appender);
     return err;
@@ -64,9 +65,9 @@ int dfs_meta_appender_sync(struct dfs_meta_appender *appender, enum dfs_segment_
 
 int dfs_meta_appender_finish(struct dfs_meta_appender *appender)
 {
-    int err = dfs_writer_finish(appender->open);
+    int err = dfs_segment_writer_finish(appender->open);
     for (enum dfs_segment_kind twin = DFS_TWIN_A; !err && twin <= DFS_TWIN_B; twin++)
-        err = dfs_writer_sync(appender->open, twin);
+        err = dfs_segment_writer_sync(appender->open, twin);
     if (err)
         dfs_meta_appender_abandon(appender);
     else
@@ -76,7 +77,7 @@ int dfs_meta_appender_finish(struct dfs_meta_appender *appender)
 
 void dfs_meta_appender_made_safe(struct dfs_meta_appender *appender)
 {
-    dfs_writer_free(appender->unsafe);
+    dfs_segment_writer_free(appender->unsafe);
     appender->unsafe = NULL;
 }
 

@@ -7,12 +7,12 @@
 
 struct dfs_meta_appender {
     struct dfs_page_view *view;
-    struct dfs_writer *open;    /* NULL if no segment is. */
+    struct dfs_segment_writer *open; /* NULL if no segment is. */
     struct dfs_block_addr next; /* Where the next block goes. Until a segment is open, the last one's id. */
 
     /* An abandoned segment with commits that may not be durable in both twins, or NULL. Its files stay open
      * until its live blocks are written again, because their names may now lead to other files. */
-    struct dfs_writer *unsafe;
+    struct dfs_segment_writer *unsafe;
     struct dfs_segment_id unsafe_id;
 };
 

@@ -8,11 +8,6 @@
  * cleaner how much of a segment the snapshots still need, after the oldest of them have been deleted. */
 enum { RUN_DIVISOR = 8 };
 
-static int ids_in_order(const void *a, const void *b)
-{
-    return DFS_ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 /* For anything that begins with a struct dfs_segment_use. */
 static int uses_in_order(const void *a, const void *b)
 {
@@ -49,7 +44,7 @@ static int index_entries(struct dfs_catalog *catalog)
     int err = catalog->entries.count > DFS_MAX_SNAPSHOTS ? -EPROTO : 0;
     for (size_t i = 0; !err && i < catalog->entries.count; i++)
         err = entries[i].id ? dfs_array_push(&catalog->ids, &entries[i].id) : -EPROTO;
-    dfs_array_sort(&catalog->ids, sizeof(uint64_t), ids_in_order);
+    dfs_array_sort(&catalog->ids, sizeof(uint64_t), dfs_compare_u64);
     const uint64_t *ids = catalog->ids.items;
     for (size_t i = 1; !err && i < catalog->ids.count; i++)
         err = ids[i - 1] == ids[i] ? -EPROTO : 0;

@@ -31,7 +31,7 @@ static int append_blocks(struct dfs_draft *draft)
     draft->touched_disk = true;
     draft->appended += count;
     draft->blocks.count = 0;
-    return dfs_writer_append(draft->segment, draft->blocks.items, count * DFS_PAGE_SIZE);
+    return dfs_segment_writer_append(draft->segment, draft->blocks.items, count * DFS_PAGE_SIZE);
 }
 
 static int add_block(void *context, struct dfs_ref *ref, const uint8_t page[DFS_PAGE_SIZE])

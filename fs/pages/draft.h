@@ -12,7 +12,7 @@ struct dfs_draft {
     struct dfs_page_view *view;
     struct dfs_dirty *dirty;
     const struct dfs_writer_keys *keys;
-    struct dfs_writer *segment;
+    struct dfs_segment_writer *segment;
     struct dfs_block_addr start;
     const struct dfs_table *moves[2]; /* For a checkpoint. Either may be NULL. */
     struct dfs_catalog *catalog;      /* For a checkpoint. */

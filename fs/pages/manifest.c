@@ -38,17 +38,6 @@ const struct dfs_manifest_row *dfs_manifest_tip(const struct dfs_manifest *manif
     return tip;
 }
 
-static int make_trailer(uint8_t trailer[DFS_TRAILER_LEN], const uint8_t *bytes, size_t len)
-{
-    struct dfs_checksum *checksum = dfs_checksum_new((struct dfs_segment_id){0});
-    if (!checksum)
-        return -ENOMEM;
-    dfs_checksum_add(checksum, bytes, len);
-    dfs_checksum_trailer(trailer, checksum);
-    dfs_checksum_free(checksum);
-    return 0;
-}
-
 /* `piece` is NULL, or the part of the line of descent that the row carries. */
 static int append_row(struct dfs_array *head, const struct dfs_manifest_row *row, const uint8_t *piece)
 {
@@ -93,7 +82,7 @@ int dfs_manifest_append(struct dfs_array *head, const struct dfs_manifest *manif
     int err = fits ? append_rows(head, manifest) : 0;
     uint8_t trailer[DFS_TRAILER_LEN];
     if (!err)
-        err = make_trailer(trailer, head->items, head->count);
+        err = dfs_checksum_bytes(trailer, head->items, head->count);
     return err ? err : dfs_array_append(head, trailer, sizeof trailer, 1);
 }
 
@@ -148,7 +137,7 @@ int dfs_manifest_parse(struct dfs_manifest *manifest, const uint8_t *head, size_
         return -EBADMSG;
     len -= DFS_TRAILER_LEN;
     uint8_t trailer[DFS_TRAILER_LEN];
-    int err = make_trailer(trailer, head, len);
+    int err = dfs_checksum_bytes(trailer, head, len);
     if (!err && memcmp(trailer, head + len, sizeof trailer) != 0)
         err = -EBADMSG;
     struct dfs_array descent = {0};

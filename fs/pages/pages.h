@@ -59,6 +59,12 @@ struct dfs_pages_status {
     bool broken_chain; /* Later commits exist, but one on the way to them is lost. Only without a writer. */
 };
 
+/* Is the last commit that of a hold or an unmount, and do the heads name it? */
+static inline bool dfs_pages_are_at_rest(const struct dfs_pages_status *status)
+{
+    return status->closing && !status->head_behind;
+}
+
 /* These two take constant time. */
 void dfs_pages_status(struct dfs_pages_status *status, struct dfs_pages *pages);
 /* The length in pages, with what is not committed yet. */

@@ -287,3 +287,12 @@ const struct dfs_shape *dfs_btree_shape(const struct dfs_array *shapes, const st
     }
     return NULL;
 }
+
+const struct dfs_column *dfs_btree_column(const struct dfs_record *record, const struct dfs_table_spec *table,
+                                          const char *name)
+{
+    unsigned i = 0;
+    while (strcmp(table->columns[i].name, name) != 0)
+        i++;
+    return &record->columns[i];
+}

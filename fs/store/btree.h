@@ -19,6 +19,10 @@ struct dfs_record {
 /* Which of the shapes from dfs_ddl_shapes() a record has, or NULL. */
 const struct dfs_shape *dfs_btree_shape(const struct dfs_array *shapes, const struct dfs_record *record);
 
+/* The column of that name in a row of `table`, which must have one. */
+const struct dfs_column *dfs_btree_column(const struct dfs_record *record, const struct dfs_table_spec *table,
+                                          const char *name);
+
 /* Visits each record of each b-tree page that is in use, but for the schema's and those that run on into a
  * lost page. The trees' roots are the pages from 3 to `last_root`. A nonzero answer ends the scan and becomes
  * its result. */

@@ -14,10 +14,7 @@ struct search {
 
 static uint64_t number(const struct dfs_record *record, const struct dfs_table_spec *table, const char *name)
 {
-    unsigned i = 0;
-    while (strcmp(table->columns[i].name, name) != 0)
-        i++;
-    return record->columns[i].number;
+    return dfs_btree_column(record, table, name)->number;
 }
 
 static int take_record(void *context, const struct dfs_record *record, bool gained)

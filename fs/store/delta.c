@@ -34,10 +34,7 @@ struct row {
 
 static const struct dfs_column *column(const struct row *row, const char *name)
 {
-    unsigned i = 0;
-    while (strcmp(row->table->columns[i].name, name) != 0)
-        i++;
-    return &row->record->columns[i];
+    return dfs_btree_column(row->record, row->table, name);
 }
 
 /* For a blob, this is its length. */

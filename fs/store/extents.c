@@ -13,11 +13,6 @@ struct row {
     uint8_t tags[MAX_ROW_TAGS_LEN];
 };
 
-static size_t tags_len(const struct dfs_extent *extent)
-{
-    return (extent->last - extent->first + 1) * dfs_suite_tags_len(extent->suite);
-}
-
 struct dfs_extent dfs_extent_slice(const struct dfs_extent *extent, uint64_t first, uint64_t last,
                                    uint32_t chunk_size)
 {
@@ -32,7 +27,7 @@ struct dfs_extent dfs_extent_slice(const struct dfs_extent *extent, uint64_t fir
     return part;
 }
 
-bool dfs_extent_adjoins(const struct dfs_extent *before, const struct dfs_extent *after, uint32_t chunk_size)
+static bool adjoins(const struct dfs_extent *before, const struct dfs_extent *after, uint32_t chunk_size)
 {
     return before->first * chunk_size + before->len == after->first * chunk_size &&
            before->place.segment.seq == after->place.segment.seq &&
@@ -43,7 +38,7 @@ bool dfs_extent_continues(const struct dfs_extent *before, const struct dfs_exte
                           uint32_t chunk_size)
 {
     struct dfs_nonce expected = dfs_nonce_add(before->nonce, after->first - before->first);
-    return dfs_extent_adjoins(before, after, chunk_size) && before->suite == after->suite &&
+    return adjoins(before, after, chunk_size) && before->suite == after->suite &&
            memcmp(&expected, &after->nonce, sizeof expected) == 0;
 }
 
@@ -53,7 +48,7 @@ int dfs_extent_decode(struct dfs_extent *extent, const struct dfs_extent_row *ro
     extent->tags = row->tags.bytes;
     size_t len = row->tags.number;
     bool sound = extent->tags && extent->last - extent->first < MAX_ROW_TAGS_LEN && len <= MAX_ROW_TAGS_LEN &&
-                 len == tags_len(extent) && extent->place.segment.seq &&
+                 len == dfs_extent_tags_len(extent) && extent->place.segment.seq &&
                  (!chunk_size || dfs_div_up(extent->len, chunk_size) == extent->last - extent->first + 1);
     return sound && dfs_blob_fixed(&extent->nonce, sizeof extent->nonce, row->nonce) ? 0 : DFS_MALFORMED;
 }
@@ -137,7 +132,7 @@ static int insert(struct dfs_store *store, const struct dfs_extent *extent)
 {
     return dfs_rows_put(store, DFS_TABLE_EXTENT,
                         &(struct dfs_extent_row){0, *extent, DFS_BLOB(&extent->nonce, sizeof extent->nonce),
-                                                 DFS_BLOB(extent->tags, tags_len(extent))});
+                                                 DFS_BLOB(extent->tags, dfs_extent_tags_len(extent))});
 }
 
 int dfs_extent_add(struct dfs_store *store, struct dfs_inode *inode, const struct dfs_extent *extent)
@@ -166,7 +161,7 @@ static int copy_row(void *context, const void *found)
     if (err)
         return err;
     row->id = ((const struct dfs_extent_row *)found)->id;
-    row->extent.tags = memcpy(row->tags, row->extent.tags, tags_len(&row->extent));
+    row->extent.tags = memcpy(row->tags, row->extent.tags, dfs_extent_tags_len(&row->extent));
     return STOP;
 }
 
@@ -182,7 +177,7 @@ static int cut_row(struct dfs_store *store, const struct row *row, uint64_t firs
                           "UPDATE extent SET first = ?, len = ?, off = ?, nonce = ?, tags = ? WHERE id = ?",
                           DFS_ARGS(DFS_INT(after.first), DFS_INT(after.len), DFS_INT(after.place.off),
                                    DFS_BLOB(&after.nonce, sizeof after.nonce),
-                                   DFS_BLOB(after.tags, tags_len(&after)), DFS_INT(row->id)));
+                                   DFS_BLOB(after.tags, dfs_extent_tags_len(&after)), DFS_INT(row->id)));
     } else {
         err = dfs_sql_run(store, "DELETE FROM extent WHERE id = ?", DFS_ARGS(DFS_INT(row->id)));
     }

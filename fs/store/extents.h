@@ -16,13 +16,16 @@ struct dfs_extent {
     const uint8_t *tags;
 };
 
+static inline size_t dfs_extent_tags_len(const struct dfs_extent *extent)
+{
+    return (extent->last - extent->first + 1) * dfs_suite_tags_len(extent->suite);
+}
+
 /* The part of an extent that lies within chunks `first` to `last`, which must overlap it. */
 struct dfs_extent dfs_extent_slice(const struct dfs_extent *extent, uint64_t first, uint64_t last,
                                    uint32_t chunk_size);
 
-/* Does `after` begin where `before` ends, both in the file and on disk? And were they sealed together, too?
- */
-bool dfs_extent_adjoins(const struct dfs_extent *before, const struct dfs_extent *after, uint32_t chunk_size);
+/* Were the two sealed together, and does `after` begin where `before` ends, both in the file and on disk? */
 bool dfs_extent_continues(const struct dfs_extent *before, const struct dfs_extent *after,
                           uint32_t chunk_size);
 

@@ -13,9 +13,7 @@ static int read_inode(void *context, const void *found)
     *inode = row->inode;
     if (!S_ISREG(inode->mode))
         return 1;
-    uint32_t chunk_size = inode->chunk_size;
-    bool sound = chunk_size >= DFS_MIN_CHUNK_SIZE && chunk_size <= DFS_MAX_CHUNK_SIZE &&
-                 !(chunk_size & (chunk_size - 1));
+    bool sound = dfs_chunk_size_is_valid(inode->chunk_size);
     return sound && dfs_blob_fixed(&inode->nonce, sizeof inode->nonce, row->nonce) ? 1 : DFS_MALFORMED;
 }
 

@@ -12,13 +12,14 @@ struct salvage {
     uint64_t malformed;
 };
 
-static bool has_types(const struct dfs_record *record, const char *types)
+static bool has_known_width(const struct dfs_array *shapes, const struct dfs_record *record)
 {
-    for (unsigned i = 0; i < record->count; i++) {
-        if (record->columns[i].type != types[i])
-            return false;
+    const struct dfs_shape *all = shapes->items;
+    for (size_t i = 0; i < shapes->count; i++) {
+        if (all[i].in_index == record->in_index && strlen(all[i].types) == record->count)
+            return true;
     }
-    return true;
+    return false;
 }
 
 static int insert(struct dfs_store *store, const char *sql, const struct dfs_record *record)
@@ -34,16 +35,10 @@ static int insert(struct dfs_store *store, const char *sql, const struct dfs_rec
 static int take_record(void *context, const struct dfs_record *record)
 {
     struct salvage *salvage = context;
-    const struct dfs_shape *shapes = salvage->shapes.items;
-    bool known_width = false;
-    for (const struct dfs_shape *shape = shapes; shape < shapes + salvage->shapes.count; shape++) {
-        if (shape->in_index != record->in_index || strlen(shape->types) != record->count)
-            continue;
-        known_width = true;
-        if (has_types(record, shape->types))
-            return shape->insert ? insert(salvage->store, shape->insert, record) : 0;
-    }
-    if (record->count && !known_width)
+    const struct dfs_shape *shape = dfs_btree_shape(&salvage->shapes, record);
+    if (shape)
+        return shape->insert ? insert(salvage->store, shape->insert, record) : 0;
+    if (record->count && !has_known_width(&salvage->shapes, record))
         return -ENOTSUP;
     salvage->malformed++;
     return 0;

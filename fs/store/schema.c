@@ -84,10 +84,10 @@ static const struct dfs_column_spec segment[] = {
 };
 
 static const struct dfs_column_spec mount[] = {
-    NUMBER(dfs_mount_record, "id", id),
-    NUMBER(dfs_mount_record, "origin", origin),
-    NUMBER(dfs_mount_record, "last_generation", last_generation),
-    NUMBER(dfs_mount_record, "state", state),
+    NUMBER(dfs_writer_record, "id", id),
+    NUMBER(dfs_writer_record, "origin", origin),
+    NUMBER(dfs_writer_record, "last_generation", last_generation),
+    NUMBER(dfs_writer_record, "state", state),
     {0},
 };
 
@@ -120,7 +120,7 @@ const struct dfs_schema dfs_schema = {
             {"extent_by_segment", .columns = {"segment"}},
         }},
         [DFS_TABLE_SEGMENT] = {"segment", DFS_KEY_NUMBER, segment, .row_size = sizeof(struct dfs_usage)},
-        [DFS_TABLE_MOUNT] = {"mount", DFS_KEY_NUMBER, mount, .row_size = sizeof(struct dfs_mount_record)},
+        [DFS_TABLE_MOUNT] = {"mount", DFS_KEY_NUMBER, mount, .row_size = sizeof(struct dfs_writer_record)},
         /* A row that is salvaged from the index by name has no value, and shows which file has lost one. */
         [DFS_TABLE_LARGE_XATTR] = {"large_xattr", DFS_KEY_GENERATED, large_xattr,
                                    sizeof(struct dfs_xattr_row), .stage = DFS_STAGE_LARGE_XATTRS, .indexes = {

@@ -10,8 +10,8 @@
 #include "fs/store/args.h"
 #include "fs/store/entries.h"
 #include "fs/store/extents.h"
-#include "fs/store/mounts.h"
 #include "fs/store/segments.h"
+#include "fs/store/writers.h"
 
 enum { DFS_STAGE_LARGE_XATTRS = 1, DFS_MAX_STAGES = 8, DFS_MAX_COLUMNS = 32, DFS_MAX_ROW_SIZE = 256 };
 

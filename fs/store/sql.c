@@ -66,7 +66,7 @@ static int report_damage(struct dfs_store *store, const char *cause)
     return -EIO;
 }
 
-static void note_passing(struct dfs_store *store)
+static void count_passing(struct dfs_store *store)
 {
     store->met_damage = false;
     store->trouble = dfs_max(store->trouble, DFS_STORE_DISTURBED);
@@ -74,7 +74,7 @@ static void note_passing(struct dfs_store *store)
 
 static void report_passing(struct dfs_store *store, const char *cause)
 {
-    note_passing(store);
+    count_passing(store);
     uint64_t now = dfs_now_ns();
     if (now < store->quiet_until_ns)
         return;
@@ -105,7 +105,7 @@ static bool diagnose(struct dfs_store *store, int code)
         report_damage(store, io.read ? "a metadata page cannot be read from either mirror copy"
                                      : "SQLite reports that the metadata is malformed");
     } else if (dfs_health_excuses(store->health, io.read)) {
-        note_passing(store);
+        count_passing(store);
     } else {
         if (io.read)
             dfs_health_count(store->health, DFS_TROUBLE_READ);

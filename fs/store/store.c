@@ -145,7 +145,7 @@ void dfs_store_end_operation(struct dfs_store *store, int err)
         return_to_last_commit(store);
 }
 
-enum dfs_store_trouble dfs_store_has_erred(const struct dfs_store *store)
+enum dfs_store_trouble dfs_store_worst_trouble(const struct dfs_store *store)
 {
     return store->trouble;
 }

@@ -35,7 +35,7 @@ enum dfs_store_trouble {
 };
 
 /* The worst that any statement has met since it was opened. */
-enum dfs_store_trouble dfs_store_has_erred(const struct dfs_store *store);
+enum dfs_store_trouble dfs_store_worst_trouble(const struct dfs_store *store);
 
 /* After -EIO: was the cause damage, so that trying again is of no use? */
 bool dfs_store_met_damage(const struct dfs_store *store);

@@ -24,8 +24,9 @@ struct digest {
 static int add_tags(void *context, const struct dfs_extent *extent)
 {
     struct digest *digest = context;
+    size_t stride = dfs_suite_tags_len(extent->suite);
     for (uint64_t i = 0; i <= extent->last - extent->first; i++)
-        digest->sum += XXH3_64bits_withSeed(extent->tags + i * DFS_TAG_LEN, DFS_TAG_LEN, extent->first + i);
+        digest->sum += XXH3_64bits_withSeed(extent->tags + i * stride, DFS_TAG_LEN, extent->first + i);
     digest->next_chunk = extent->last + 1;
     return ++digest->rows % EXTENT_BATCH ? 0 : BATCH_FULL;
 }
@@ -111,17 +112,17 @@ static bool tell_names(const struct dfs_changes *changes, uint64_t parent)
     struct cursor before = {.fs = changes->before, .parent = parent, .below = INT64_MAX};
     struct cursor after = {.fs = changes->after, .parent = parent, .below = INT64_MAX};
     for (bool differ = false;;) {
-        const struct row *old = peek(&before), *new = peek(&after);
-        if (!old && !new)
+        const struct row *older = peek(&before), *newer = peek(&after);
+        if (!older && !newer)
             return differ || before.failed || after.failed;
-        if (old && new && old->cookie == new->cookie &&
-            old->ino == new->ino &&strcmp(old->name, new->name) == 0) {
+        if (older && newer && older->cookie == newer->cookie && older->ino == newer->ino &&
+            strcmp(older->name, newer->name) == 0) {
             before.at++;
             after.at++;
             continue;
         }
-        bool is_new = !old || (new &&new->cookie > old->cookie);
-        tell_name(changes, parent, is_new ? new : old, is_new);
+        bool is_new = !older || (newer && newer->cookie > older->cookie);
+        tell_name(changes, parent, is_new ? newer : older, is_new);
         (is_new ? &after : &before)->at++;
         differ = true;
     }

@@ -7,6 +7,7 @@
 
 #include "fs/node/node.h"
 #include "fs/store/entries.h"
+#include "fs/tree/tree.h"
 
 enum { STEP_OVER = 1, SEARCH_OVER, ENTRIES_PER_LOOK = 64 };
 
@@ -59,21 +60,11 @@ static int scan(struct search *search, uint64_t first_parent, uint64_t last_pare
     return result == -ENOMEM ? result : 0;
 }
 
-static int get_inode(struct dfs_inode *inode, struct dfs_fs *fs, uint64_t ino)
-{
-    struct dfs_node *node;
-    int err = dfs_fs_enter(fs, DFS_TO_READ);
-    if (!err)
-        err = dfs_node_get(&node, fs, ino);
-    *inode = err ? (struct dfs_inode){0} : node->inode;
-    return dfs_fs_leave(fs, err);
-}
-
 /* A directory knows its parent, so only that one's entries are read. */
 static int name_directory(struct search *search, uint64_t ino)
 {
     struct dfs_inode inode;
-    if (dfs_table_find(&search->links, ino) || get_inode(&inode, search->fs, ino))
+    if (dfs_table_find(&search->links, ino) || dfs_inode_get(&inode, search->fs, ino))
         return 0;
     search->wanted = 1;
     return dfs_table_put(&search->links, ino) ? scan(search, inode.parent, inode.parent) : -ENOMEM;
@@ -106,7 +97,7 @@ int dfs_paths_find(char **paths, struct dfs_fs *fs, const uint64_t *inos, size_t
     int err = 0;
     for (size_t i = 0; i < count; i++) {
         struct dfs_inode inode;
-        int missing = get_inode(&inode, fs, inos[i]);
+        int missing = dfs_inode_get(&inode, fs, inos[i]);
         paths[i] = NULL;
         if (missing != -ENOENT && (missing || inode.nlink) && !dfs_table_put(&search.links, inos[i]))
             err = -ENOMEM;

@@ -36,18 +36,13 @@ struct segment {
     uint64_t size, live;
 };
 
-static uint64_t key_of(struct dfs_segment_id id, bool data)
-{
-    return 2 * id.seq + data;
-}
-
 static int list_holds(struct dfs_table *holds, struct dfs_volume *volume)
 {
     struct dfs_array retained = {0};
     int err = dfs_retention_list(&retained, volume);
     for (size_t i = 0; !err && i < retained.count; i++) {
         const struct dfs_retained *segment = (struct dfs_retained *)retained.items + i;
-        struct dfs_cell *cell = dfs_table_put(holds, key_of(segment->id, segment->data));
+        struct dfs_cell *cell = dfs_table_put(holds, dfs_segment_key(segment->id, segment->data));
         if (cell)
             cell->count = segment->holds;
         err = cell ? 0 : -ENOMEM;
@@ -58,7 +53,7 @@ static int list_holds(struct dfs_table *holds, struct dfs_volume *volume)
 
 static unsigned holds_on(const struct dfs_table *holds, struct dfs_segment_id id, bool data)
 {
-    const struct dfs_cell *cell = dfs_table_find(holds, key_of(id, data));
+    const struct dfs_cell *cell = dfs_table_find(holds, dfs_segment_key(id, data));
     return cell ? (unsigned)cell->count : 0;
 }
 
@@ -112,7 +107,7 @@ static int doom(struct compaction *compaction, bool data)
         const struct segment *segment = (struct segment *)segments.items + i;
         if (!segment->has_dead)
             continue;
-        struct dfs_cell *cell = dfs_table_put(&compaction->old, key_of(segment->id, data));
+        struct dfs_cell *cell = dfs_table_put(&compaction->old, dfs_segment_key(segment->id, data));
         if (!cell)
             err = -ENOMEM;
         else if ((cell->count = segment->holds & HELD_BY_OTHERS))
@@ -133,7 +128,7 @@ static int survey_old(struct dfs_array *old, struct compaction *compaction, bool
     struct segment *segments = old->items;
     size_t kept = 0;
     for (size_t i = 0; i < old->count; i++) {
-        if (!dfs_table_find(&compaction->old, key_of(segments[i].id, data)))
+        if (!dfs_table_find(&compaction->old, dfs_segment_key(segments[i].id, data)))
             continue;
         segments[i].holds |= holds_on(&compaction->old, segments[i].id, data);
         segments[kept++] = segments[i];

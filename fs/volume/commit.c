@@ -7,7 +7,7 @@
 
 #include "fs/base/interrupt.h"
 #include "fs/file/move.h"
-#include "fs/store/mounts.h"
+#include "fs/store/writers.h"
 #include "fs/volume/note.h"
 #include "fs/volume/retention.h"
 #include "fs/volume/state.h"
@@ -65,12 +65,12 @@ static int describe_store(struct dfs_manifest *manifest, struct dfs_volume *volu
 {
     dfs_manifest_free(manifest);
     struct dfs_array records = {0};
-    int err = dfs_mount_record_list(&records, volume->fs.store);
+    int err = dfs_writer_record_list(&records, volume->fs.store);
     for (size_t i = 0; !err && i < records.count; i++) {
-        const struct dfs_mount_record *record = (struct dfs_mount_record *)records.items + i;
+        const struct dfs_writer_record *record = (struct dfs_writer_record *)records.items + i;
         struct dfs_ancestor ancestor = {
-            record->id, record->state == DFS_MOUNT_CLOSED ? DFS_ALL_GENERATIONS : record->last_generation};
-        if (record->id != writer_id && record->state != DFS_MOUNT_OPEN)
+            record->id, record->state == DFS_WRITER_CLOSED ? DFS_ALL_GENERATIONS : record->last_generation};
+        if (record->id != writer_id && record->state != DFS_WRITER_OPEN)
             err = dfs_array_push(&manifest->ancestors, &ancestor);
     }
     free(records.items);
@@ -131,7 +131,7 @@ static int write_commit(struct dfs_volume *volume, struct dfs_commit commit, boo
     struct dfs_writing *writing = volume->writing;
     struct dfs_pages_status last;
     dfs_pages_status(&last, fs->pages);
-    bool repeats = commit.kind == DFS_COMMIT_LAST && last.closing && !last.head_behind;
+    bool repeats = commit.kind == DFS_COMMIT_LAST && dfs_pages_are_at_rest(&last);
     if ((commit.kind == DFS_COMMIT_QUICK || repeats) && !dfs_pages_need_commit(fs->pages))
         return 0;
     may_note = may_note && writing->notes_can_go_on && dfs_pages_can_note(fs->pages);
@@ -181,7 +181,7 @@ void dfs_volume_cleaned(struct dfs_volume *volume)
     pthread_mutex_unlock(&volume->writing->commit_lock);
 }
 
-static void note_generation(struct dfs_volume *volume)
+static void tell_bucket(struct dfs_volume *volume)
 {
     if (!volume->bucket)
         return;
@@ -206,7 +206,7 @@ static int conclude(struct dfs_volume *volume, int err, uint64_t changes)
     pthread_mutex_unlock(&fs->lock);
     volume->writing->failure = err;
     if (!err)
-        note_generation(volume);
+        tell_bucket(volume);
     if (dfs_health_has(&fs->health, DFS_FAILED))
         return -EIO;
     if (err == -ENOSPC)
@@ -265,7 +265,7 @@ static int describe_as_found(struct dfs_array *head, struct dfs_head *commit, st
 
 /* As at an unmount, the users' changes go into a commit before the last, which a repair can then give up
  * cheaply. */
-int dfs_volume_fix_commit(struct dfs_array *head, struct dfs_head *commit, struct dfs_volume *volume)
+int dfs_volume_commit_for_hold(struct dfs_array *head, struct dfs_head *commit, struct dfs_volume *volume)
 {
     struct dfs_writing *writing = volume->writing;
     if (writing)
@@ -299,7 +299,7 @@ int dfs_volume_commit_catalog(struct dfs_volume *volume, struct dfs_catalog *cat
     if (err)
         err = commit_locked(volume, DFS_COMMIT_HEAD, false);
     else
-        note_generation(volume);
+        tell_bucket(volume);
     /* If only the heads could not be written, the catalog is durable all the same. */
     struct dfs_catalog *committed = dfs_pages_catalog(fs->pages);
     dfs_pages_stage_catalog(fs->pages, committed);

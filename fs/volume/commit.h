@@ -9,7 +9,7 @@ int dfs_volume_commit(struct dfs_volume *volume, enum dfs_commit_kind kind);
 
 /* For hold.c: makes a DFS_COMMIT_LAST unless the volume is at one or has written nothing, and then does as
  * dfs_pages_describe() does. This one call also takes a volume without a writer. */
-int dfs_volume_fix_commit(struct dfs_array *head, struct dfs_head *commit, struct dfs_volume *volume);
+int dfs_volume_commit_for_hold(struct dfs_array *head, struct dfs_head *commit, struct dfs_volume *volume);
 
 /* These two are for a caller that holds the commit lock. The first makes a DFS_COMMIT_CHECKPOINT, and lists a
  * struct dfs_usage for each data segment as of that commit. The second makes a DFS_COMMIT_HEAD with another

@@ -152,11 +152,6 @@ static int list_held(struct dfs_array *inos, struct dfs_fs *fs)
     return err ? err : dfs_array_push(inos, &(uint64_t){DFS_ROOT_INO});
 }
 
-static int by_number(const void *a, const void *b)
-{
-    return DFS_ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 static int swap(struct dfs_follower *follower, struct dfs_volume *next, struct dfs_error *error)
 {
     struct dfs_volume *old = follower->current;
@@ -179,7 +174,7 @@ static int swap(struct dfs_follower *follower, struct dfs_volume *next, struct d
     dfs_follower_leave(follower);
 
     /* In order, the rows lie side by side in both stores. The root stays at the end, and so is told first. */
-    qsort(held.items, held.count - 1, sizeof(uint64_t), by_number);
+    qsort(held.items, held.count - 1, sizeof(uint64_t), dfs_compare_u64);
     /* Only a repair or a rollback changes an inode and leaves an old ctime, and each is a writer of its own.
      */
     struct dfs_line before = dfs_line_of(old);

@@ -16,7 +16,7 @@ static void free_hold(struct dfs_hold *hold)
 static int describe(struct dfs_hold *hold, struct dfs_volume *volume)
 {
     struct dfs_head commit;
-    int err = dfs_volume_fix_commit(&hold->head, &commit, volume);
+    int err = dfs_volume_commit_for_hold(&hold->head, &commit, volume);
     if (err)
         return err;
     hold->generation = commit.generation;

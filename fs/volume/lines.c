@@ -5,7 +5,7 @@
 #include <time.h>
 
 #include "fs/log/incoming.h"
-#include "fs/store/mounts.h"
+#include "fs/store/writers.h"
 #include "fs/volume/state.h"
 #include "fs/volume/view.h"
 
@@ -35,7 +35,7 @@ int dfs_line_is_receiving(struct dfs_volume *volume)
 {
     struct dfs_pages_status status;
     dfs_pages_status(&status, volume->fs.pages);
-    return status.closing && !status.head_behind ? dfs_incoming_exists(volume->storage) : 0;
+    return dfs_pages_are_at_rest(&status) ? dfs_incoming_exists(volume->storage) : 0;
 }
 
 /* Returns 1 if the file is there and at least that long, or else 0 or an error. */
@@ -82,11 +82,11 @@ int dfs_line_continues(struct dfs_store *store, const struct dfs_line *line, con
 {
     if (line->id == older->id)
         return line->newest.generation > older->newest.generation;
-    struct dfs_mount_record record;
-    int err = dfs_mount_record_get(&record, store, older->id);
+    struct dfs_writer_record record;
+    int err = dfs_writer_record_get(&record, store, older->id);
     if (err)
         return err == -ENOENT ? 0 : err;
-    return record.state == DFS_MOUNT_CLOSED || record.last_generation >= older->newest.generation;
+    return record.state == DFS_WRITER_CLOSED || record.last_generation >= older->newest.generation;
 }
 
 /* Returns 1 if the view is complete, and continues `older` unless that is NULL. A store that is damaged does

@@ -9,11 +9,11 @@
 
 static uint64_t key_of(const struct dfs_retained *segment)
 {
-    return 2 * segment->id.seq + segment->data;
+    return dfs_segment_key(segment->id, segment->data);
 }
 
 /* Under the filesystem's lock. */
-static void note_holds_taken(struct dfs_array *segments, size_t first, const struct dfs_writing *writing)
+static void mark_holds_taken(struct dfs_array *segments, size_t first, const struct dfs_writing *writing)
 {
     for (size_t i = first; writing && i < segments->count; i++) {
         struct dfs_retained *segment = (struct dfs_retained *)segments->items + i;
@@ -71,7 +71,7 @@ static int list_data_locked(struct dfs_array *segments, struct dfs_volume *volum
         err = list_unknown_pinned(segments, volume->fs.store, catalog);
     dfs_catalog_release(catalog);
     free(usages.items);
-    note_holds_taken(segments, first, volume->writing);
+    mark_holds_taken(segments, first, volume->writing);
     return err;
 }
 
@@ -97,7 +97,7 @@ static int list_meta(struct dfs_array *segments, struct dfs_volume *volume)
         err = dfs_array_push(segments, &segment);
     }
     free(known.items);
-    note_holds_taken(segments, first, volume->writing);
+    mark_holds_taken(segments, first, volume->writing);
     pthread_mutex_unlock(&volume->fs.lock);
     return err;
 }
@@ -134,7 +134,7 @@ void dfs_retention_begin_hold(struct dfs_volume *volume)
 
 static uint64_t key_of_row(const struct dfs_manifest_row *row)
 {
-    return key_of(&(struct dfs_retained){.id = row->id, .data = row->data});
+    return dfs_segment_key(row->id, row->data);
 }
 
 static void count_down(struct dfs_table *held, const struct dfs_manifest_row *rows, size_t count)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "fs/file/file.h"
-#include "fs/store/mounts.h"
+#include "fs/store/writers.h"
 #include "fs/volume/commit.h"
 #include "fs/volume/pinning.h"
 #include "fs/volume/retention.h"
@@ -12,7 +12,7 @@
 #include "fs/volume/writing.h"
 
 struct present {
-    struct dfs_array writers; /* struct dfs_mount_record */
+    struct dfs_array writers; /* struct dfs_writer_record */
     struct dfs_array usages;  /* struct dfs_usage */
     struct dfs_counters counters;
 };
@@ -22,7 +22,7 @@ static int read_present(struct present *present, struct dfs_fs *fs)
     int err = dfs_fs_enter(fs, DFS_TO_READ);
     present->counters = fs->nodes.counters;
     if (!err)
-        err = dfs_mount_record_list(&present->writers, fs->store);
+        err = dfs_writer_record_list(&present->writers, fs->store);
     return dfs_fs_leave(fs, err ? err : dfs_usage_list(&present->usages, fs->store));
 }
 
@@ -59,7 +59,7 @@ static int carry_forward(struct dfs_fs *fs, const struct present *present)
     fs->nodes.counters = present->counters;
     fs->nodes.counters.inodes = fs->nodes.stored_counters.inodes;
     for (size_t i = 0; !err && i < present->writers.count; i++)
-        err = dfs_mount_record_put(fs->store, (struct dfs_mount_record *)present->writers.items + i);
+        err = dfs_writer_record_put(fs->store, (struct dfs_writer_record *)present->writers.items + i);
     return dfs_fs_leave(fs, err ? err : carry_segments(fs->store, &present->usages));
 }
 

@@ -26,10 +26,8 @@ static int add_stray(const struct search *search, const char *name)
 
 static int list(struct search search, const char *folder, dfs_list_fn *visit)
 {
-    struct dfs_storage *storage = search.volume->storage;
     search.folder = folder;
-    int err = storage->ops->list(storage, folder, visit, &search);
-    return err == -ENOENT || err == -ENOTDIR ? 0 : err;
+    return dfs_storage_list_if_there(search.volume->storage, folder, visit, &search);
 }
 
 /* This writer's segments come and go meanwhile, and it leaves none that it does not know. */

@@ -111,7 +111,7 @@ static int check_data(struct dfs_volume *next, struct dfs_volume *volume, struct
     return err;
 }
 
-static const char *place_of(const struct dfs_volume *volume)
+static const char *storage_name(const struct dfs_volume *volume)
 {
     return volume->bucket ? "bucket" : "folder";
 }
@@ -125,7 +125,7 @@ static int check_descent(struct dfs_volume *next, struct dfs_volume *volume, str
         return answer < 0 ? answer : 0;
     return dfs_fail(error, -ENOTUNIQ,
                     "the %s now contains branch %s, which has diverged; mount again to see it",
-                    place_of(volume), dfs_line_describe(&line).text);
+                    storage_name(volume), dfs_line_describe(&line).text);
 }
 
 static bool is_same_commit(struct dfs_volume *next, struct dfs_volume *volume)
@@ -146,7 +146,7 @@ static int load(struct dfs_volume *next, struct dfs_volume *volume, struct dfs_e
         return dfs_fail(error, -ESTALE,
                         "the %s now contains generation %" PRIu64
                         ", which is not newer; mount again to see it",
-                        place_of(volume), line.newest.contents_generation);
+                        storage_name(volume), line.newest.contents_generation);
     next->sizes = volume->sizes;
     int err = volume->bucket ? 0 : check_meta(next, volume, error);
     if (err || (err = dfs_ledger_new(&next->fs.ledger, &next->sizes, next->storage)) ||

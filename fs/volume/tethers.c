@@ -5,14 +5,9 @@
 
 #include "fs/volume/state.h"
 
-static uint64_t key_of(struct dfs_segment_id id, bool data)
-{
-    return 2 * id.seq + data;
-}
-
 bool dfs_tether_has(const struct dfs_volume *volume, struct dfs_segment_id id, bool data)
 {
-    return dfs_table_find(&volume->tethered, key_of(id, data));
+    return dfs_table_find(&volume->tethered, dfs_segment_key(id, data));
 }
 
 /* Under the filesystem's lock, as the look at the catalog must be. `tether` has a struct dfs_segment_use for
@@ -21,7 +16,7 @@ static int tie(struct dfs_array *tether, struct dfs_volume *volume)
 {
     for (size_t i = 0; i < tether->count; i++) {
         const struct dfs_segment_use *use = (struct dfs_segment_use *)tether->items + i;
-        struct dfs_cell *cell = dfs_table_put(&volume->tethered, key_of(use->id, use->data));
+        struct dfs_cell *cell = dfs_table_put(&volume->tethered, dfs_segment_key(use->id, use->data));
         if (!cell) {
             tether->count = i;
             return -ENOMEM;
@@ -63,7 +58,7 @@ void dfs_tether_end(struct dfs_array *tether, struct dfs_volume *volume)
     struct dfs_catalog *catalog = dfs_pages_catalog(fs->pages);
     for (size_t i = 0; i < tether->count; i++) {
         const struct dfs_segment_use *use = (struct dfs_segment_use *)tether->items + i;
-        struct dfs_cell *cell = dfs_table_find(&volume->tethered, key_of(use->id, use->data));
+        struct dfs_cell *cell = dfs_table_find(&volume->tethered, dfs_segment_key(use->id, use->data));
         if (--cell->count)
             continue;
         dfs_table_remove(&volume->tethered, cell);

@@ -40,7 +40,7 @@ int dfs_view_load(struct dfs_volume *volume)
     struct dfs_fs *fs = &volume->fs;
     int err = fs->store ? 0 : dfs_store_open(&fs->store, fs->pages, !fs->read_only, &fs->health);
     if (!err && (err = dfs_counters_get(&fs->nodes.counters, fs->store)))
-        err = dfs_store_has_erred(fs->store) == DFS_STORE_DISTURBED ? err : -EUCLEAN;
+        err = dfs_store_worst_trouble(fs->store) == DFS_STORE_DISTURBED ? err : -EUCLEAN;
     fs->nodes.stored_counters = fs->nodes.counters;
     if (!err)
         dfs_volume_take_figures(volume);

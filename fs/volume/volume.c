@@ -106,7 +106,7 @@ static bool is_at_rest(struct dfs_volume *volume)
 {
     struct dfs_pages_status status;
     dfs_pages_status(&status, volume->fs.pages);
-    return status.closing && !status.head_behind;
+    return dfs_pages_are_at_rest(&status);
 }
 
 /* A copy of a mounted volume looks as if it had crashed just after the hold. That leaves nothing to recover,
@@ -137,7 +137,7 @@ static int cause_of(int err, const struct dfs_volume *volume)
 static int explain(int err, const struct dfs_volume *volume, struct dfs_error *error)
 {
     const struct dfs_store *store = volume ? volume->fs.store : NULL;
-    if (err == -EUCLEAN || (err == -EIO && store && dfs_store_has_erred(store) == DFS_STORE_DAMAGED))
+    if (err == -EUCLEAN || (err == -EIO && store && dfs_store_worst_trouble(store) == DFS_STORE_DAMAGED))
         return dfs_fail(error, -EUCLEAN,
                         "segments are missing or damaged: the metadata cannot be read; if this is a copy, "
                         "finish copying it, or else run dynafs-fsck --repair");

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "fs/node/node.h"
-#include "fs/store/mounts.h"
+#include "fs/store/writers.h"
 #include "fs/tree/tree.h"
 #include "fs/volume/commit.h"
 #include "fs/volume/note.h"
@@ -32,25 +32,25 @@ int dfs_writing_attach(struct dfs_volume *volume, struct dfs_error *error)
     return err ? err : dfs_pages_attach(volume->fs.pages, writing->id, volume->sizes.meta_segment, error);
 }
 
-static int record_writer(struct dfs_volume *volume, enum dfs_mount_state state)
+static int record_writer(struct dfs_volume *volume, enum dfs_writer_state state)
 {
-    struct dfs_mount_record record = {volume->writing->id, volume->storage->origin, 0, state};
-    return dfs_mount_record_put(volume->fs.store, &record);
+    struct dfs_writer_record record = {volume->writing->id, volume->storage->origin, 0, state};
+    return dfs_writer_record_put(volume->fs.store, &record);
 }
 
 /* Returns 1 if the last writer crashed. */
 static int record_crash(struct dfs_fs *fs)
 {
     struct dfs_pages_status last;
-    struct dfs_mount_record record;
+    struct dfs_writer_record record;
     dfs_pages_status(&last, fs->pages);
-    int err = dfs_mount_record_get(&record, fs->store, last.mount);
-    if (err || record.state != DFS_MOUNT_OPEN)
+    int err = dfs_writer_record_get(&record, fs->store, last.mount);
+    if (err || record.state != DFS_WRITER_OPEN)
         return err == -ENOENT ? 0 : err;
-    record.state = DFS_MOUNT_CRASHED;
+    record.state = DFS_WRITER_CRASHED;
     record.last_generation = last.generation;
     fs->nodes.counters.next_ino += INOS_SKIPPED_AFTER_CRASH;
-    err = dfs_mount_record_put(fs->store, &record);
+    err = dfs_writer_record_put(fs->store, &record);
     return err ? err : 1;
 }
 
@@ -74,7 +74,7 @@ int dfs_writing_prepare(struct dfs_volume *volume)
     if (!err)
         err = dfs_inode_row_orphans(&volume->writing->orphans, fs->store);
     if (!err)
-        err = record_writer(volume, DFS_MOUNT_OPEN);
+        err = record_writer(volume, DFS_WRITER_OPEN);
     return dfs_fs_leave(fs, err ? err : record_crash(fs));
 }
 
@@ -161,6 +161,6 @@ int dfs_writing_end(struct dfs_volume *volume)
 {
     struct dfs_fs *fs = &volume->fs;
     int err = dfs_fs_enter(fs, DFS_TO_TIDY);
-    err = dfs_fs_leave(fs, err ? err : record_writer(volume, DFS_MOUNT_CLOSED));
+    err = dfs_fs_leave(fs, err ? err : record_writer(volume, DFS_WRITER_CLOSED));
     return err ? err : dfs_volume_commit(volume, DFS_COMMIT_LAST);
 }

@@ -6,6 +6,7 @@
 #include <cmocka.h>
 
 #include "crypto/seam.h"
+#include "tests/emulator/emulator.h"
 #include "tools/bench/findings.h"
 
 enum { KEYS = 20, EMULATED_KEYS = 2 };

@@ -9,6 +9,7 @@
 #include <cmocka.h>
 
 #include "crypto/seam.h"
+#include "tests/emulator/emulator.h"
 #include "tools/bench/targets.h"
 #include "tools/bench/trial.h"
 

@@ -5,6 +5,7 @@
 
 #include "crypto/seam.h"
 #include "fs/header/copies.h"
+#include "tests/emulator/emulator.h"
 
 static struct dfs_engine *cpu_engine, *gpu_engine;
 
@@ -138,8 +139,7 @@ int rig_try_open(struct rig *rig)
 {
     assert_null(rig->volume);
     rig->options.lazy = rig->threads;
-    int err =
-        dfs_volume_open(&rig->volume, rig_storage(rig), &rig->identity, &rig->options, &rig->error);
+    int err = dfs_volume_open(&rig->volume, rig_storage(rig), &rig->identity, &rig->options, &rig->error);
     rig->fs = err ? NULL : dfs_volume_fs(rig->volume);
     if (!err)
         dfs_upkeep_init(&rig->upkeep, rig->volume);

@@ -4,6 +4,7 @@
 
 #include "crypto/seam.h"
 #include "tests/core/rig.h"
+#include "tests/emulator/emulator.h"
 
 enum { CHUNK = DFS_MIN_CHUNK_SIZE, PUNCH = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE };
 

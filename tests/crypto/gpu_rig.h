@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tests/crypto/rig.h"
+#include "tests/emulator/emulator.h"
 
 #include <stdatomic.h>
 #include <unistd.h>

@@ -91,7 +91,7 @@ static void bulk_work_starts_the_gpu_and_idleness_ends_it(void **state)
     for (unsigned round = 1; round <= 2; round++) {
         start_gpu(&scene);
         assert_string_equal(status_of(scene.engine).gpu, "emulated GPU");
-        assert_in_range(dfs_engine_job_len(scene.engine), 4 << 20, DFS_MAX_JOB_LEN);
+        assert_in_range(dfs_engine_job_len(scene.engine), 4 << 20, 16 << 20);
         assert_true(gpu_seals(scene.bulk));
         job_rig_open(scene.bulk, false);
         job_rig_open(scene.bulk, true); /* The GPU was not timed in place, so the CPU does this. */

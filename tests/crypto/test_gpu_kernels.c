@@ -5,7 +5,7 @@
 
 #include "crypto/memory.h"
 #include "kernels/bytes.h"
-#include "kernels/emulator.h"
+#include "tests/emulator/emulator.h"
 
 enum { TILE_SHIFT = 12, MAX_TILES = 16, MAX_LEN = MAX_TILES << TILE_SHIFT, STREAM = 0 };
 

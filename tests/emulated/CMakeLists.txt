@@ -6,7 +6,7 @@ add_custom_target(emulated)
 function(dfs_emulated name main)
     add_executable(emulated-${name} ${PROJECT_SOURCE_DIR}/tools/${main})
     set_target_properties(emulated-${name} PROPERTIES OUTPUT_NAME ${name})
-    target_link_libraries(emulated-${name} PRIVATE emulated_engine dfs_cli ${ARGN})
+    target_link_libraries(emulated-${name} PRIVATE emulated_engine emulator_support dfs_cli ${ARGN})
     target_link_options(emulated-${name} PRIVATE
         LINKER:--wrap=dfs_engine_new,--wrap=dfs_engine_submit,--wrap=dfs_engine_complete)
     add_dependencies(emulated emulated-${name})

@@ -6,6 +6,7 @@
  * kernel after that file appears. */
 #include "crypto/seam.h"
 #include "kernels/bytes.h"
+#include "tests/emulator/emulator.h"
 
 #include <errno.h>
 #include <stdio.h>

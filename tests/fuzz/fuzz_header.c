@@ -1,6 +1,7 @@
 /* The header is parsed before any key is known, so its bytes may be anyone's. */
 #include <xxhash.h>
 
+#include "crypto/engine.h"
 #include "fs/header/header.h"
 #include "tests/fuzz/fuzz.h"
 

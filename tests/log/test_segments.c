@@ -22,12 +22,12 @@ static void twins_are_durable_under_their_names_and_pass_their_checksums(void **
 {
     struct rig *rig = *state;
     struct dfs_segment_id id = {5, RIG_WRITER};
-    struct dfs_writer *writer;
-    assert_ok(dfs_writer_new(&writer, rig->handles, id, DFS_META_LOG));
-    assert_ok(dfs_writer_append(writer, "some ", 5) || dfs_writer_append(writer, "bytes", 5));
-    assert_ok(dfs_writer_finish(writer));
-    assert_ok(dfs_writer_sync(writer, DFS_TWIN_A) || dfs_writer_sync(writer, DFS_TWIN_B));
-    dfs_writer_free(writer);
+    struct dfs_segment_writer *writer;
+    assert_ok(dfs_segment_writer_new(&writer, rig->handles, id, DFS_META_LOG));
+    assert_ok(dfs_segment_writer_append(writer, "some ", 5) || dfs_segment_writer_append(writer, "bytes", 5));
+    assert_ok(dfs_segment_writer_finish(writer));
+    assert_ok(dfs_segment_writer_sync(writer, DFS_TWIN_A) || dfs_segment_writer_sync(writer, DFS_TWIN_B));
+    dfs_segment_writer_free(writer);
     struct sim *after = sim_power_cut(rig->sim, SIM_LOSE_ALL);
     for (enum dfs_segment_kind twin = DFS_TWIN_A; twin <= DFS_TWIN_B; twin++)
         assert_ok(dfs_segment_verify(sim_storage(after), &(struct dfs_segment_file){id, twin}));
@@ -38,21 +38,21 @@ static void a_failure_stays_with_the_writer(void **state)
 {
     struct rig *rig = *state;
     struct dfs_segment_id id = {5, RIG_WRITER};
-    struct dfs_writer *writer;
-    assert_ok(dfs_writer_new(&writer, rig->handles, id, DFS_META_LOG));
-    assert_ok(dfs_writer_append(writer, "four", 4));
+    struct dfs_segment_writer *writer;
+    assert_ok(dfs_segment_writer_new(&writer, rig->handles, id, DFS_META_LOG));
+    assert_ok(dfs_segment_writer_append(writer, "four", 4));
     sim_set_fault(rig->sim, (struct sim_fault){SIM_APPEND, .err = -ENOSPC});
-    assert_int_equal(dfs_writer_append(writer, "more", 4), -ENOSPC);
-    assert_int_equal(dfs_writer_finish(writer), -ENOSPC);
+    assert_int_equal(dfs_segment_writer_append(writer, "more", 4), -ENOSPC);
+    assert_int_equal(dfs_segment_writer_finish(writer), -ENOSPC);
 
     sim_set_fault(rig->sim, (struct sim_fault){SIM_SYNC, .err = -EIO});
-    assert_int_equal(dfs_writer_sync(writer, DFS_TWIN_A), -EIO);
-    assert_int_equal(dfs_writer_sync(writer, DFS_TWIN_A), -EIO);
-    assert_ok(dfs_writer_sync(writer, DFS_TWIN_B));
+    assert_int_equal(dfs_segment_writer_sync(writer, DFS_TWIN_A), -EIO);
+    assert_int_equal(dfs_segment_writer_sync(writer, DFS_TWIN_A), -EIO);
+    assert_ok(dfs_segment_writer_sync(writer, DFS_TWIN_B));
     sim_supplant(rig->sim, dfs_segment_path(id, DFS_TWIN_B).text, 0);
-    assert_int_equal(dfs_writer_sync(writer, DFS_TWIN_B), -ESTALE);
+    assert_int_equal(dfs_segment_writer_sync(writer, DFS_TWIN_B), -ESTALE);
     assert_int_equal(read_four(rig->handles, (struct dfs_segment_file){id, DFS_TWIN_B}), 4);
-    dfs_writer_free(writer);
+    dfs_segment_writer_free(writer);
 }
 
 static void handles_stay_within_a_quarter_of_the_limit(void **state)

@@ -39,8 +39,8 @@ static void sigterm_commits_and_unmounts(void **state)
 static void await_detachment(void)
 {
     char mountpoint[PATH_MAX], source[PATH_MAX];
-    assert_int_equal(dfs_control_resolve(mountpoint, "mnt"), 0);
-    for (unsigned waited_ms = 0; dfs_control_find(source, mountpoint, NULL) == 0; waited_ms++) {
+    assert_int_equal(dfs_mounts_resolve(mountpoint, "mnt"), 0);
+    for (unsigned waited_ms = 0; dfs_mounts_find(source, mountpoint, NULL) == 0; waited_ms++) {
         assert_true(waited_ms < 30000);
         usleep(1000);
     }

@@ -258,7 +258,7 @@ static void a_forced_unmount_waits_for_the_bucket_except_before_sleep(void **sta
     char mountpoint[PATH_MAX];
     struct dfs_call call;
     struct dfs_error error;
-    assert_int_equal(dfs_control_resolve(mountpoint, "mnt"), 0);
+    assert_int_equal(dfs_mounts_resolve(mountpoint, "mnt"), 0);
     assert_int_equal(dfs_call_open_mount(&call, mountpoint, &error), 0);
     assert_int_equal(dfs_call_run(&error, &call, DFS_COMMAND_FORCE, NULL, 0, NULL), 0);
     dfs_call_close(&call);

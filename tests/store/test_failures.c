@@ -107,7 +107,7 @@ static void errors_that_pass_cost_only_the_operations_that_report_them(void **st
     }
     assert_true(failed > 200 && done > 200);
     assert_int_equal(dfs_health_get(&rig->fs->health).condition, DFS_HEALTHY);
-    assert_int_equal(dfs_store_has_erred(rig->fs->store), DFS_STORE_DISTURBED);
+    assert_int_equal(dfs_store_worst_trouble(rig->fs->store), DFS_STORE_DISTURBED);
     rig_free(&model);
 }
 
@@ -166,7 +166,7 @@ static void a_lost_page_fails_only_what_needs_it_and_costs_little_each_time(void
     }
     assert_int_equal(probe_number(store, "SELECT count(*) FROM entry NOT INDEXED"), 600);
     assert_int_equal(dfs_health_get(&rig->fs->health).condition, DFS_DAMAGED);
-    assert_int_equal(dfs_store_has_erred(store), DFS_STORE_DAMAGED);
+    assert_int_equal(dfs_store_worst_trouble(store), DFS_STORE_DAMAGED);
 
     /* The cache stays, and nothing is left to replay. */
     struct probe before = probe;

@@ -231,8 +231,8 @@ static int take_free_slot(struct dfs_cache_folder *cache, const struct dfs_site 
 static void name_mount(const struct dfs_site *site, struct dfs_error *error)
 {
     char mountpoint[PATH_MAX];
-    if (dfs_control_locate_writer(mountpoint, dfs_site_address(site).text) &&
-        dfs_control_check_alive(mountpoint, NULL) == 0)
+    if (dfs_mounts_locate_writer(mountpoint, dfs_site_address(site).text) &&
+        dfs_mounts_check_alive(mountpoint, NULL) == 0)
         dfs_error_set(error, "the volume is already mounted on %s; use it there, or unmount it first",
                       mountpoint);
 }

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "fs/header/header.h"
+#include "crypto/engine.h"
 #include "kernels/bytes.h"
 
 /* Reads the digits at `*text` and moves past them. */

@@ -42,7 +42,7 @@ bool dfs_is_volume_folder(const char *path)
 bool dfs_is_mount_point(const char *path)
 {
     char resolved[PATH_MAX], source[PATH_MAX];
-    return dfs_control_resolve(resolved, path) == 0 && dfs_control_find(source, resolved, NULL) == 0;
+    return dfs_mounts_resolve(resolved, path) == 0 && dfs_mounts_find(source, resolved, NULL) == 0;
 }
 
 bool dfs_names_volume(const char *path)

@@ -26,10 +26,10 @@ static int find_url(struct dfs_target *target, const char *path, struct dfs_erro
     if (err)
         return err;
     memcpy(target->volume, site.url.text, sizeof site.url.text);
-    bool mounted = dfs_control_locate_writer(target->mountpoint, target->volume);
+    bool mounted = dfs_mounts_locate_writer(target->mountpoint, target->volume);
     if (mounted && (err = dfs_s3_find_endpoint(site.endpoint, sizeof site.endpoint, error)))
         return err;
-    if (!mounted || !(dfs_control_locate_writer(target->mountpoint, dfs_site_address(&site).text) ||
+    if (!mounted || !(dfs_mounts_locate_writer(target->mountpoint, dfs_site_address(&site).text) ||
                       names_no_store(&site)))
         *target->mountpoint = '\0';
     return 0;
@@ -41,13 +41,13 @@ int dfs_target_find(struct dfs_target *target, const char *path, struct dfs_erro
     if (dfs_is_s3_url(path))
         return find_url(target, path, error);
     char resolved[PATH_MAX];
-    int err = dfs_control_resolve(resolved, path);
+    int err = dfs_mounts_resolve(resolved, path);
     if (err)
         return dfs_fail(error, err, "%s; name a mount point, a volume's folder, or s3://BUCKET/PATH",
                         strerror(-err));
-    target->named_mount = dfs_control_find(target->volume, resolved, NULL) == 0;
+    target->named_mount = dfs_mounts_find(target->volume, resolved, NULL) == 0;
     memcpy(target->named_mount ? target->mountpoint : target->volume, resolved, sizeof resolved);
-    if (!target->named_mount && !dfs_control_locate_writer(target->mountpoint, resolved))
+    if (!target->named_mount && !dfs_mounts_locate_writer(target->mountpoint, resolved))
         *target->mountpoint = '\0';
     return 0;
 }
@@ -55,7 +55,7 @@ int dfs_target_find(struct dfs_target *target, const char *path, struct dfs_erro
 int dfs_target_open(struct dfs_target *target, const char *path, struct dfs_error *error)
 {
     int err = dfs_target_find(target, path, error);
-    if (err || !*target->mountpoint || (err = dfs_control_check_alive(target->mountpoint, error)) ||
+    if (err || !*target->mountpoint || (err = dfs_mounts_check_alive(target->mountpoint, error)) ||
         (err = dfs_call_open_mount(&target->call, target->mountpoint, error)))
         return err;
     target->mounted = true;
@@ -67,7 +67,7 @@ int dfs_target_open(struct dfs_target *target, const char *path, struct dfs_erro
 void dfs_target_flush(const struct dfs_target *target)
 {
     if (target->mounted)
-        dfs_control_write_back(target->mountpoint);
+        dfs_mounts_write_back(target->mountpoint);
 }
 
 void dfs_target_close(struct dfs_target *target)

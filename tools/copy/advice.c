@@ -13,8 +13,8 @@ int dfs_copy_check_order(char **argv, struct dfs_error *error)
     const char *source = argv[optind], *dest = argv[optind + 1];
     char mountpoint[PATH_MAX], volume[PATH_MAX], resolved[PATH_MAX];
     uint8_t copied[DFS_VOLUME_ID_LEN], mounted[DFS_VOLUME_ID_LEN];
-    if (dfs_control_resolve(mountpoint, dest) || dfs_control_find(volume, mountpoint, NULL) ||
-        dfs_control_resolve(resolved, source) || strcmp(resolved, volume) == 0 ||
+    if (dfs_mounts_resolve(mountpoint, dest) || dfs_mounts_find(volume, mountpoint, NULL) ||
+        dfs_mounts_resolve(resolved, source) || strcmp(resolved, volume) == 0 ||
         !dfs_folder_volume_id(copied, source) || !dfs_folder_volume_id(mounted, volume) ||
         memcmp(copied, mounted, sizeof copied) != 0)
         return 0;

@@ -11,8 +11,8 @@ int dfs_origin_find(struct dfs_origin *origin, const char *path, struct dfs_erro
     struct dfs_target *target = &origin->target;
     int err = dfs_target_find(target, path, error);
     if (err || target->named_mount)
-        return err ? err : dfs_control_check_alive(target->mountpoint, error);
-    if (*target->mountpoint && dfs_control_check_alive(target->mountpoint, NULL))
+        return err ? err : dfs_mounts_check_alive(target->mountpoint, error);
+    if (*target->mountpoint && dfs_mounts_check_alive(target->mountpoint, NULL))
         *target->mountpoint = '\0';
     return 0;
 }
@@ -57,8 +57,8 @@ static bool holds_nothing(const struct dfs_origin *origin)
 {
     char writer[PATH_MAX];
     return origin->volume.bucket &&
-           !(dfs_control_locate_writer(writer, origin->volume.address.text) &&
-             dfs_control_device(writer) == dfs_control_device(origin->target.mountpoint));
+           !(dfs_mounts_locate_writer(writer, origin->volume.address.text) &&
+             dfs_mounts_device(writer) == dfs_mounts_device(origin->target.mountpoint));
 }
 
 static int take_answer(struct dfs_origin *origin, const struct dfs_array *answer, struct dfs_error *error)

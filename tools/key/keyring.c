@@ -37,8 +37,8 @@ static int call_daemon(bool *writable, struct dfs_keyring *keyring, const char *
 static int call_writer_of_folder(struct dfs_keyring *keyring, const char *folder, struct dfs_error *error)
 {
     char resolved[PATH_MAX], mountpoint[PATH_MAX];
-    if (dfs_control_resolve(resolved, folder) || !dfs_control_locate_writer(mountpoint, resolved) ||
-        dfs_control_check_alive(mountpoint, NULL))
+    if (dfs_mounts_resolve(resolved, folder) || !dfs_mounts_locate_writer(mountpoint, resolved) ||
+        dfs_mounts_check_alive(mountpoint, NULL))
         return 0;
     bool writable;
     uint8_t id[DFS_VOLUME_ID_LEN];

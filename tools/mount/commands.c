@@ -24,7 +24,7 @@ enum {
 /* A daemon can outlive its mount. That is still a failure, since what is saved here now is not encrypted. */
 static int find_mount(char source[static PATH_MAX], const char *mountpoint, struct dfs_error *error)
 {
-    int err = dfs_control_find(source, mountpoint, error);
+    int err = dfs_mounts_find(source, mountpoint, error);
     if (err)
         dfs_call_describe(error, DFS_CHANNEL_MOUNTPOINT, mountpoint);
     return err;
@@ -37,7 +37,7 @@ int dfs_command_status(FILE *out, const char *mountpoint, enum dfs_form form, st
                                              [DFS_FORM_PROMETHEUS] = DFS_STATUS_PROMETHEUS_XATTR};
     char source[PATH_MAX], text[65536];
     int err = find_mount(source, mountpoint, error);
-    if (err || (err = dfs_control_check_alive(mountpoint, error)))
+    if (err || (err = dfs_mounts_check_alive(mountpoint, error)))
         return err;
     ssize_t len = getxattr(mountpoint, attributes[form], text, sizeof text);
     if (len < 0)
@@ -132,7 +132,7 @@ static int await_farewell(const struct dfs_call *call, bool mounted_elsewhere, s
 
 static int write_back(const char *mountpoint, struct dfs_error *error)
 {
-    if (dfs_control_write_back(mountpoint) != -EBUSY)
+    if (dfs_mounts_write_back(mountpoint) != -EBUSY)
         return 0;
     return dfs_fail(error, -EBUSY,
                     "the mount is in use: mapped files are still being written; try again later");
@@ -167,11 +167,11 @@ static int unmount_with(const struct dfs_call *call, const char *mountpoint, con
     if (err || (err = ask_while_mounted(&ended, call, DFS_COMMAND_COMMIT, error)) || ended)
         return err;
     /* A program may have stored through a mapping and let go of it while the commit ran. */
-    dev_t device = dfs_control_device(mountpoint);
+    dev_t device = dfs_mounts_device(mountpoint);
     if ((err = write_back(mountpoint, error)) || (err = dfs_control_detach(mountpoint, false, error)))
         return err;
     char elsewhere[PATH_MAX];
-    return await_farewell(call, dfs_control_locate(elsewhere, source, device), error);
+    return await_farewell(call, dfs_mounts_locate(elsewhere, source, device), error);
 }
 
 /* Unmounts although the daemon cannot be asked to commit first. Leaving it mounted would leave the files
@@ -201,9 +201,9 @@ int dfs_command_unmount(const char *mountpoint, struct dfs_error *error)
     int err = find_mount(source, mountpoint, error);
     if (err)
         return err;
-    if (dfs_control_is_locked(mountpoint))
+    if (dfs_mounts_is_locked(mountpoint))
         return dfs_control_detach(mountpoint, true, error);
-    if (dfs_control_check_alive(mountpoint, NULL))
+    if (dfs_mounts_check_alive(mountpoint, NULL))
         return clear_dead_mount(mountpoint, error);
     struct dfs_call call = {0};
     err = dfs_call_open_mount(&call, mountpoint, error);
@@ -230,12 +230,12 @@ int dfs_command_force(const char *mountpoint, struct dfs_error *error)
     int err = find_mount(source, mountpoint, error);
     if (err)
         return err;
-    if ((err = dfs_control_check_alive(mountpoint, error)) ||
+    if ((err = dfs_mounts_check_alive(mountpoint, error)) ||
         (err = dfs_call_open_mount(&call, mountpoint, error)))
-        return dfs_control_is_locked(mountpoint) ? 0 : err;
+        return dfs_mounts_is_locked(mountpoint) ? 0 : err;
     /* For a volume in a bucket, this commit also waits until the bucket has everything. */
     bool ended = false;
-    dfs_control_write_back(mountpoint);
+    dfs_mounts_write_back(mountpoint);
     if (!(err = ask_while_mounted(&ended, &call, DFS_COMMAND_COMMIT, error)) && !ended)
         err = dfs_command_force_daemon(&call, error);
     dfs_call_close(&call);

@@ -1,4 +1,4 @@
-/* The commands that act on a mount that exists. They take a path from dfs_control_resolve(). */
+/* The commands that act on a mount that exists. They take a path from dfs_mounts_resolve(). */
 #pragma once
 
 #include <stdbool.h>

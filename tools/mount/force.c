@@ -61,9 +61,9 @@ static int name_the_unlocked(const struct dfs_listed_mount *mounts, size_t count
     int result = DFS_EXIT_OK;
     for (const struct dfs_listed_mount *mount = mounts; mount < mounts + count; mount++) {
         char source[PATH_MAX];
-        if (is_ours(mount->owner) && dfs_control_device(mount->mountpoint) &&
-            dfs_control_find(source, mount->mountpoint, NULL) == 0 &&
-            dfs_control_check_alive(mount->mountpoint, NULL) == 0)
+        if (is_ours(mount->owner) && dfs_mounts_device(mount->mountpoint) &&
+            dfs_mounts_find(source, mount->mountpoint, NULL) == 0 &&
+            dfs_mounts_check_alive(mount->mountpoint, NULL) == 0)
             result = dfs_cli_fail(mount->mountpoint, -EBUSY, &error);
     }
     return result;
@@ -75,7 +75,7 @@ int dfs_force_all(void)
     int status = DFS_EXIT_OK, err = dfs_call_list(&names);
     if (!err && names.count)
         status = force_daemons(names.items, names.count);
-    if (!err && !(err = dfs_control_list(&mounts)) && mounts.count &&
+    if (!err && !(err = dfs_mounts_list(&mounts)) && mounts.count &&
         name_the_unlocked(mounts.items, mounts.count))
         status = DFS_EXIT_FAILURE;
     free(names.items);

@@ -21,9 +21,9 @@ static int locate_volume(char mountpoint[static PATH_MAX], const char *path, str
     if (*mountpoint)
         return 0;
     /* A writer that was passed over has the same URL at another endpoint. */
-    unsigned count = dfs_control_locate_writer(mountpoint, target.volume)
+    unsigned count = dfs_mounts_locate_writer(mountpoint, target.volume)
                          ? 0
-                         : dfs_control_locate_all(mountpoint, target.volume);
+                         : dfs_mounts_locate_all(mountpoint, target.volume);
     if (count > 1)
         return dfs_fail(
             error, -EINVAL,
@@ -38,11 +38,11 @@ static bool locate_enclosing(char mountpoint[static PATH_MAX], const char *inner
 {
     char path[PATH_MAX], source[PATH_MAX];
     snprintf(path, sizeof path, "%s", inner);
-    dev_t device = dfs_control_device(inner);
+    dev_t device = dfs_mounts_device(inner);
     for (char *folder = path; folder[1]; folder = dirname(folder)) {
-        if (dfs_control_device(folder) != device)
+        if (dfs_mounts_device(folder) != device)
             return false;
-        if (dfs_control_find(source, folder, NULL) == 0) {
+        if (dfs_mounts_find(source, folder, NULL) == 0) {
             snprintf(mountpoint, PATH_MAX, "%s", folder);
             return true;
         }
@@ -55,7 +55,7 @@ static bool may_hold_mounts(const char *mountpoint)
 {
     struct dfs_array list = {0};
     bool may = true;
-    int err = dfs_control_list(&list);
+    int err = dfs_mounts_list(&list);
     const struct dfs_listed_mount *mounts = list.items;
     for (size_t i = 0; !err && i < list.count; i++) {
         if (strcmp(mounts[i].mountpoint, mountpoint) == 0)
@@ -81,10 +81,10 @@ static int check_means_enclosing(const char *path, char *enclosing, struct dfs_e
 static int resolve_what_answers(char resolved[static PATH_MAX], const char *given)
 {
     char copy[PATH_MAX], *path = copy;
-    int err = dfs_control_resolve(resolved, given);
+    int err = dfs_mounts_resolve(resolved, given);
     snprintf(copy, sizeof copy, "%s", given);
     while ((err == -ENOTCONN || err == -ECONNABORTED) && strcmp(path, ".") != 0 && strcmp(path, "/") != 0)
-        err = dfs_control_resolve(resolved, path = dirname(path));
+        err = dfs_mounts_resolve(resolved, path = dirname(path));
     return err;
 }
 

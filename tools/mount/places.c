@@ -16,7 +16,7 @@
 static int resolve(char resolved[static PATH_MAX], const char *path, const char *if_absent)
 {
     struct dfs_error error;
-    int err = dfs_control_resolve(resolved, path);
+    int err = dfs_mounts_resolve(resolved, path);
     if (!err)
         return 0;
     dfs_error_set(&error, "%s; check the path%s", strerror(-err), err == -ENOENT ? if_absent : "");
@@ -27,10 +27,10 @@ static int check_free(const struct dfs_places *places, struct dfs_error *error)
 {
     char source[PATH_MAX];
     struct stat st;
-    int err = dfs_control_check_alive(places->mountpoint, error);
+    int err = dfs_mounts_check_alive(places->mountpoint, error);
     if (err)
         return err;
-    if (dfs_control_find(source, places->mountpoint, NULL) == 0)
+    if (dfs_mounts_find(source, places->mountpoint, NULL) == 0)
         return dfs_fail(error, -EBUSY,
                         "%s is already mounted here; unmount it first, or choose another folder", source);
     if (stat(places->mountpoint, &st) || !S_ISDIR(st.st_mode))
@@ -44,7 +44,7 @@ static int check_free(const struct dfs_places *places, struct dfs_error *error)
 /* A locked mount stays until the new one is about to be made, so that a wrong password leaves it in place. */
 static int check_mountpoint(const struct dfs_places *places, struct dfs_error *error)
 {
-    int err = dfs_control_is_locked(places->mountpoint) ? 0 : check_free(places, error);
+    int err = dfs_mounts_is_locked(places->mountpoint) ? 0 : check_free(places, error);
     if (err)
         return err;
     if (dfs_path_lies_in(places->mountpoint, places->volume))
@@ -136,7 +136,7 @@ int dfs_places_check(struct dfs_places *places, const struct dfs_arguments *argu
 int dfs_places_check_cache(const struct dfs_places *places, const char *cache, struct dfs_error *error)
 {
     char resolved[PATH_MAX];
-    if (dfs_control_resolve(resolved, cache) ||
+    if (dfs_mounts_resolve(resolved, cache) ||
         !(dfs_path_lies_in(resolved, places->mountpoint) || dfs_path_lies_in(places->mountpoint, resolved)))
         return 0;
     return dfs_fail(error, -EINVAL,
@@ -158,7 +158,7 @@ static void warn_of_files(const struct dfs_places *places)
 int dfs_places_uncover(const struct dfs_places *places, bool warn, struct dfs_error *error)
 {
     int err =
-        dfs_control_is_locked(places->mountpoint) ? dfs_control_detach(places->mountpoint, true, error) : 0;
+        dfs_mounts_is_locked(places->mountpoint) ? dfs_control_detach(places->mountpoint, true, error) : 0;
     if (!err && warn)
         warn_of_files(places);
     return err;

@@ -1,4 +1,4 @@
-#include "kernels/emulator.h"
+#include "tests/emulator/emulator.h"
 
 #include "kernels/gpu_block.h"
 
