@@ -129,8 +129,8 @@ void dfs_aead_forget(void)
     context_end(&thread_context);
 }
 
-/* A child does not inherit the memory that a state may lie in, so a thread gives its own up before it forks.
- */
+/* A child does not inherit the memory that a state may lie in, so a thread gives its own up before it
+ * forks. */
 static void set_hooks(void)
 {
     hooked = pthread_key_create(&at_thread_exit, context_end) == 0 &&

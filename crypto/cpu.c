@@ -33,7 +33,8 @@ static void spread(struct dfs_pool *pool, void (*work)(void *), void *arg, struc
                    size_t shares)
 {
     dealer->threads = dfs_max(1, dfs_min(shares, dealer->count));
-    /* The pool counts its callers in one cache line, and a short request is over too soon to matter. */
+    /* Short work bypasses the pool. The pool counts its callers in one cache line, which is costly from many
+     * cores, and such work ends too soon for the count to matter. */
     if (pool && shares)
         dfs_pool_run(pool, work, arg, dealer->threads - 1);
     else

@@ -21,7 +21,8 @@ struct dfs_engine {
     struct dfs_pool *pool;
     struct dfs_gpu *gpu; /* Stays after a failure, since other threads may be using it. */
     const char *no_gpu;  /* Why `gpu` is NULL. */
-    uint8_t gap[64];     /* Every call reads the fields above and writes a counter, from any core. */
+    /* Keeps the counters, which every call writes, off the cache line of the fields above. */
+    uint8_t gap[64];
     _Atomic uint64_t gpu_sealed, gpu_opened, cpu_sealed, cpu_opened;
 };
 

@@ -101,8 +101,8 @@ DFS_MUST_CHECK int dfs_engine_open(struct dfs_engine *engine, const struct dfs_b
 void dfs_engine_submit(struct dfs_engine *engine, struct dfs_job *job);
 
 /* Ends a job, doing on the CPU whatever no GPU has done. Each batch is then as dfs_engine_seal() or
- * dfs_engine_open() would have left it, with its result in `err`. Returns the first of those that is not 0.
- */
+ * dfs_engine_open() would have left it, with its result in `err`. Returns the first of those that is not
+ * 0. */
 DFS_MUST_CHECK int dfs_engine_complete(struct dfs_engine *engine, struct dfs_job *job);
 
 /* How many bytes a job should hold, if its caller has the choice. It changes as a GPU comes and goes. */

@@ -31,8 +31,8 @@ struct dfs_gpu_terms {
     uint64_t cpu_ns_per_mib;
 };
 
-/* What the open device has shown for one suite at one chunk size. The arrays are for sealing, then opening.
- */
+/* What the open device has shown for one suite at one chunk size. The arrays are for sealing, then
+ * opening. */
 struct dfs_gpu_record {
     bool wanted, passed; /* The keeper tests what is wanted. */
     struct dfs_gpu_terms terms[2];

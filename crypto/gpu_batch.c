@@ -8,7 +8,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-/* The users' bytes that are compared whole, in the device's trial lengths: 64 MiB on a GPU. */
+/* A GPU is on probation at first: the CPU confirms every byte that it makes. That lasts for this many of the
+ * device's trial lengths, which is 64 MiB on a real GPU. */
 enum { PROBATION_TRIALS = 32 };
 
 struct dfs_batch dfs_gpu_run_chunks(const struct dfs_gpu_run *run, const struct dfs_gpu_part *part)

@@ -143,8 +143,9 @@ struct dfs_gpu_run *dfs_gpu_take_job(struct dfs_gpu *gpu, struct dfs_job *job)
     return run;
 }
 
-/* A GPU that another program starts to use still answers within the limit, only later than the CPU would. It
- * may cost callers as much time in all as one timeout does. */
+/* If another program starts to use the GPU, it still answers within the time limit, but later than the CPU
+ * would. So we add up the time that callers lose by waiting for it. Once that equals one timeout, `auto`
+ * leaves the GPU alone for a while. */
 void dfs_gpu_await_job(struct dfs_gpu_run *run)
 {
     struct dfs_gpu *gpu = run->work.gpu;

@@ -23,7 +23,8 @@ static int compare_some(const struct dfs_batch *chunks, const struct dfs_gpu_lau
     int err = dfs_cpu_run_batch(NULL, &some, open);
     if (err)
         return err == -EBADMSG ? -EILSEQ : err;
-    /* The time that this takes shows only where a faulty GPU went wrong, and it gets no second try. */
+    /* This need not take constant time. Its timing could show only where a faulty GPU went wrong, and that
+     * GPU is never used again. */
     bool same = memcmp(some.out, launch->result + first * some.chunk_size, some.len) == 0 &&
                 memcmp(some.tags, gpu_tags, dfs_batch_chunks(&some) * dfs_suite_tags_len(some.suite)) == 0;
     return same ? 0 : -EILSEQ;

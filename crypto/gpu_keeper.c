@@ -102,7 +102,8 @@ static void serve(struct dfs_gpu *gpu)
     }
 }
 
-/* The machine may sleep, or its driver change, before the device is opened again. So trust starts anew. */
+/* Before the device is opened again, the machine may be suspended or its driver changed. So the GPU must pass
+ * its exams again each time. */
 static void forget_records(struct dfs_gpu *gpu)
 {
     for (size_t suite = 0; suite < DFS_SUITE_COUNT; suite++) {

@@ -42,7 +42,8 @@ const struct dfs_gpu_region *dfs_gpu_find_pinned(struct dfs_gpu *gpu, const void
     return region && region->state == DFS_REGION_PINNED ? region : NULL;
 }
 
-/* The owner wipes the pages that it has. After a failure, the alias may have others. */
+/* The alias normally has the same pages as the owner's mapping, and the owner wipes those. After the GPU has
+ * failed, the two may have been detached, so the alias is wiped too. */
 static void forget(struct dfs_gpu *gpu, struct dfs_gpu_region *region)
 {
     LIST_REMOVE(region, link);

@@ -199,7 +199,8 @@ void dfs_gpu_feeders_stop(struct dfs_gpu *gpu)
     struct dfs_gpu_feeder *feeders = gpu->feeders;
     if (!feeders)
         return;
-    /* The owners of works find their pieces through the feeders, so those stay until all are taken back. */
+    /* A caller takes its piece back from a failed GPU by way of the feeder that has it. So the feeders stay
+     * until no caller has work left. */
     while (gpu->users)
         pthread_cond_wait(&gpu->for_callers, &gpu->lock);
     gpu->feeders = NULL;

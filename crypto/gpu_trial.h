@@ -1,6 +1,5 @@
-/* What the keeper puts a GPU through, on made-up data, before it gets users' data of one suite and chunk
- * size.
- */
+/* The tests and timings, on made-up data, that a GPU must go through before it gets users' data of one suite
+ * and chunk size. The keeper runs them. */
 #pragma once
 
 #include "crypto/gpu_work.h"

@@ -86,7 +86,8 @@ static void help(struct dfs_pool *pool, struct job *job)
 static void *helper_main(void *arg)
 {
     struct dfs_pool *pool = arg;
-    /* A batch thread takes an idle core when it wakes, but never a busy one. The pool works without this. */
+    /* Under SCHED_BATCH, a thread that wakes takes an idle core, but never preempts another thread. The pool
+     * also works if this fails. */
     pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     pthread_setname_np(pthread_self(), "dynafs-cipher");
     pthread_mutex_lock(&pool->lock);

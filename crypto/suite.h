@@ -1,6 +1,6 @@
 /* A cipher is what a user chooses for a volume. A suite is what sealed one extent: `meaa` has two, since the
- * GPU seals with MEAA and the CPU with MAA. The numbers of both are stored in volumes and never reassigned.
- */
+ * GPU seals with MEAA and the CPU with MAA. The numbers of both are stored in volumes and never
+ * reassigned. */
 #pragma once
 
 #include "kernels/tables.h"
@@ -51,8 +51,8 @@ size_t dfs_suite_tags_len(unsigned suite);
 
 enum dfs_envelope { DFS_ENVELOPE_NONE, DFS_ENVELOPE_GCM, DFS_ENVELOPE_SIV, DFS_ENVELOPE_SIV_FK };
 
-/* A chunk goes through the paper's cipher, if there is one, and then through the envelope, if there is one.
- */
+/* A chunk goes through the paper's cipher, if there is one, and then through the envelope, if there is
+ * one. */
 struct dfs_suite {
     const char *name;
     enum dfs_suite_id id;

@@ -158,7 +158,8 @@ DFS_INLINE void dfs_gpu_run_group(struct dfs_gpu_tile *tile, enum dfs_gpu_kernel
         sealed[k] = open ? in[k] : out[k];
         inner[k] = sealed[k] ^ envelope[k];
     }
-    /* With AES a kernel waits for its lookups, and not for memory. */
+    /* Storing whole sectors pays only without AES. With it, a kernel waits for its table lookups and not for
+     * memory. */
     if (!dfs_gpu_has_gcm(kernel) && (off | (DFS_GPU_WARP * DFS_GROUP_LEN - 1)) < tile->len)
         dfs_gpu_store_sectors(tile->out + off, out, lane);
     else

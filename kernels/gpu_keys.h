@@ -1,5 +1,5 @@
-/* The host's half of the GPU's AES-256-GCM: expanding the key before a job, and joining the hashes after it.
- */
+/* The host's half of the GPU's AES-256-GCM: expanding the key before a job, and joining the hashes after
+ * it. */
 #pragma once
 
 #include "kernels/gpu_job.h"

@@ -1,5 +1,5 @@
-/* POLYVAL (RFC 8452), in constant time. The GPU's GHASH uses the same field, as the RFC's appendix A shows.
- */
+/* POLYVAL (RFC 8452), in constant time. The GPU's GHASH uses the same field, as the RFC's appendix A
+ * shows. */
 #pragma once
 
 #include "kernels/field.h"

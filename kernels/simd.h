@@ -5,8 +5,7 @@
  *   evens, odds            the even or the odd words of two vectors, interleaved
  *   zip_low, zip_high      the low or the high bytes of each 128 bits of two vectors, interleaved
  *   pick_bytes             bytes by index from each 128 bits; a negative index gives zero
- *   even_pairs, odd_pairs  the even or the odd 128-bit pairs of two vectors, in any fixed order
- */
+ *   even_pairs, odd_pairs  the even or the odd 128-bit pairs of two vectors, in any fixed order */
 #pragma once
 
 #include "kernels/bytes.h"

@@ -45,7 +45,8 @@ void dfs_stream_run(struct dfs_stream *stream, uint64_t sums[DFS_GROUP_WORDS], c
         return;
     }
     struct dfs_span rest = *span;
-    /* Groups that start off the grid straddle every stride. No volume has them. */
+    /* Vector code takes whole strides. If the span does not start on a group, a group would straddle the edge
+     * of every stride, so the plain code does it all. Volumes never have such spans. */
     if (rest.first_word % DFS_GROUP_WORDS == 0) {
         size_t to_stride = -rest.first_word % DFS_STRIDE_WORDS * DFS_WORD_LEN;
         run_front(stream, &dfs_loops_plain, sums, &rest, dfs_min(to_stride, rest.len));

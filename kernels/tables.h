@@ -24,8 +24,8 @@ struct dfs_tables {
 /* The entries that a message of `len` bytes reaches, if it starts at `first_word`. */
 size_t dfs_tables_count(enum dfs_paper_id cipher, uint64_t first_word, uint64_t len);
 
-/* Fills the boxes and the words. The caller sets the other fields and owns `words`. Returns 0 or -ENOMEM,
- * which takes more than DFS_SEEDS entries. */
+/* Fills the boxes and the words. The caller sets the other fields and owns `words`. Returns 0 or -ENOMEM, but
+ * it can fail only for a table of more than DFS_SEEDS entries. */
 __attribute__((warn_unused_result)) int dfs_tables_fill(struct dfs_tables *tables,
                                                         const uint8_t dynamic_key[DFS_DYNAMIC_KEY_LEN]);
 

@@ -32,8 +32,9 @@ int dfs_call_open(struct dfs_call *call, const char *name)
     return 0;
 }
 
-/* The name comes from the mount, but a mount can give another's, and anyone can take a name in another
- * network namespace. Neither can forge the two user ids that the kernel reports. */
+/* We learn the channel's name from the mount. But a mount can give the name of another's channel, and in
+ * another network namespace anyone can take that name. So we compare the user who made the mount with the
+ * user who listens, since the kernel reports both and neither can be forged. */
 int dfs_call_open_mount(struct dfs_call *call, const char *mountpoint, struct dfs_error *error)
 {
     char name[DFS_CHANNEL_NAME_MAX] = "";

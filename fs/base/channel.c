@@ -86,7 +86,7 @@ static int make_name(struct dfs_channel *channel, const char *volume, const char
     return len < DFS_CHANNEL_NAME_MAX ? 0 : -ENAMETOOLONG;
 }
 
-/* The listener has no caller. */
+/* `caller` is NULL for the listening socket. */
 static int watch(int events, int fd, struct caller *caller)
 {
     return epoll_ctl(events, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.ptr = caller}});
@@ -156,8 +156,8 @@ static bool enlist(struct dfs_channel *channel, int fd)
     return true;
 }
 
-/* Any user can connect to an abstract socket, so this is the only check. Returns false if nobody was there.
- */
+/* Accepts one caller, if it is root or the daemon's own user. Any user can connect to an abstract socket, so
+ * this is the only check of who gives commands. Returns false if nobody was waiting. */
 static bool admit(struct dfs_channel *channel)
 {
     int fd = accept4(channel->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);

@@ -16,8 +16,8 @@
 #define DFS_COMMAND_STATE "state"
 /* Commits, and publishes. Fails only if changes are left that a later try may yet store. */
 #define DFS_COMMAND_COMMIT "commit"
-/* Takes a hold, as in fs/volume/hold.h, and lingers with it. Its output is this preface and the hold's head.
- */
+/* Takes a hold, as in fs/volume/hold.h, and lingers with it. Its output is this preface and the hold's
+ * head. */
 #define DFS_COMMAND_HOLD "hold"
 /* Its output is a struct dfs_header_report, as in fs/header/exchange.h. */
 #define DFS_COMMAND_HEADER "header"
@@ -66,8 +66,8 @@ struct dfs_command {
      * interrupts that thread as in interrupt.h. */
     int (*run)(void *context, struct dfs_order *order, struct dfs_error *reply);
     bool immediate; /* It runs inside dfs_channel_serve(), even after dfs_channel_cancel(). */
-    /* Or NULL. If it returns true, an immediate command gets a thread after all, until dfs_channel_cancel().
-     */
+    /* May be NULL. If it returns true, this use of an immediate command runs on a thread after all, unless
+     * dfs_channel_cancel() has been called. */
     bool (*takes_long)(void *context);
 };
 

@@ -26,7 +26,8 @@ static const struct {
                     "check the disk and run dynafs-fsck"},
 };
 
-/* Each of these says why the last commit failed, so one replaces the other. */
+/* The two conditions that a successful commit ends. Each says why the last commit failed, so only the later
+ * of them is kept. */
 static const unsigned passing = 1u << DFS_FULL | 1u << DFS_STALLED;
 
 void dfs_health_init(struct dfs_health *health)
@@ -67,7 +68,8 @@ void dfs_health_report(struct dfs_health *health, enum dfs_condition condition, 
     vsnprintf(rest, sizeof diagnosis.cause - (rest - diagnosis.cause), format, args);
     va_end(args);
 
-    /* Whatever else befalls a view, such as a lack of memory, ends with it. */
+    /* Damage in a snapshot is damage to its volume. Any other condition, such as a lack of memory, concerns
+     * only this view and ends with it, so it is not passed on. */
     if (health->origin && condition == DFS_DAMAGED)
         record(health->origin, &diagnosis);
     if (record(health, &diagnosis))

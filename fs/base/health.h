@@ -54,10 +54,10 @@ struct dfs_last_check {
 };
 
 struct dfs_health {
-    /* For the view of a snapshot: its volume's health, which hears of all that the view meets. Set it before
-     * any other call. */
+    /* NULL, except in the view of a snapshot. There it is the health of the snapshot's volume, to which
+     * damage and counts are passed on. Set it before any other call. */
     struct dfs_health *origin;
-    bool in_bucket;      /* The volume's storage is one. Set it as early. */
+    bool in_bucket;      /* The volume is stored in a bucket. Set this before any other call too. */
     atomic_uint present; /* A bit for each condition. */
     _Atomic uint64_t troubles[DFS_TROUBLES];
     pthread_mutex_t lock; /* Guards the rest. No other lock is taken under it. */
@@ -92,8 +92,8 @@ void dfs_health_blame(struct dfs_health *health, uint64_t ino);
  * takes over all that `earlier` knew. */
 void dfs_health_inherit(struct dfs_health *health, struct dfs_health *earlier);
 
-/* A check has ended. If it left no damage, and the count of DFS_TROUBLE_DAMAGE is still `damage_known`, so
- * that nobody has met any since the check began, that ends DFS_DAMAGED. */
+/* Records that a check has ended. `damage_known` is the count of DFS_TROUBLE_DAMAGE when the check began. If
+ * the check left no damage and nobody has met any since, the volume is no longer DFS_DAMAGED. */
 void dfs_health_checked(struct dfs_health *health, const struct dfs_last_check *check, uint64_t damage_known);
 
 /* A commit has succeeded, which ends DFS_FULL and DFS_STALLED. */

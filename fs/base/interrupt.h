@@ -7,8 +7,9 @@ struct dfs_interrupt {
     bool (*asked)(void *context); /* It may be called under any lock. */
     void *context;
 
-    /* These two are for a caller who may be sent away while the call is still stuck behind a lock. Such a
-     * call must then change nothing. Set both or neither. They too may be called under any lock. */
+    /* A request may be answered with an error while its call is still stuck behind a lock, and the call must
+     * then change nothing. These two let the call and whoever answers agree on which comes first. Set both or
+     * neither. They too may be called under any lock. */
     bool (*begin_change)(void *context);
     void (*end_change)(void *context, bool made);
 };
@@ -25,5 +26,6 @@ bool dfs_interrupt_begin_change(void);
 /* It does nothing unless a change has begun. */
 void dfs_interrupt_end_change(bool made);
 
-/* Does the thread's caller heed those two? Then a change should wait for no lock once it has begun. */
+/* Does the calling thread's interrupt have `begin_change` and `end_change`? If so, a change that has begun
+ * should not wait for a lock, since the request cannot be interrupted until the change ends. */
 bool dfs_interrupt_guards_changes(void);

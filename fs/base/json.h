@@ -41,19 +41,18 @@ json_t *dfs_json_extend(json_t *object, const struct dfs_json_member *members);
 #define DFS_JSON_OBJECT(...) DFS_JSON_EXTEND(json_object(), __VA_ARGS__)
 
 /* Moves `value` to the end of `*array`. If either is NULL, or memory runs out, it releases both and leaves
- * NULL.
- */
+ * NULL. */
 void dfs_json_append(json_t **array, json_t *value);
 
 /* The writers release `value`, and return 0 or -ENOMEM, which is also the answer to NULL. An error in writing
  * stays in the stream. No control character is written as it is, so none can act on a terminal. */
 
-/* Writes an object as a document: a line for each member, and for each element of a member that is an array.
- */
+/* Writes an object as a document: a line for each member, and for each element of a member that is an
+ * array. */
 int dfs_json_print(FILE *out, json_t *object);
 
-/* Writes any value on one line, with no newline. `flags` is 0, or JSON_EMBED to leave out the outer brackets.
- */
+/* Writes any value on one line, with no newline. `flags` is 0, or JSON_EMBED to leave out the outer
+ * brackets. */
 int dfs_json_write(FILE *out, json_t *value, size_t flags);
 
 /* Returns that line, for the caller to free, or NULL. It too releases `value`. */

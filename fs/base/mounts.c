@@ -189,7 +189,8 @@ int dfs_mounts_list(struct dfs_array *list)
     return err;
 }
 
-/* Any user can make a mount that claims to be of this volume, to have others' commands sent to it. */
+/* Any user can make a mount that claims to be of this volume, in order to have other users' commands sent to
+ * it. So we believe only root, ourselves and the owner of the volume's folder. */
 static bool is_credible(uid_t claimant, const char *source)
 {
     struct stat folder;
@@ -197,7 +198,8 @@ static bool is_credible(uid_t claimant, const char *source)
            (!dfs_address_is_url(source) && stat(source, &folder) == 0 && claimant == folder.st_uid);
 }
 
-/* Only the name of its control channel tells which endpoint a mount has. A dead mount may have had any. */
+/* The mount table shows a bucket's URL without its endpoint, which only the name of the control channel
+ * reflects. A dead mount cannot give that name, so it is taken to match. */
 static bool has_another_address(const char *mountpoint, const char *address)
 {
     char name[DFS_CHANNEL_NAME_MAX] = "";
@@ -227,7 +229,8 @@ bool dfs_mounts_locate_writer(char mountpoint[static PATH_MAX], const char *addr
     return found && dfs_mounts_find(topmost, mountpoint, NULL) == 0 && strcmp(topmost, source) == 0;
 }
 
-/* The kernel answers root's statfs() of a user's mount by itself, but leaves this attribute to the daemon. */
+/* When root calls statfs() on a user's mount, the kernel answers without asking the daemon, so that succeeds
+ * even if the mount is dead. Reading an attribute does reach the daemon, so we try both. */
 static bool is_dead(const char *mountpoint)
 {
     struct statfs st;
@@ -276,7 +279,8 @@ int dfs_mounts_check_alive(const char *mountpoint, struct dfs_error *error)
 
 /* Before Linux 6.16, syncfs() and munmap() only queue their writes, and an unmount throws away those that the
  * daemon has not read yet. The kernel passes on the next of them as each is answered, and requests are read
- * in order. So none is left once two questions in a row find the same number answered and none under way. */
+ * in order. So we ask the daemon repeatedly how many such writes it has answered. None is left once it gives
+ * the same number twice in a row, with no write under way. */
 static int await_mapped_writes(const char *mountpoint)
 {
     uint64_t deadline = dfs_now_ns() + WRITE_BACK_WAIT_S * DFS_SECOND;

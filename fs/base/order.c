@@ -66,7 +66,8 @@ int dfs_order_progress(struct dfs_order *order, uint64_t done, uint64_t total)
     return dfs_order_check(order);
 }
 
-/* A caller that is slow to read has filled the socket, and must still get the reply. */
+/* A caller that is slow to read may have let the socket fill up with output. It must still get the reply, so
+ * we wait for room. */
 static void reply_when_possible(const struct dfs_order *order, int err, const char *text)
 {
     while (dfs_answer_send(order->fd, DFS_ANSWER_REPLY, err, text) == -EAGAIN && !await(order, POLLOUT, -1))

@@ -20,8 +20,8 @@ void dfs_rounds_destroy(struct dfs_rounds *rounds);
 /* Asks for a round that has not begun yet. */
 void dfs_rounds_ask(struct dfs_rounds *rounds);
 
-/* Asks, and waits until such a round has ended. Returns the latest result, or `unstaffed` if no thread does
- * the job. */
+/* Asks for a round, and waits until one that began after this call has ended. Returns the result of the
+ * latest round, or the value `unstaffed` if no thread does the job. */
 int dfs_rounds_await(struct dfs_rounds *rounds, pthread_mutex_t *lock, int unstaffed);
 
 /* For the thread that does the job. */

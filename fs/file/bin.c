@@ -148,7 +148,8 @@ static int record_lot(struct dfs_fs *fs, const struct dfs_bin *bin, struct dfs_l
     return err;
 }
 
-/* A lot whose rows would lie on a lost page can never be recorded, and must not hold up every commit. */
+/* Drops a lot whose rows would have to go on a lost page of the store. It can never be recorded, and keeping
+ * it would make every commit fail. The loss is reported, and reads of those bytes fail from now on. */
 static void give_up(struct dfs_fs *fs, struct dfs_lot *lot)
 {
     if (dfs_fs_enter(fs, DFS_TO_READ) == 0 && lot->node) {

@@ -59,8 +59,9 @@ static bool continues_unappended(const struct dfs_write_buffer *buffer, const st
     return false;
 }
 
-/* Bins are sealed side by side. Those of one stream are appended in order, so that it can be read in order.
- */
+/* Seals and appends a bin, without the lock meanwhile. Several bins may be sealed at once. But if this one
+ * continues the file of an older bin, it waits for that to be appended first, so that the file lies in order
+ * on the disk. */
 static int emit(struct dfs_fs *fs, struct dfs_bin *bin)
 {
     struct dfs_write_buffer *buffer = fs->files->buffer;
@@ -195,13 +196,15 @@ int dfs_buffer_settle(struct dfs_fs *fs, uint64_t ino)
     return buffered ? dfs_files_drain(fs) : err;
 }
 
-/* Each sealer has a bin in hand and one waiting. More would only fall out of the processor's cache. And
- * the commit that empties the buffer must have room for the pages that its lots change. */
+/* Returns NO_ROOM if the buffer is full. It holds two bins for each sealer, one in hand and one waiting, and
+ * two besides. More would only fall out of the processor's cache. The lots are limited too, because the
+ * commit that empties the buffer must have room for the pages that they change. */
 static int add_bin(struct dfs_bin **added, struct dfs_fs *fs, uint64_t limit)
 {
     struct dfs_write_buffer *buffer = fs->files->buffer;
     close_youngest(buffer);
-    /* A sealer sleeps while a GPU has its job. If no more can be started, writing is only slower. */
+    /* A sealer sleeps while a GPU has its job, so it takes more sealers to keep a GPU busy. If they cannot be
+     * started, writing is only slower. */
     if (buffer->sealer_count && dfs_engine_has_gpu(fs->engine))
         have_sealers(fs, DFS_GPU_JOBS);
     if (buffer->oldest)
@@ -286,7 +289,8 @@ int dfs_buffer_put(struct dfs_fs *fs, const struct dfs_buffered_write *write)
         err = dfs_fs_enter(fs, DFS_TO_TIDY);
         bin->copiers--;
     }
-    /* Only a volume that has failed refuses now, and it never stores a lot. */
+    /* An error here means that the volume has failed for good. It will never store this lot, so the lot need
+     * not be taken back. */
     lot->len = dfs_max(lot->len, at + write->len);
     if (!err) {
         lot->growth += write->growth;

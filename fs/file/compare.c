@@ -1,6 +1,7 @@
 /* A chunk keeps its nonce when the cleaner moves it, and gets a new one whenever it is written. So nonces
- * tell what times cannot, which users can set and which advance only every few milliseconds. The exception is
- * a window that dfs_file_rejoin() has sealed again, where every nonce is new and no byte is. */
+ * show whether a file was written. Its times do not, since users can set them and they advance only every few
+ * milliseconds. The exception is a window that dfs_file_rejoin() has sealed again, where every nonce is new
+ * although no byte is. */
 #include "fs/file/compare.h"
 
 #include <errno.h>
@@ -72,7 +73,9 @@ static int compare_bytes(const struct dfs_version versions[static 2], uint64_t o
     return alike ? DFS_ALIKE_SO_FAR : DFS_UNLIKE;
 }
 
-/* For two windows in which every chunk has another nonce. */
+/* Every chunk has another nonce in the two versions of a window, so either a user or the cleaner has sealed
+ * it again. The cleaner seals a window as one batch, only if it was in many pieces, and leaves the ctime
+ * alone. If the last two signs disagree, the bytes decide. */
 static int compare_resealed(const struct dfs_version versions[static 2],
                             const struct window windows[static 2])
 {
@@ -90,7 +93,8 @@ int dfs_file_compare(uint64_t *off, const struct dfs_version versions[static 2])
 {
     struct window windows[2];
     for (unsigned side = 0; side < 2; side++) {
-        /* What cannot be stored yet has been written since the last commit. */
+        /* If the write buffer cannot be emptied, it still holds writes to this file. Those came after the
+         * last commit, so the file has changed. */
         if (!*off && dfs_buffer_settle(versions[side].fs, versions[side].inode.ino))
             return DFS_UNLIKE;
         int err = survey(&windows[side], &versions[side], *off);

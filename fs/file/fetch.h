@@ -17,7 +17,7 @@ struct dfs_fetched {
 struct dfs_fetch {
     struct dfs_fs *fs;
     struct dfs_array items;      /* struct dfs_fetched */
-    struct dfs_array tags;       /* Theirs, end to end. */
+    struct dfs_array tags;       /* The items' tags, end to end. */
     struct dfs_opening *opening; /* While its job is with the engine. */
 };
 

@@ -11,7 +11,8 @@
 /* A segment of tiny files has hundreds of thousands of extents. A lap of this many takes 8 MiB of memory. */
 enum { LAP_EXTENTS = 65536, STEP_OVER = 1 };
 
-/* A loss is the more important thing to know of a segment, so no other error replaces it. */
+/* Records why something had to stay in a segment. Once a loss is recorded, no later error replaces it, since
+ * the cleaner gives up on a damaged segment but tries again after any other error. */
 static int leave_behind(struct dfs_move *move, struct dfs_segment_id id, int err)
 {
     struct dfs_cell *cell = dfs_table_put(&move->left, id.seq);

@@ -16,8 +16,9 @@ struct dfs_move {
     struct dfs_table left;
     uint64_t moved; /* In bytes. */
 
-    struct dfs_array extents; /* struct dfs_extent: the lap's, in file order. */
-    size_t next;              /* The first of those that has not been moved. */
+    /* struct dfs_extent, in file order: the lap, which is those that were gathered at one time. */
+    struct dfs_array extents;
+    size_t next; /* The first of those that has not been moved. */
     struct dfs_array tags;
     size_t gathered; /* Places whose extents have all been in a lap. */
     uint64_t cursor;

@@ -12,7 +12,7 @@ enum {
     MAX_JOB_WINDOWS = 8,
     MAX_APART = 24, /* Windows whose ciphertext has an area of its own. More are opened in place. */
     MAX_THREADS = 8,
-    MIN_RUN = 256 * 1024,    /* A stream must have read this much before it is believed. */
+    MIN_RUN = 256 * 1024,    /* Reads count as a stream once this much was read in order. */
     LARGE_READ = 128 * 1024, /* Reads of this size come from the kernel's readahead, not always in order. */
 };
 
@@ -289,7 +289,8 @@ void dfs_prefetch_notice(struct dfs_fs *fs, const struct dfs_inode *inode, uint6
     stream->next_off = dfs_max(stream->next_off, off + len);
     stream->ticket = ++prefetcher->tickets;
     if (believed) {
-        /* A thread sleeps while a GPU has its job. If no more can be started, reading is only slower. */
+        /* A thread sleeps while a GPU has its job, so it takes more threads to keep a GPU busy. If they
+         * cannot be started, reading is only slower. */
         if (dfs_engine_has_gpu(fs->engine))
             have_threads(fs, DFS_GPU_JOBS);
         uint64_t from = dfs_div_up(stream->next_off, DFS_WINDOW) * DFS_WINDOW;

@@ -7,7 +7,8 @@
 #include "fs/file/replace.h"
 #include "fs/store/segments.h"
 
-/* A window gets here by at least eight overwrites, which bounds what rewriting it adds to each. */
+/* A window is sealed again only once it is in this many pieces. That takes at least eight overwrites, which
+ * share the cost of rewriting it. */
 enum { MIN_PIECES = 16, PAST_WINDOW = 1 };
 
 struct window {
@@ -49,8 +50,8 @@ static int survey(struct window *window, struct dfs_fs *fs, uint64_t ino, uint64
     return err < 0 ? err : window->pieces ? 0 : -ENOENT;
 }
 
-/* Under the range's lock. A window with a hole stays as it is, or the hole would fill. So does a damaged one.
- */
+/* Under the range's lock. A window with a hole is left as it is, since sealing it as one extent would fill
+ * the hole. A damaged window is left too. */
 static int seal_again(struct dfs_fs *fs, struct dfs_replacement *change, uint64_t off)
 {
     struct window window;

@@ -28,7 +28,8 @@ static int record(struct dfs_fs *fs, const struct dfs_replacement *change,
     bool upkeep = change->who == DFS_FOR_CLEANER;
     int err =
         change->len && dfs_emit_is_stale(emission) ? -ERESTART : dfs_node_get(&node, fs, change->inode.ino);
-    /* Nothing holds a file open for upkeep, so one without a name may be half deleted. */
+    /* The cleaner does not hold the files that it rejoins. So a file without a name may be half deleted by
+     * now, and must not get a new extent. */
     if (!err && upkeep && !node->inode.nlink)
         err = -ENOENT;
     if (!err)

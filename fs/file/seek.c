@@ -39,7 +39,8 @@ static int step(uint64_t *off, struct dfs_fs *fs, uint64_t ino, int whence, bool
     const struct dfs_inode *inode = &node->inode;
     if (*off >= inode->size)
         return -ENXIO;
-    /* Calling a hole data is always right, so a file whose writes cannot be stored yet is all data. */
+    /* If the write buffer could not be emptied, the extents do not show where the holes are. lseek(2) may
+     * always report a hole as data, so the whole file then counts as data. */
     if (!settled || inode->stored == inode->size) {
         *off = whence == SEEK_HOLE ? inode->size : *off;
         return 0;

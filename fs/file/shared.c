@@ -80,7 +80,8 @@ void dfs_keys_give(struct dfs_fs *fs, struct dfs_shared_keys *keys)
     }
 }
 
-/* The list is newest first, so this looks only at those who came earlier: they go in order of arrival. */
+/* A range waits for each overlapping range that was asked for before it, so ranges are granted in order of
+ * arrival. The list has the newest first, so those are the ones behind it. */
 static bool must_wait(const struct dfs_range *range)
 {
     for (const struct dfs_range *other = range->next; other; other = other->next) {

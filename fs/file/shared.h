@@ -16,8 +16,8 @@ struct dfs_area {
 struct dfs_shared_keys {
     struct dfs_file_keys *keys;
     struct dfs_file_nonce
-        nonce;      /* It names the file better than a number, which a repair may give out again. */
-    unsigned users; /* The cache is one. */
+        nonce; /* Identifies the file. Its inode number would not, since a repair may give that out again. */
+    unsigned users; /* The cache counts as one of them. */
 };
 
 /* Chunks that one thread is changing. Readers need no such lock, since no stored byte is ever overwritten. */

@@ -8,7 +8,8 @@
 #include "fs/file/load.h"
 #include "fs/file/replace.h"
 
-/* Nobody is left to repeat a store through a mapping, so it waits this long for a failing disk. */
+/* A program never learns that a store through a mapping has failed, and so cannot repeat it. So we keep
+ * trying for this long while the disk fails. */
 enum { MAPPED_PATIENCE_S = 60 };
 
 /* Lays the new bytes over what the first and last chunks hold now. */
@@ -31,9 +32,9 @@ static int merge(struct dfs_replacement *change, uint8_t *staging, struct dfs_fs
     return err;
 }
 
-/* Overwriting what a snapshot holds frees nothing, so it needs room as growth does. The ledger learns of that
- * by itself once the bytes are recorded. So while the whole write buffer would fit anyway, the search is
- * spared. */
+/* Overwriting bytes that a snapshot holds frees nothing, so it needs room just as growth does. Finding those
+ * bytes takes a search of the extents, and the ledger learns of them anyway once the write is recorded. So we
+ * search only when the disk is so full that the contents of the write buffer might not fit. */
 static bool must_count_pinned(struct dfs_fs *fs)
 {
     if (!fs->has_snapshots)
@@ -140,7 +141,8 @@ int dfs_file_write_mapped(struct dfs_fs *fs, uint64_t ino, const void *data, siz
 {
     size_t done;
     int err = write_all(&done, fs, ino, data, len, off, DFS_FOR_MAPPED);
-    /* Once some are lost, waiting for each of the rest would only hang the program. */
+    /* Once any store has been lost, later ones do not wait. A minute for each page would only hang the
+     * program. */
     for (unsigned waited_s = 0;
          err == -EIO && waited_s < MAPPED_PATIENCE_S && !dfs_health_has(&fs->health, DFS_DROPPED) &&
          !dfs_health_has(&fs->health, DFS_FAILED);

@@ -280,7 +280,8 @@ int dfs_headers_unlock(struct dfs_identity *identity, struct dfs_headers *header
         if (!err) {
             err = authenticate(headers, &master, slots[i], error);
         } else if (err == -ENOMEM) {
-            /* A cheaper slot may yet open. If none does, the key cannot be called wrong. */
+            /* Another slot may need less memory and still open. If none does, we report the lack of memory,
+             * since the key may be right. */
             short_of_memory = true;
             err = -EKEYREJECTED;
         }
@@ -361,8 +362,8 @@ int dfs_headers_replace(struct dfs_headers *headers, struct dfs_storage *storage
     int err = dfs_header_check_writable(dfs_headers_best(headers), error);
     if (!err)
         err = prepare(&model, &header, master, error);
-    /* The worse copy goes first, so that one good copy is always at rest. Once it is durable its serial wins,
-     * and a crash leaves the new header with a stale twin. */
+    /* The worse copy is replaced first, so that a good one exists throughout. As soon as that is durable, its
+     * higher serial makes it the one that counts. A crash then leaves the new header beside a stale copy. */
     if (!err)
         err = rewrite(&headers->copies[!headers->best], &model, storage, error);
     if (!err)

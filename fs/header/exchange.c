@@ -47,8 +47,8 @@ int dfs_header_offer_make(struct dfs_header_offer *offer, const struct dfs_heade
     return err ? dfs_fail(error, err, "OpenSSL failed to authenticate the header") : 0;
 }
 
-/* Only someone who has unlocked the volume can authenticate a header. Its serial ties it to this moment, so a
- * header from a backup proves nothing. */
+/* Only someone who has unlocked the volume can authenticate a header, so a valid offer proves that. It must
+ * also have the very next serial, or anyone could offer a header from a backup. */
 int dfs_header_offer_take(struct dfs_storage *storage, const struct dfs_header_offer *offer,
                           const struct dfs_master_key *master, struct dfs_error *error)
 {

@@ -30,7 +30,7 @@ enum {
 
 _Static_assert(CHECKSUM_OFF + CHECKSUM_LEN == DFS_HEADER_LEN, "the fields fill the header");
 
-/* A wrong key is tried on every slot, so their sum is bounded too. */
+/* A wrong key is tried on every slot, so the work that all the slots ask for together has a limit too. */
 enum { MAX_TOTAL_WORK_MIB = 128 << 10 };
 
 static const uint8_t magic[MAGIC_LEN] = {'d', 'y', 'n', 'a', 'f', 's', 0, 'H'};
@@ -55,7 +55,8 @@ void dfs_header_init(struct dfs_header *header, const struct dfs_identity *ident
     memcpy(header->id, identity->id, DFS_VOLUME_ID_LEN);
 }
 
-/* Every format keeps this frame, so that a flipped bit in the version is not taken for a newer format. */
+/* Checks the magic, the checksum and the version. Every format, future ones too, has these in the same
+ * places, so that a flipped bit in the version is seen as damage and not as a newer format. */
 static int check_frame(const uint8_t *in, size_t len, struct dfs_error *error)
 {
     if (len < COMPATIBLE_OFF + CHECKSUM_LEN || len > DFS_MAX_HEADER_LEN || memcmp(in, magic, MAGIC_LEN) != 0)

@@ -11,7 +11,8 @@ enum {
 };
 
 struct dfs_header {
-    /* No bit is assigned yet. Unknown ones are kept, forbid writing, and forbid opening, in that order. */
+    /* Feature bits, of which none is assigned yet. An unknown bit is kept as it is in the first set, forbids
+     * writing in the second, and forbids opening in the third. */
     uint32_t compatible, read_only, incompatible;
     uint8_t id[DFS_VOLUME_ID_LEN];
     const struct dfs_cipher *cipher;

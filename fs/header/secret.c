@@ -134,7 +134,8 @@ int dfs_recovery_generate(struct dfs_secret *recovery)
     return 0;
 }
 
-/* Word processors turn spaces and hyphens into their typographic kin. */
+/* A recovery key may have been kept in a word processor, which replaces spaces and hyphens with other kinds.
+ * All of those separate its groups too. */
 static bool is_separator(int32_t code)
 {
     utf8proc_category_t category = utf8proc_category(code);

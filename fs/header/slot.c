@@ -47,7 +47,8 @@ static int stretch(struct dfs_key *key, const void *secret, size_t len, const st
     const struct dfs_kdf_cost *cost = &slot->cost;
     if (!dfs_kdf_is_sane(cost))
         return dfs_fail(error, -EINVAL, "the cost of the password hash is out of range");
-    /* The kernel may grant more than it has, and then kill something to make good on it. */
+    /* The kernel may grant more memory than the machine has, and kill a process when it is used. So we refuse
+     * such a cost ourselves. */
     uint64_t machine_mib = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) >> 20;
     int status = cost->memory_mib >= machine_mib
                      ? ARGON2_MEMORY_ALLOCATION_ERROR
@@ -63,7 +64,8 @@ static int stretch(struct dfs_key *key, const void *secret, size_t len, const st
     return 0;
 }
 
-/* The first pass also pays for its page faults, so only a trial of a fair part of the target is scaled up. */
+/* The first pass is slower than the rest, because it also takes the page faults. So trials grow until one
+ * lasts a third of the target, and only that one is scaled up. */
 int dfs_kdf_tune(struct dfs_kdf_cost *cost, uint32_t memory_mib, uint32_t target_ms, struct dfs_error *error)
 {
     const uint64_t target_ns = target_ms * DFS_MS;

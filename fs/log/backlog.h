@@ -29,8 +29,8 @@ void dfs_slabs_shrink(struct dfs_slabs *slabs);
 struct dfs_backlog {
     struct dfs_slabs *source;
     pthread_mutex_t lock;   /* Guards the rest. */
-    uint64_t start, end;    /* The offsets in the segment that it holds. */
-    struct dfs_array slabs; /* Each holds an aligned stretch of the segment, the first that with `start`. */
+    uint64_t start, end;    /* It holds the segment's bytes from `start` up to `end`. */
+    struct dfs_array slabs; /* Each holds an aligned MiB of the segment. The first contains `start`. */
 };
 
 void dfs_backlog_init(struct dfs_backlog *backlog, struct dfs_slabs *source);

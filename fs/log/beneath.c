@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* ext4 and XFS answer EBADMSG when their own records fail a checksum, and some stores ENODATA to a timeout.
- */
+/* To us, EBADMSG and ENODATA prove that bytes are lost. But ext4 and XFS answer EBADMSG when their own
+ * records fail a checksum, and some network filesystems answer ENODATA to a timeout. So both become EIO. */
 int dfs_name_error(void)
 {
     if (errno == EDQUOT)
@@ -16,7 +16,8 @@ int dfs_name_error(void)
     return errno == EBADMSG || errno == ENODATA ? -EIO : -errno;
 }
 
-/* A network store may lose track of an open file. Only opening its name again tells whether it is gone. */
+/* A network filesystem may lose track of an open file and answer ENOENT. That does not prove that the file is
+ * gone, which only opening its name again can tell, so it becomes ESTALE. */
 int dfs_file_error(void)
 {
     return errno == ENOENT ? -ESTALE : dfs_name_error();
@@ -63,8 +64,9 @@ int dfs_beneath_folder(int top, const char *path)
     return fd;
 }
 
-/* The name may be given to something else between the look and the opening, so it is checked again. There
- * O_NONBLOCK keeps a FIFO from hanging us. It does nothing to a file. */
+/* We look at the name first, so as not to open a device or a FIFO. Someone may replace the file between that
+ * look and the opening, so its type is checked again afterwards. O_NONBLOCK keeps such a FIFO from hanging
+ * us, and has no effect on a regular file. */
 static int open_regular(int parent, const char *name, int access)
 {
     struct stat st;

@@ -19,8 +19,9 @@ int dfs_beneath_file(int top, const char *path, int access);
 /* Like lstat(). */
 int dfs_beneath_stat(struct stat *st, int top, const char *path);
 
-/* errno as the storage seam gives it, after a call on a name or on an open file. An exhausted quota is a full
- * disk. Only a name that is not there may pass for a loss. */
+/* These turn errno into the storage seam's result: the first after a call on a name, and the second after a
+ * call on an open file. An exhausted quota becomes -ENOSPC. The only result that counts as a loss is the
+ * first one's -ENOENT. */
 int dfs_name_error(void);
 int dfs_file_error(void);
 

@@ -163,7 +163,8 @@ void dfs_datalog_reopen(struct dfs_datalog *log, struct dfs_segment_id id)
         dfs_handles_drop(log->handles, (struct dfs_segment_file){id, DFS_DATA});
 }
 
-/* Returns false if memory ran out. */
+/* A settled segment is about to leave memory. If dfs_datalog_confirm() has not yet seen all that was synced
+ * of it, this keeps its number and length for the next call. Returns false if memory ran out. */
 static bool leave_to_confirm(struct dfs_datalog *log, const struct dfs_data_segment *segment)
 {
     if (segment->resolved || segment->confirmed == segment->synced)

@@ -30,7 +30,8 @@ void dfs_datalog_free(struct dfs_datalog *log);
 /* Allows appends, and names the first segment to write. */
 void dfs_datalog_begin(struct dfs_datalog *log, struct dfs_segment_id next);
 
-/* What the cleaner moves has outlived its neighbours, so it is kept apart from fresh writes. */
+/* Chunks that the cleaner moves have already outlived their neighbours and will probably live on. Fresh
+ * writes often die soon. So the two go into different segments. */
 enum dfs_appender { DFS_WRITER, DFS_CLEANER };
 
 /* On success the segment is pinned for the caller. If the disk fails, the segment is abandoned, and keeps
@@ -70,9 +71,9 @@ int dfs_datalog_confirm(struct dfs_datalog *log);
 /* Adds a struct dfs_segment_id for each doubtful segment. These can still be read. */
 int dfs_datalog_doubtful(struct dfs_array *ids, struct dfs_datalog *log);
 
-/* Says that nothing in a doubtful segment is live, or can become so: an append that has returned may still be
- * recorded for as long as its pin lasts. The segment is then an ordinary abandoned one, and its memory is
- * freed once it is unpinned. It does no I/O. */
+/* Declares that nothing in a doubtful segment is live or can become so. Beware that an append which has
+ * returned may still be recorded in the store for as long as its pin lasts. The segment is then an ordinary
+ * abandoned one, and its memory is freed once it is unpinned. It does no I/O. */
 void dfs_datalog_resolve(struct dfs_datalog *log, struct dfs_segment_id id);
 
 /* Commits */

@@ -3,7 +3,8 @@
 
 #include "fs/log/datalog_state.h"
 
-/* Mounting after a crash holds a carried tail in memory and writes it again, perhaps on a full disk. */
+/* The most of a segment that notes may carry before it is synced. After a crash, the next writer holds these
+ * bytes in memory and must write them again, perhaps on a full disk, so they must be few. */
 #define MAX_CARRIED (2 * DFS_MIB)
 
 /* A segment, and how much of it to sync or to confirm. */
@@ -75,7 +76,8 @@ static int sync_segment(struct dfs_datalog *log, const struct task *task)
         return err;
     }
     pthread_mutex_lock(&log->lock);
-    /* A confirmation may have failed meanwhile. */
+    /* dfs_datalog_confirm() may have made the segment doubtful while we synced it, and the sync then proves
+     * nothing. */
     bool trusted = !segment->doubt, complete = !segment->open && task->len == segment->size;
     if (trusted) {
         log->unsynced -= task->len - segment->synced;
@@ -91,7 +93,8 @@ static int sync_segment(struct dfs_datalog *log, const struct task *task)
 
 int dfs_datalog_sync(struct dfs_datalog *log)
 {
-    /* So little since the last sync means that no large write is under way to need the spare memory. */
+    /* If so little was appended since the last sync, no large write is under way, so the spare memory can go
+     * back to the system. */
     if (log->unsynced < DFS_MIB)
         dfs_slabs_shrink(&log->slabs);
     dfs_lanes_pad(log);

@@ -44,9 +44,9 @@ static int lock_by_file(struct dfs_folder *folder)
     return err;
 }
 
-/* The folder's lock holds on this machine whatever happens to the files in it. The lock file's reaches other
- * machines too, where the filesystem has such locks. A writer needs one of the two. A reader can harm
- * nothing, so it heeds only a lock that someone else holds. */
+/* We take two locks. The one on the folder itself holds on this machine, whatever happens to the files in it.
+ * The one on the lock file reaches other machines too, if the filesystem supports that. A writer needs at
+ * least one of them. A reader can harm nothing, so it is refused only if someone else holds a lock. */
 static int lock_folder(struct dfs_folder *folder, struct dfs_error *error)
 {
     int err = lock_patiently(folder->fd, folder->exclusive);
@@ -71,7 +71,7 @@ struct link_check {
     struct dfs_error *error;
 };
 
-/* Any other trouble is left to whoever needs that name. */
+/* Refuses only a symbolic link. Any other trouble with the name is reported later, by whoever needs it. */
 static int refuse_link(const struct link_check *check, const char *path)
 {
     struct stat st;
@@ -90,7 +90,8 @@ static int refuse_data_link(void *check, const char *name)
     return dfs_segment_is_subfolder(name) ? refuse_link(check, path) : 0;
 }
 
-/* No call would follow these links. Refusing them here gives the cause in words. */
+/* No storage call follows a link, so a link in place of one of these names would fail later with a bare error
+ * number. Refusing it here lets us explain the cause. */
 static int refuse_links(struct dfs_folder *folder, struct dfs_error *error)
 {
     static const char *const vital[] = {"header", "header.bak", "head", "head.bak", "meta", "data"};
@@ -164,7 +165,8 @@ int dfs_folder_open(struct dfs_storage **storage, const char *path, enum dfs_fol
     return err;
 }
 
-/* A disk that is full or failing proves nothing here, and must still allow a mount in order to delete. */
+/* Only a missing feature is an error here. A disk that is full or failing says nothing about features, and
+ * the user must still be able to mount the volume in order to delete files. */
 static int try_file(struct dfs_storage *storage, struct dfs_handle *file, struct dfs_error *error)
 {
     static const char text[] = "dynafs";

@@ -16,7 +16,7 @@ enum { MTIME_STEP_S = 2 };
 
 struct dfs_handle {
     int fd;
-    char path[]; /* That it was opened by. */
+    char path[]; /* The path by which it was opened. */
 };
 
 static struct dfs_folder *folder_of(struct dfs_storage *storage)
@@ -137,7 +137,8 @@ static void folder_uncache(struct dfs_storage *storage, struct dfs_handle *file)
     posix_fadvise(file->fd, 0, 0, POSIX_FADV_DONTNEED);
 }
 
-/* A link, a FIFO or a device holds no bytes, so it gives way to a folder that needs its name. */
+/* If a link, a FIFO or a device has the name that the folder needs, it is removed first. It holds none of the
+ * volume's bytes, so nothing is lost. */
 static int make_folder(int parent, const char *name, mode_t mode_limit)
 {
     struct stat st;
@@ -225,7 +226,8 @@ static int date_after(int parent, const char *name, const struct stat *replaced)
     struct stat dated;
     if (err || fstatat(parent, name, &dated, AT_SYMLINK_NOFOLLOW))
         return err ? err : dfs_name_error();
-    /* At the last time that the store can hold, every head would get the same. Go back to the clock. */
+    /* If the replaced file already has the latest time that the filesystem can store, every later head would
+     * get that same time. In that case, go back to the time that the clock gave. */
     return dated.st_mtime == replaced->st_mtime ? set_mtime(parent, name, &st, st.st_mtime) : 0;
 }
 

@@ -101,8 +101,9 @@ static struct entry *oldest_idle(const struct dfs_handles *handles)
     return oldest;
 }
 
-/* Ends a hold of the lock. It first trims the cache to `keep` entries, as far as they are idle. Closing can
- * wait for a network, so it comes last. Returns whether it closed anything. */
+/* Trims the cache to `keep` entries as far as they are idle, releases the lock, and then closes those and the
+ * entries on `closing`. Closing a file can wait for a network, which is why it comes after unlocking. Returns
+ * whether it closed anything. */
 static bool unlock_and_close(struct dfs_handles *handles, struct entry *closing, size_t keep)
 {
     for (struct entry *idle; handles->count > keep && (idle = oldest_idle(handles));)
@@ -211,7 +212,8 @@ ssize_t dfs_handles_read(struct dfs_handles *handles, void *out, size_t len, str
     ssize_t got = open_anew(&entry, handles, file);
     if (!got)
         got = read_entry(handles, out, len, entry, off);
-    /* The name of a file that is being written may lead to an older copy, which proves nothing absent. */
+    /* If the writer's own handle failed, we have just tried the file's name instead. That name may lead to an
+     * older copy, so a short read there proves no loss, and the first error stands. */
     return lent && got != (ssize_t)len ? first : got;
 }
 

@@ -58,8 +58,9 @@ int dfs_incoming_drop_drafts(struct dfs_storage *storage)
     return err ? err : dfs_storage_list_if_there(storage, "data", sweep_data_folder, storage);
 }
 
-/* A copy that was killed may have renamed a head without syncing it. The removals are durable before
- * `incoming` can go, since a segment that came back without it could pass for a fork. */
+/* A copy that was killed may have renamed a head without syncing it, so the volume's folder is synced before
+ * any segment goes. The removals are synced too, because a segment that came back after a crash, when
+ * `incoming` had gone, could be taken for a fork. */
 int dfs_incoming_remove(struct dfs_storage *storage, const struct dfs_array *files)
 {
     const struct dfs_segment_file *all = files->items;

@@ -8,15 +8,15 @@
 #include "fs/log/segment.h"
 
 #define DFS_INCOMING_FILE "incoming"
-/* The copy's notes to its next run have names that begin so. */
+/* Files in which a copy keeps state for its next run have names with this prefix. */
 #define DFS_INCOMING_PREFIX "incoming."
 /* A segment has the first suffix while it is written. A meta segment then has the second until it is
  * published. */
 #define DFS_DRAFT_SUFFIX ".new"
 #define DFS_READY_SUFFIX ".ready"
 
-/* Returns 1 or 0, or an error if the disk would not say. A reader must ask after it has listed the segments.
- */
+/* Returns 1 or 0, or an error if the disk would not say. A reader must ask after it has listed the
+ * segments. */
 int dfs_incoming_exists(struct dfs_storage *storage);
 
 /* Makes the file, durably. */

@@ -74,7 +74,7 @@ static int append_to_lane(struct dfs_datalog *log, struct dfs_lane *lane, const 
     return 0;
 }
 
-/* No place lies in the trailer, so the backlog does without it. */
+/* No chunk lies in the trailer, so nobody reads it from the backlog, and it is not added there. */
 static void finish_segment(struct dfs_datalog *log, struct dfs_lane *lane)
 {
     bool finished = dfs_segment_writer_finish(lane->segment->writer) == 0;
@@ -112,7 +112,7 @@ int dfs_datalog_append(struct dfs_datalog *log, struct dfs_place *place, const v
 
     pthread_mutex_lock(&log->lock);
     err = dfs_datalog_pin_locked(log, segment->id);
-    /* Whole blocks only: the last one is about to be dirtied again. */
+    /* Writeback is started only for whole blocks, since the next append would dirty a partial one again. */
     uint64_t hint_from = segment->hinted, hint_to = segment->size / DFS_BLOCK_SIZE * DFS_BLOCK_SIZE;
     bool full = segment->size >= log->segment_size;
     bool hint = !err && hint_to > hint_from && (full || hint_to >= hint_from + HINT_STEP);

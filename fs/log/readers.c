@@ -7,8 +7,8 @@
 #include "fs/log/beneath.h"
 #include "fs/log/folder_calls.h"
 
-/* The kernel joins one reader's marks of consecutive generations. A longer lock is not made of marks: NFS
- * turns a flock into one on the whole file. */
+/* The kernel joins one reader's marks of consecutive generations into one lock. A lock that is longer than
+ * this cannot be made of marks. It is a flock, which NFS turns into a lock on the whole file. */
 enum { MAX_JOINED = 1024 };
 
 static int set_lock(struct dfs_storage *storage, short type, uint64_t generation)
@@ -84,8 +84,8 @@ static int is_alone(int fd)
     return flock(fd, LOCK_SH | LOCK_NB) ? -EBUSY : alone;
 }
 
-/* A reader that narrows its mark while we look is seen at least once, since it marks before it unmarks, and
- * we ask for the mark that it drops first. */
+/* A reader may replace DFS_ANY_GENERATION with its own generation while we look. It sets the new mark before
+ * it drops the old, and we ask for the old before the new, so we see at least one of them. */
 int dfs_readers_list(struct dfs_array *generations, struct dfs_storage *storage)
 {
     const struct dfs_folder *folder = (struct dfs_folder *)storage;

@@ -116,7 +116,7 @@ bool dfs_segment_listed(const struct dfs_array *files, struct dfs_segment_id id,
 struct dfs_checksum *dfs_checksum_new(struct dfs_segment_id id)
 {
     XXH3_state_t *state = XXH3_createState();
-    /* Seeding with the name shows a segment that was swapped for another. */
+    /* The segment's id seeds the checksum, so a sound segment under another's name fails it. */
     if (state)
         XXH3_64bits_reset_withSeed(state, id.seq ^ id.mount);
     return (struct dfs_checksum *)state;
@@ -154,7 +154,8 @@ int dfs_checksum_bytes(uint8_t trailer[DFS_TRAILER_LEN], const void *bytes, size
     return 0;
 }
 
-/* Ciphertext never holds a whole piece of zeros. Stopping there passes over a huge sparse file at once. */
+/* Ciphertext never has a whole MiB of zeros, so such a piece is damage. Stopping there spares us reading all
+ * of a huge sparse file. */
 static int checksum_prefix(struct dfs_checksum *checksum, struct dfs_storage *storage,
                            struct dfs_handle *handle, uint64_t len)
 {

@@ -12,7 +12,8 @@
 
 enum { DFS_BLOCK_SIZE = 4096, DFS_TRAILER_LEN = 16 };
 
-/* The writer's random id keeps two copies of a volume from ever writing the same file. */
+/* `mount` is the random id of the writer that made the segment, under the name that the stored forms use. It
+ * keeps two copies of a volume from ever writing the same file. */
 struct dfs_segment_id {
     uint64_t seq; /* From 1. Unique in one log of one line of commits. */
     uint64_t mount;

@@ -73,7 +73,7 @@ struct dfs_storage_ops {
 
 struct dfs_storage {
     const struct dfs_storage_ops *ops;
-    uint64_t origin; /* Stands for this machine and this path. */
+    uint64_t origin; /* A hash of this machine's identity and the volume's path. */
 };
 
 /* Reads up to `capacity` bytes from the start of a file, and returns how many. */

@@ -16,12 +16,12 @@ struct dfs_segment_writer {
     unsigned copy_count;
     bool made_folder;
 
-    /* The appender's. */
+    /* These three belong to the thread that appends. */
     struct dfs_checksum *checksum;
     uint64_t len;
     int append_err;
 
-    bool names_durable; /* The syncer's. */
+    bool names_durable; /* This belongs to the thread that syncs. */
 };
 
 /* A copy of the volume may have lost its empty folders. The first sync makes these durable. */

@@ -17,7 +17,7 @@ struct dfs_node {
     bool dirty, deleted, saved;
     struct dfs_node *next_dirty;
 
-    /* Each of these pins the node in memory. */
+    /* The fields from here on exist only in memory, so a node that uses any of them stays in the cache. */
     /* If `lost_end` is not 0, writes between these offsets could not be recorded. Reads there fail, since
      * they would give the bytes from before. */
     uint64_t lost_begin, lost_end;

@@ -40,8 +40,10 @@ int dfs_meta_appender_begin(struct dfs_meta_appender *appender)
     return err;
 }
 
-/* A head will move past the segment, so its commits must be durable in both twins, or else be written again.
- * The segment writer does not sync a twin whose sync has failed before: it gives that error again. */
+/* The heads will later name a commit beyond this segment, which promises that all before it is durable in
+ * both twins. So if the segment has commits, both twins are synced now. If that fails, the segment becomes
+ * the unsafe one, whose live blocks the next commit writes again. A twin whose sync has failed before cannot
+ * pass here, since the segment writer repeats that error. */
 void dfs_meta_appender_abandon(struct dfs_meta_appender *appender)
 {
     bool has_commit = dfs_segment_same(appender->view->tip.addr.segment, appender->next.segment);

@@ -8,7 +8,8 @@
 struct dfs_meta_appender {
     struct dfs_page_view *view;
     struct dfs_segment_writer *open; /* NULL if no segment is. */
-    struct dfs_block_addr next; /* Where the next block goes. Until a segment is open, the last one's id. */
+    /* Where the next block goes. While no segment is open, it has the last one's id. */
+    struct dfs_block_addr next;
 
     /* An abandoned segment with commits that may not be durable in both twins, or NULL. Its files stay open
      * until its live blocks are written again, because their names may now lead to other files. */
@@ -30,4 +31,5 @@ void dfs_meta_appender_abandon(struct dfs_meta_appender *appender);
 /* Call it once a commit has written the unsafe segment's live blocks again. */
 void dfs_meta_appender_made_safe(struct dfs_meta_appender *appender);
 
+/* Is a segment open that has been found damaged, or that a compaction wants gone? */
 bool dfs_meta_appender_is_unwanted(struct dfs_meta_appender *appender);

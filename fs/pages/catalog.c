@@ -51,7 +51,8 @@ static int index_entries(struct dfs_catalog *catalog)
     return err;
 }
 
-/* The last run takes the place of one that is dropped, so that the other rows stay in their pages. */
+/* Adds a row to `pinned` for each run, and drops the runs that no snapshot is in. The last run takes the
+ * position of a dropped one, so that the other rows stay in their pages and need not be stored again. */
 static int list_runs(struct dfs_catalog *catalog)
 {
     struct dfs_catalog_run *runs = catalog->runs.items;
@@ -208,7 +209,8 @@ static int conclude(struct dfs_catalog **out, struct rows *rows, int err)
     return err;
 }
 
-/* Ends each run that the new snapshot does not continue, and clears `live` in the uses of the others. */
+/* Ends each run that the new snapshot does not continue. Where it does continue one, `live` is set to 0 in
+ * that segment's use, which tells the caller that no new run is needed. */
 static void continue_runs(struct dfs_array *runs, struct dfs_array *sorted_uses, uint64_t id)
 {
     for (size_t i = 0; i < runs->count; i++) {

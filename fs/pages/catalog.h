@@ -46,10 +46,12 @@ struct dfs_pinned_segment {
     uint64_t holder;            /* The id of one of them. */
 };
 
-/* Should what is live be moved out of a segment that snapshots hold? That stores it twice for a while. But
- * otherwise each new snapshot holds the segment too, and deleting the old ones never frees it. `used` is the
- * most that any snapshot uses of it. Moved pages lie among new ones that soon die, and so would be moved
- * again and again, which is why a meta segment must be emptier. */
+/* Decides whether to move what is live out of a segment that snapshots hold. Moving stores those bytes twice
+ * for a while. But if they stay, each new snapshot holds the segment too, and deleting old snapshots never
+ * frees it. `used` is the most that any snapshot uses of the segment.
+ *
+ * A meta segment must be emptier than a data segment. Moved pages lie among new ones that soon die, so they
+ * would otherwise be moved again and again. */
 static inline bool dfs_pinned_is_sparse(uint64_t size, uint64_t used, uint64_t live, bool data)
 {
     return live < size / (data ? 8 : 16) || dfs_max(used, live) < size / (data ? 2 : 4);

@@ -97,7 +97,8 @@ static bool is_child(const struct dfs_link *child, const struct dfs_link *parent
     return dfs_hash_same(&child->parent, &parent->self.hash) && writer_of(child) == writer_of(parent);
 }
 
-/* A root that has a child was synced, so only a childless one can be torn. */
+/* A writer makes its next commit only once the last is synced. So a root with a child is whole, and only a
+ * root without one needs its pages verified. */
 static int check_whole(struct dfs_chain *chain, size_t index)
 {
     const struct dfs_link *found = chain->found.items;

@@ -87,7 +87,8 @@ static int is_current(struct dfs_page_view *view, const struct dfs_map_item *ite
     return err ? (dfs_is_loss(err) ? 0 : err) : dfs_ref_same(&now.ref, &item->ref);
 }
 
-/* A node is written after all that it refers to, so nothing new lies beneath an old one. */
+/* A node is written after all that it refers to. So if a node is older than every segment that we are
+ * listing, so is all beneath it, and the walk skips it. */
 static int list_item(void *context, const struct dfs_map_item *item, bool replaced)
 {
     struct listing *listing = context;
@@ -154,8 +155,9 @@ static size_t prune_lists(struct round *round)
     return listed;
 }
 
-/* Makes the list of a victim. The walk stays out of what is older than the oldest victim without a list, and
- * lists as many of the other candidates on its way as the bound allows. */
+/* Lists the live blocks of the segment `victim`, by a walk of the map. That walk is costly, so it also makes
+ * lists for other candidates, up to MAX_LISTED blocks in all: first for those that are to be emptied, and
+ * then for those that lie on its way anyway. */
 static int make_lists(struct round *round, const struct dfs_meta_segment *victim)
 {
     struct dfs_table *lists = &round->cleaner->lists;
@@ -230,7 +232,8 @@ int dfs_meta_cleaner_run(struct dfs_meta_cleaner *cleaner, const struct dfs_meta
     struct round round = {.cleaner = cleaner, .how = how};
     round.budget = how->max_pages - dfs_min(how->max_pages, queue->count);
     int err = survey(&round);
-    /* A segment that the disk will not read must not hold up the others, but nor are all of them tried. */
+    /* One segment that the disk will not read must not hold up the others. But if several fail, the whole
+     * disk probably does, and the round ends. */
     unsigned failures = 0;
     for (size_t i = 0;
          i < round.candidates.count && round.moves.count < round.budget && failures < MAX_FAILURES; i++) {

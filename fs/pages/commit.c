@@ -7,16 +7,20 @@
 
 #include "fs/pages/draft.h"
 
-/* Bounds the next checkpoint, which may have to write a node for each. */
+/* The most pages that may change between two checkpoints. The second may have to write a node for each of
+ * them, so this bounds its size. */
 enum { MAX_CHANGES_OVER_MAP = 512 };
 
+/* A search of the map for blocks that may be durable in only one twin. The writer "owes" these: it must write
+ * them again before the heads may move past them. */
 struct debt {
     struct dfs_page_writer *writer;
     struct dfs_block_addr first; /* The oldest block that may not be durable in both twins. */
     bool may_lose;
 };
 
-/* A node is written after all that it refers to, so nothing recent lies beneath an old one. */
+/* A node is written after all that it refers to. So if a node is older than `first`, so is all beneath it,
+ * and the walk skips it. */
 static int owe_if_recent(void *context, const struct dfs_map_item *item, bool replaced)
 {
     const struct debt *debt = context;
@@ -36,8 +40,9 @@ static int owe_from(struct dfs_page_writer *writer, struct dfs_block_addr first,
     return dfs_map_walk(&view->map, &view->nodes, owe_if_recent, &(struct debt){writer, first, may_lose});
 }
 
-/* A segment with a twin that is missing or short is emptied like any other damaged one. No read would show
- * that of the second twin. A twin that the disk will not read just now proves nothing. */
+/* Marks a segment as damaged if either twin is missing or short, so that the cleaner empties it. Ordinary
+ * reads use only the first twin, and would never notice that of the second. An error that may pass proves
+ * nothing, and is ignored. */
 static void compare_with_files(struct dfs_page_view *view, const struct dfs_meta_segment *segment)
 {
     uint64_t len = (uint64_t)segment->blocks * DFS_PAGE_SIZE + (segment->finished ? DFS_TRAILER_LEN : 0);
@@ -75,8 +80,8 @@ int dfs_page_writer_init(struct dfs_page_writer *writer, struct dfs_page_view *v
     free(segments.items);
     if (err || (err = dfs_twins_keys(&writer->keys, &view->twins, writer_id)))
         return err;
-    /* The head's own root is no block of the map. A rescue goes on without a page that is lost, which the
-     * checker deals with. */
+    /* The last writer may have crashed, so all that was written after the heads' root is owed. A rescue goes
+     * on even if such a page is lost, and leaves that to the checker. */
     return owe_from(writer, view->head.addr, recovery->start == DFS_START_RESCUE);
 }
 
@@ -103,7 +108,8 @@ bool dfs_page_writer_has_work(const struct dfs_page_writer *writer)
     return has_changes(writer) || writer->unfinished;
 }
 
-/* Segments grow with the store, so that their table always fits a root's blob. */
+/* A checkpoint lists every meta segment in a table of limited size. So a large store gets larger segments,
+ * which keeps their number within that limit. */
 static bool needs_new_segment(struct dfs_page_writer *writer)
 {
     uint64_t limit = dfs_max(writer->segment_size / DFS_PAGE_SIZE, writer->dirty.frozen_count / 1024);
@@ -111,7 +117,8 @@ static bool needs_new_segment(struct dfs_page_writer *writer)
     return !appender->open || appender->next.block >= limit || dfs_meta_appender_is_unwanted(appender);
 }
 
-/* The head follows into each new segment, which bounds what a mount has to scan and write again. */
+/* The heads are moved whenever a new segment begins. After a crash, the next writer scans and writes again
+ * all that follows the heads, so this keeps that to one segment. */
 static bool must_move_head(struct dfs_page_writer *writer)
 {
     const struct dfs_head *head = &writer->view->head;
@@ -126,7 +133,8 @@ static bool can_list(const struct dfs_page_writer *writer, size_t more)
            writer->dirty.frozen_count >= view->page_count && view->map.changes.count < MAX_CHANGES_OVER_MAP;
 }
 
-/* Notes continue one another, so none can follow that of a commit which failed. */
+/* Each note must begin where the one before it ended. A commit that failed may have taken a note with it, so
+ * the next commit cannot have one. */
 bool dfs_page_writer_can_note(struct dfs_page_writer *writer)
 {
     return !writer->unfinished && !must_move_head(writer) && can_list(writer, 0);
@@ -169,7 +177,8 @@ static int fail_for_good(struct dfs_page_writer *writer, const char *what)
     return -EBADMSG;
 }
 
-/* The unsafe segment is the newest with a commit, so all from its start on lies in it. */
+/* Owes the live blocks of the appender's unsafe segment. No later segment has a commit, so these are simply
+ * all the blocks from its start on. */
 static int read_unsafe_segment(struct dfs_page_writer *writer)
 {
     if (!writer->appender.unsafe || writer->unsafe_read)
@@ -228,7 +237,8 @@ static int write_draft(struct dfs_page_writer *writer, const struct dfs_commit *
     return err;
 }
 
-/* Until both heads are replaced, a crash leaves either of two checkpoints named, and both are whole. */
+/* A crash between the two heads leaves one naming the old checkpoint and one the new. Both checkpoints are
+ * whole, so either will do. */
 static int move_head(struct dfs_page_writer *writer, const struct dfs_commit *commit)
 {
     struct dfs_page_view *view = writer->view;
@@ -252,7 +262,8 @@ static int move_head(struct dfs_page_writer *writer, const struct dfs_commit *co
     return 0;
 }
 
-/* While the heads cannot be written, each try would otherwise add another checkpoint of the same pages. */
+/* Is the last checkpoint complete, except that the heads could not be written? Then only they are tried
+ * again. Otherwise each try would add another checkpoint of the same pages. */
 static bool lacks_only_head(struct dfs_page_writer *writer, const struct dfs_commit *commit)
 {
     return writer->head_failed && writer->appender.open && commit->kind != DFS_COMMIT_LAST &&
@@ -287,8 +298,9 @@ static int write_commit(struct dfs_page_writer *writer, const struct dfs_commit 
     bool changes = has_changes(writer);
     if (!err)
         err = write_draft(writer, commit, checkpoint);
-    /* A repair goes back to the checkpoint before the head's if the head's root is lost. Segments of both
-     * logs are deleted next, so that must be one with the same map. It takes only a table and a root more. */
+    /* If the root that the heads name is lost, a repair goes back to the checkpoint before it. But segments
+     * that only this earlier checkpoint needs are about to be deleted. So we write the checkpoint a second
+     * time, and the earlier one then has the same map. That costs only a table and a root. */
     if (!err && commit->kind == DFS_COMMIT_HEAD && writer->opened && (changes || would_linger(writer)))
         err = write_draft(writer, commit, true);
     return err;
@@ -308,8 +320,9 @@ static int commit_once(struct dfs_page_writer *writer, const struct dfs_commit *
     return err;
 }
 
-/* A crash before the heads name a writer's opening commit leaves the volume as it was found, so an opening
- * root does not count as a fork. Hence a second root must follow it before anything is acknowledged. */
+/* A writer's first root is marked as opening. If the writer crashes before the heads name it, the volume
+ * should be as it was found, so an opening root never counts as a fork and may be passed over. Nothing may be
+ * acknowledged on such a root alone, so a writer's first call makes two commits. */
 int dfs_page_writer_commit(struct dfs_page_writer *writer, const struct dfs_commit *commit)
 {
     if (commit->note && (commit->kind != DFS_COMMIT_QUICK || !dfs_page_writer_can_note(writer) ||
@@ -323,8 +336,9 @@ int dfs_page_writer_commit(struct dfs_page_writer *writer, const struct dfs_comm
     writer->unfinished = err != 0;
     if (!err)
         return 0;
-    /* The cleaner's pages may be what did not fit. And what a failed sync has left is read at once, while the
-     * kernel still has it. If that fails, the next commit tries again. */
+    /* The commit has failed. The cleaner's pages may be what did not fit on the disk, so they are dropped. If
+     * a sync failed, the blocks that it left in doubt are read at once, while the kernel still has them in
+     * its cache. Should that fail too, the next commit tries again. */
     dfs_move_queue_release(&writer->queue, false);
     read_unsafe_segment(writer);
     return err;

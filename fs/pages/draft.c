@@ -81,7 +81,8 @@ static int add_page(struct dfs_draft *draft, uint32_t page_no, const uint8_t pag
     return 0;
 }
 
-/* Returns whether the page could be stored as patches. Each of the `later` pages may yet need a change. */
+/* Returns whether the page could be stored as patches in the root. `later` pages of this commit are still to
+ * come, and room is kept in the root to list each of them. */
 static bool add_patches(struct dfs_draft *draft, const struct source *source, size_t later)
 {
     struct dfs_root *root = &draft->root;
@@ -132,7 +133,8 @@ static int sources_in_order(const void *a, const void *b)
                                            : DFS_ORDER(left->kind, right->kind);
 }
 
-/* Patches lapse with the notes, so a commit without a note writes the patched pages whole. */
+/* Lists the pages that the commit may have to write. A commit without a note ends all earlier notes and
+ * patches, so it must also write each patched page whole. */
 static int list_sources(struct dfs_array *sources, struct dfs_draft *draft)
 {
     int err = 0;
@@ -210,7 +212,8 @@ static bool sheds_catalog(void *context, struct dfs_segment_id id)
     return !segment || dfs_meta_segment_sheds_catalog(segment);
 }
 
-/* Most checkpoints only repeat the last one's record. */
+/* The catalog is written again only if it has changed or some of its pages must move. Most checkpoints just
+ * refer to the same pages as the last. */
 static int add_catalog(struct dfs_draft *draft)
 {
     const struct dfs_shelf *old = &draft->view->shelf;
@@ -287,8 +290,9 @@ int dfs_draft_write(struct dfs_draft *draft)
     return err ? err : append_blocks(draft);
 }
 
-/* After a commit with a note, every page that it changed is hot if it can be, and patched unless the root
- * lists it. Those that are hot already come first, so that none of them is dropped to admit another. */
+/* After a commit with a note, keeps a hot copy of each page that it changed, as far as there is room. Such a
+ * page counts as patched unless the root lists it as written whole. Pages that are hot already are updated
+ * first, so that none of them is dropped to make room for another. */
 static void heat_pages(struct dfs_draft *draft)
 {
     struct dfs_table *hot = &draft->view->hot;

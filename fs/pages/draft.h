@@ -1,7 +1,6 @@
 /* A draft: the blocks of one commit. They are its pages, then either a note or the changed nodes and the
  * table of segments, and then its root. Writing it changes nothing in the view, so a failure leaves nothing
- * to undo.
- */
+ * to undo. */
 #pragma once
 
 #include "fs/log/writer.h"

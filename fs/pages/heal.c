@@ -28,7 +28,9 @@ static int keep_ref(struct healing *healing, const struct dfs_ref *ref)
     return 0;
 }
 
-/* A node is written after all that it refers to, and most nodes are shared by many snapshots. */
+/* Collects the references into the segment. A node is written after all that it refers to, so the walk skips
+ * nodes that are older than the segment. It also skips nodes that it has seen, since most are shared by many
+ * snapshots. */
 static int survey_item(void *context, const struct dfs_map_item *item, bool replaced)
 {
     (void)replaced;
@@ -76,8 +78,9 @@ struct copies {
     ssize_t got[2]; /* 1, 0 if the twin lacks the block, or an error. */
 };
 
-/* Returns the twin to take a block from, for the new file of twin `own`. Where no reference says which copy
- * is right and neither does a checksum, each twin keeps its own. */
+/* Returns the twin from which the new file of twin `own` takes a block, or an error. If the copies differ, a
+ * reference to the block tells which is right, or else the files' checksums do. If neither can tell, each
+ * twin keeps its own copy. */
 static int choose(struct healing *healing, const struct copies *copies, uint32_t block,
                   enum dfs_segment_kind own)
 {
@@ -127,7 +130,8 @@ static int write_twin(struct healing *healing, struct dfs_handle *file, struct d
         differs |=
             copies.got[own] <= 0 || memcmp(copies.blocks[own], copies.blocks[from], DFS_PAGE_SIZE) != 0;
     }
-    /* A new checksum would hide a lost block from a check without the key. */
+    /* If a block is lost, the new file gets no trailer. A valid checksum would hide the loss from a check
+     * without the key. */
     if (!healing->segment->finished || healing->lost)
         return differs;
     uint8_t trailer[DFS_TRAILER_LEN];
@@ -174,7 +178,8 @@ int dfs_heal_segment(struct dfs_page_view *view, const struct dfs_meta_segment *
         healing.sound[twin] = verdict == 0;
         gone &= verdict == -ENOENT;
     }
-    /* Twins of zeros would pass for the segment, which a copy or a backup may yet bring. */
+    /* If both files are gone, healing would make two files of zeros. A later copy would take those for the
+     * segment and not bring the real one, so we make none. */
     if (gone)
         return -EBADMSG;
     int err = healing.sound[DFS_TWIN_A] || healing.sound[DFS_TWIN_B] ? 0 : survey(&healing);

@@ -71,7 +71,7 @@ struct dfs_map {
 /* NULL unless the page has changed since the checkpoint. */
 const struct dfs_ref *dfs_map_changed(const struct dfs_map *map, uint32_t page_no);
 
-/* Makes sure that so many calls of dfs_map_change() will find memory. */
+/* Reserves memory, so that the next `count` calls of dfs_map_change() cannot fail. */
 int dfs_map_reserve(struct dfs_map *map, size_t count);
 /* Lays a change over the map, and keeps the roster's counts. */
 int dfs_map_change(struct dfs_map *map, struct dfs_array *roster, const struct dfs_change *change);

@@ -117,8 +117,8 @@ uint32_t dfs_pages_count(struct dfs_pages *pages)
     return pages->writer ? dfs_dirty_count(NULL, &pages->writer->dirty) : pages->view.page_count;
 }
 
-/* A commit gives its pages to the view before it drops them from the dirty ones, so one of the two has them.
- */
+/* A commit gives its pages to the view before it drops them from the dirty ones, so one of the two has
+ * them. */
 int dfs_pages_read(uint8_t page[DFS_PAGE_SIZE], struct dfs_pages *pages, uint32_t page_no)
 {
     int found = pages->writer ? dfs_dirty_read(page, &pages->writer->dirty, page_no) : 0;
@@ -186,8 +186,8 @@ int dfs_pages_segments(struct dfs_array *segments, struct dfs_pages *pages)
     return dfs_page_view_segments(segments, &pages->view);
 }
 
-/* The head's table still lists the segment as dead, so after a crash the next writer knows to finish the job.
- */
+/* The checkpoint that the heads name still lists the segment, as dead. So if we crash before its files are
+ * gone, the next writer deletes them. */
 void dfs_pages_forget(struct dfs_pages *pages, struct dfs_segment_id id)
 {
     struct dfs_page_view *view = &pages->view;

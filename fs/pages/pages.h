@@ -40,8 +40,9 @@ void dfs_pages_free(struct dfs_pages *pages);
 
 struct dfs_pages_status {
     uint64_t generation; /* Of the last commit. */
-    /* The same, less the generations that repairs have made or skipped. It is the number to show to users and
-     * to hold against min_generation, since old contents get no newer by being repaired. */
+    /* The same, less the generations that repairs have made or skipped, which stored roots call the discount.
+     * Show this number to users and compare it with min_generation, since a repair does not make old contents
+     * any newer. */
     uint64_t contents_generation;
     struct dfs_hash hash;
     uint64_t mount; /* The writer that made it, which names this line of commits. */
@@ -106,7 +107,7 @@ void dfs_pages_forget(struct dfs_pages *pages, struct dfs_segment_id id);
 /* Has the cleaner empty a segment, since one of its twins cannot be trusted. */
 void dfs_pages_distrust(struct dfs_pages *pages, struct dfs_segment_id id);
 
-/* The same for a sound one, unless a snapshot holds it. */
+/* Has the cleaner empty a sound segment, however much of it is live, unless a snapshot holds it. */
 void dfs_pages_doom(struct dfs_pages *pages, struct dfs_segment_id id);
 
 /* Reads live pages out of segments that are damaged, unfinished, small or mostly dead. The next
@@ -155,8 +156,9 @@ int dfs_pages_revert(struct dfs_pages *pages, uint64_t id);
 /* Sets aside what has been written so far as the next commit's contents. A failure changes nothing. */
 int dfs_pages_freeze(struct dfs_pages *pages);
 
-/* Is anything frozen, or left to do by a crash or a failed commit, or a note that a commit without one would
- * lift? The cleaner's pages do not count. */
+/* Is there anything for a commit to do? That is so if pages are frozen, if a crash or a failed commit has
+ * left work, or if the last commit had a note, which a commit without one would end. The cleaner's pages do
+ * not count. */
 bool dfs_pages_need_commit(struct dfs_pages *pages);
 
 /* Can the next commit have a note? */

@@ -96,7 +96,8 @@ int dfs_pages_open_snapshot(struct dfs_pages **out, struct dfs_pages *origin, ui
     if (!pages)
         return -ENOMEM;
     dfs_page_view_init(&pages->view, origin->view.twins.handles, origin->view.twins.identity, health);
-    pages->view.twins.context = &origin->view; /* Only there can a damaged twin be healed. */
+    /* Damage is reported to the origin, which alone can heal a twin. */
+    pages->view.twins.context = &origin->view;
     pthread_mutex_lock(&origin->view.lock);
     int err = show_snapshot(&pages->view, &origin->view, id);
     pthread_mutex_unlock(&origin->view.lock);

@@ -22,8 +22,9 @@ static int read_heads(struct dfs_page_view *view)
     return doubt;
 }
 
-/* The roots after the head's may be a copy's, which has yet to publish them. A writer moves the heads off a
- * closing root before it acknowledges anything more, so passing over them loses nothing. */
+/* While a copy into the folder is under way, the roots after the heads' may be ones that it has not published
+ * yet, and must be ignored. That is done only if the heads name a closing root. A writer moves the heads off
+ * such a root before it acknowledges anything more, so no acknowledged commit is passed over. */
 static int drop_incoming_roots(struct dfs_page_view *view, struct dfs_chain *chain)
 {
     int incoming = chain->found.count > 1 ? dfs_incoming_exists(dfs_handles_storage(view->twins.handles)) : 0;
@@ -69,7 +70,9 @@ static int start_at_checkpoint(struct dfs_page_view *view, struct dfs_chain *cha
     return err ? err : dfs_replay_chain(view, &recovery->notes, chain, false, error);
 }
 
-/* Without a head to say how far both twins were synced, the whole of the tip's segment counts as recent. */
+/* The heads say up to where both twins were synced. If they are missing, or do not name a commit of the tip's
+ * segment, nothing says that. We then pretend that they name the end of the segment before, so that all of
+ * the tip's segment counts as recent. */
 static void distrust_head(struct dfs_page_view *view)
 {
     struct dfs_segment_id tip = view->tip.addr.segment;
@@ -122,8 +125,9 @@ static int explain(int err, const char *what, struct dfs_error *error)
 
 int dfs_recover_view(struct dfs_page_view *view, struct dfs_recovery *recovery, struct dfs_error *error)
 {
-    /* A head that the disk would not read may be the higher. The other names the same commit unless a crash
-     * came between their writes, and then nothing relies on the higher yet. So it will do if it works. */
+    /* If the disk would not read one head, that may be the higher of the two. But they differ only if a crash
+     * came between their writes, and then nothing relies on the higher one yet. So the head that we could
+     * read will do, provided that it leads to a commit. */
     view->head = recovery->at;
     int doubt = recovery->at.generation ? 0 : read_heads(view);
     if (doubt && !view->head.generation)

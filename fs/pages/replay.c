@@ -30,8 +30,8 @@ static int load_shelf(struct dfs_page_view *view, const struct dfs_root *root)
     return err ? err : dfs_page_view_mark_pins(view);
 }
 
-/* Notes continue one another, so a rescue that lacks one does without all. The data segment may well hold
- * the same bytes, and their tags tell. */
+/* Each note begins where the one before it ended. So if a rescue cannot read one, it does without all of
+ * them. The data segment may well hold the same bytes, and the chunks' tags will show whether it does. */
 static int load_note(struct replay *replay, const struct dfs_root *root)
 {
     if (replay->notes_lost)
@@ -70,14 +70,16 @@ static int apply_patches(const struct replay *replay, const struct dfs_root *roo
     size_t at = 0;
     for (struct dfs_patch patch; !err && dfs_patches_next(&patch, &at, root->packed, root->patches_len);) {
         err = apply_patch(view, &patch);
-        /* Should the page come back, it must not be read without its patches. */
+        /* The page to patch is lost. Its file may be restored one day, and the page would then be read
+         * without these patches. So it is marked as lost for good. */
         if (err == -EBADMSG && replay->rescue)
             err = dfs_rescue_give_up(view, patch.page_no, (struct dfs_ref){.addr = root->addr});
     }
     return err;
 }
 
-/* A root without a note makes all earlier notes and patches lapse, so `in_force` is false up to the last. */
+/* `in_force` says that the root's note and patches still apply. A root without a note ends all earlier ones,
+ * so that is true only for the roots after the last such root. */
 static int apply_root(struct replay *replay, const struct dfs_root *root, bool in_force)
 {
     struct dfs_page_view *view = replay->view;
@@ -86,7 +88,8 @@ static int apply_root(struct replay *replay, const struct dfs_root *root, bool i
         err = replay->rescue ? dfs_rescue_checkpoint(view, root) : load_checkpoint(view, root);
         if (!err)
             err = load_shelf(view, root);
-        /* The table does not say since when a segment has been dead. */
+        /* The stored table does not say since when a segment has been dead. So we assume that the commit
+         * before this one still used it. */
         for (size_t i = 0; i < view->roster.count; i++)
             dfs_roster_at(&view->roster, i)->last_used = root->generation - 1;
     }

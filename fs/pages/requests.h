@@ -11,10 +11,10 @@ enum dfs_pages_start {
 
 enum dfs_commit_kind {
     DFS_COMMIT_QUICK, /* Durable in one twin. */
-    DFS_COMMIT_HEAD,  /* A checkpoint with the cleaner's pages, durable in both twins and named by the heads.
-                       */
-    /* The same, as the last of its segment, which is finished. The heads get a manifest. A writer may go on.
-     */
+    /* A checkpoint with the cleaner's pages, durable in both twins and named by the heads. */
+    DFS_COMMIT_HEAD,
+    /* The same, as the last of its segment, which is finished. The heads get a manifest. A writer may go
+     * on. */
     DFS_COMMIT_LAST,
     DFS_COMMIT_CHECKPOINT, /* As DFS_COMMIT_HEAD, but the heads need not move. */
 };

@@ -222,7 +222,7 @@ int dfs_root_decode(struct dfs_root *root, const uint8_t plain[DFS_ROOT_PLAIN_LE
     for (unsigned i = 0; i < DFS_FEATURE_CLASSES; i++)
         root->features.bits[i] = dfs_load32(plain + FEATURES_OFF + 4 * i);
     if (dfs_features_unknown(&root->features, DFS_INCOMPATIBLE))
-        return 0; /* Its records are not ours to judge. Whoever mounts it refuses by name. */
+        return 0; /* We cannot judge its records. The caller refuses it, and names the feature. */
     if (root->flags & ~(uint32_t)(DFS_ROOT_OPENING | DFS_ROOT_CLOSING))
         return -EPROTO;
 

@@ -73,7 +73,7 @@ struct dfs_root {
     size_t patches_len, note_end_len;
     uint8_t packed[DFS_ROOT_PLAIN_LEN];
 
-    /* Not in the root, but of it. */
+    /* These two are not stored in the root: they are where it lies, and the hash of its sealed block. */
     struct dfs_block_addr addr;
     struct dfs_hash hash;
 };

@@ -40,8 +40,8 @@ static inline bool dfs_meta_segment_is_unwanted(const struct dfs_meta_segment *s
     return segment->damaged || segment->doomed;
 }
 
-/* Should the next checkpoint write the catalog's pages in it again? So it should if a twin may lack them, or
- * if they alone keep a segment that is mostly dead. */
+/* Should the next checkpoint move the catalog's pages out of this segment? It should if a twin may lack them,
+ * or if they are all that keeps a mostly dead segment from being deleted. */
 static inline bool dfs_meta_segment_sheds_catalog(const struct dfs_meta_segment *segment)
 {
     return segment->shelved && !segment->open &&

@@ -24,8 +24,9 @@ struct scan {
     struct window windows[2];
     uint32_t blank_blocks;
 
-    /* A block that the disk will not read in one twin may be the newest root, though the other has none
-     * there. These are what each twin gave for such a block, or 0, and the first of those blocks. */
+    /* If the disk will not read a block in one twin, and the other twin has no root there, the unread block
+     * may still be the newest root. `doubts` has each twin's error for such a block, or 0, and `first_doubt`
+     * is the first such block. */
     int doubts[2];
     uint32_t first_doubt;
 };
@@ -78,7 +79,8 @@ static int try_block(struct dfs_root *root, struct scan *scan, struct dfs_block_
     return block && ++scan->blank_blocks <= MAX_BLANK_BLOCKS ? -EBADMSG : -ENODATA;
 }
 
-/* No root was missed if the twin that could be read passes its checksum. */
+/* If some blocks of one twin could not be read, a root may have been missed, and this returns that error. But
+ * if the other twin passes its checksum, it has every root, and the result is 0. */
 static int settle_doubts(const struct scan *scan, struct dfs_segment_id id)
 {
     enum dfs_segment_kind unread = scan->doubts[DFS_TWIN_A] ? DFS_TWIN_A : DFS_TWIN_B;
@@ -99,7 +101,7 @@ static int visit_roots(struct scan *scan, struct dfs_block_addr addr, dfs_root_f
             return settle_doubts(scan, addr.segment);
         if (err || (err = visit(context, &root)))
             return err;
-        /* The blocks in doubt were this commit's pages. */
+        /* If the unread blocks lie among this commit's own pages, none of them was a root. */
         if (addr.block - scan->first_doubt <= root.own_blocks)
             scan->doubts[0] = scan->doubts[1] = 0;
     }

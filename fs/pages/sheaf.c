@@ -37,7 +37,8 @@ static int allocate(struct dfs_sheaf *sheaf, size_t count)
     return 0;
 }
 
-/* Both blocks are read, since a block that nobody misses would never be written again. */
+/* Both blocks are read, even if the first is good. Otherwise nobody would notice that the second is lost, and
+ * it would never be written again. */
 static int read_page(struct dfs_sheaf_page *page, struct dfs_twins *twins)
 {
     int doubt = 0;

@@ -9,7 +9,7 @@ struct dfs_shelf {
     struct dfs_catalog *catalog;
     struct dfs_catalog_record record;
     struct dfs_sheaf sheaves[DFS_CATALOG_PARTS];
-    bool lost[DFS_CATALOG_PARTS]; /* Some of that part's rows are, so the catalog lacks them. */
+    bool lost[DFS_CATALOG_PARTS]; /* Some of that part's rows are lost, so the catalog lacks them. */
     bool worn;                    /* Some page is not in both of its blocks. */
 };
 

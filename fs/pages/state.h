@@ -1,4 +1,4 @@
-/* What a page store consists of. Only pages.c, verify.c and tests look inside. */
+/* What a page store consists of. Only the files of this folder, and tests, look inside. */
 #pragma once
 
 #include "fs/pages/clean.h"

@@ -70,7 +70,8 @@ int dfs_twins_read_root_copy(struct dfs_root *root, struct dfs_twins *twins, str
     return err;
 }
 
-/* Of two failures, the one that says least for certain: a block is lost only if both twins agree. */
+/* Chooses which of the two twins' errors to return. A block is lost only if both twins say so, so an error
+ * that may pass is preferred. */
 static int less_certain(int first, int second)
 {
     return dfs_is_loss(first) ? second : first;

@@ -194,7 +194,8 @@ static int verify_head(const struct verifier *verifier)
     return dfs_is_loss(err) ? 0 : err;
 }
 
-/* A block of the catalog counts against its twins, but the status says whether any rows are lost. */
+/* A bad block of the catalog is counted against its twins. It is no error here even if both are bad, since
+ * dfs_pages_status() says whether rows of the catalog are lost. */
 static int verify_shelved(void *verifier, const struct dfs_ref *ref, const struct dfs_sheaf_page *page)
 {
     (void)page;

@@ -170,7 +170,7 @@ static int vfs_full_path(sqlite3_vfs *vfs, const char *name, int capacity, char 
 static void register_vfs(void)
 {
     static sqlite3_vfs vfs;
-    /* Its counters cost a global lock in every allocation. */
+    /* SQLite's memory statistics would take a global lock in every allocation. */
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     const sqlite3_vfs *standard = sqlite3_vfs_find(NULL);
     if (!standard)

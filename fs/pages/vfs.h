@@ -1,5 +1,5 @@
-/* SQLite on the page store. It sees one file and can open no other, so no journal or temporary file exists.
- */
+/* SQLite on the page store. It sees one file and can open no other, so no journal or temporary file
+ * exists. */
 #pragma once
 
 #include <sqlite3.h>

@@ -52,7 +52,8 @@ static void sql_group_id(sqlite3_context *call, int count, sqlite3_value **args)
     sqlite3_result_int64(call, getegid());
 }
 
-/* The rules speak of every table, so an empty one stands in for each that the store has not needed yet. */
+/* The rules' SQL names every table, but a store gets some tables only when it first needs them. An empty
+ * temporary table stands in for each that is missing. */
 static int add_stand_ins(struct dfs_store *store)
 {
     int err = 0;
@@ -180,7 +181,7 @@ struct extent_scan {
     void *context;
 };
 
-/* The rules have vouched for every column. */
+/* The audit has already checked every column, so decoding can fail only for lack of memory. */
 static int visit_extent(void *context, sqlite3_stmt *found)
 {
     const struct extent_scan *scan = context;

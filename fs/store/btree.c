@@ -10,7 +10,7 @@
 struct scan {
     struct dfs_pages *pages;
     uint32_t page_count;
-    bool *seen;             /* NULL if no page is to lead to another. */
+    bool *seen;             /* The pages that are queued already, or NULL if the scan follows no pointers. */
     bool whole;             /* No page may be lost. */
     struct dfs_array queue; /* uint32_t: the pages in use. */
     uint8_t *payload;

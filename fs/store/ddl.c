@@ -190,7 +190,8 @@ static int add_shape(struct dfs_array *shapes, bool in_index, const char *verb,
     return -ENOMEM;
 }
 
-/* A row takes the place of what an index said of it, and never the other way round. */
+/* A salvage may find both a row and its entry in an index, in either order. The row says more, so it replaces
+ * what came from the index, and an entry never replaces a row. */
 static int add_shapes(struct dfs_array *shapes, const struct dfs_table_spec *table, unsigned stage)
 {
     int err = 0;

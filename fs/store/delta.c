@@ -15,7 +15,8 @@
 #include "fs/store/ddl.h"
 #include "fs/store/sql.h"
 
-/* A whole audit is made once one page in so many differs. */
+/* If more than one page in this many differs, a whole audit costs no more, and the caller makes that
+ * instead. */
 enum { MAX_CHANGED_SHARE = 4 };
 
 enum account { NAMES = 1, SUBFOLDERS, STORED_BYTES, TARGET_BYTES, LIVE_BYTES, INODES, INDEX_ENTRIES };
@@ -101,7 +102,8 @@ static bool is_indexed(const struct row *row, const struct dfs_index_spec *index
            memcmp(column(row, "name")->bytes, label, strlen(label)) == 0;
 }
 
-/* What the entries that the row must have in its table's indexes take away again. */
+/* The sum of the hashes of the entries that this row must have in its table's indexes. Each entry that is
+ * really there subtracts its hash again. */
 static uint64_t worth_in_indexes(const struct delta *delta, const struct row *row)
 {
     const struct dfs_shape *shapes = delta->shapes.items;

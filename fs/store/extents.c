@@ -165,7 +165,8 @@ static int copy_row(void *context, const void *found)
     return STOP;
 }
 
-/* The row itself keeps what lies after the cut, since that leaves both of its indexes as they are. */
+/* Removes chunks `first` to `last` from a row. What lies after the cut stays in the same row, and what lies
+ * before it gets a new one. That way round, the old row's entries in both indexes need not change. */
 static int cut_row(struct dfs_store *store, const struct row *row, uint64_t first, uint64_t last,
                    uint32_t chunk_size)
 {

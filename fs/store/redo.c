@@ -39,8 +39,8 @@ void dfs_redo_keep(struct dfs_redo *redo, size_t count)
         dfs_redo_free(redo);
 }
 
-/* The copies of the blobs move as the list grows, so arguments are pointed at them only when they are needed.
- */
+/* The copies of the blobs move as the list grows, so arguments are pointed at them only when they are
+ * needed. */
 static struct dfs_args args_of(struct dfs_redo *redo, const struct statement *statement)
 {
     if (!statement->arg_count)

@@ -1,5 +1,5 @@
-/* A list of statements with copies of their arguments, so that they can be run again. A zeroed list is empty.
- */
+/* A list of statements with copies of their arguments, so that they can be run again. A zeroed list is
+ * empty. */
 #pragma once
 
 #include "fs/base/array.h"

@@ -13,9 +13,8 @@
 /* Stands in for a lost inode. It is private to the root's owner, as its own owner and mode are not known.
  * Rules name the columns that they fill, so those that the schema gains later take their defaults. */
 #define STAND_IN(ino, mode, nlink, size)                                                                     \
-    "REPLACE INTO inode(ino, mode, nlink, size, has_xattrs, uid, gid, atime, atime_ns, mtime, mtime_ns, "    \
-    "ctime,"                                                                                                 \
-    " ctime_ns, parent, rdev, stored, chunk_size, nonce)"                                                    \
+    "REPLACE INTO inode(ino, mode, nlink, size, has_xattrs, uid, gid, atime, atime_ns, mtime, mtime_ns,"     \
+    " ctime, ctime_ns, parent, rdev, stored, chunk_size, nonce)"                                             \
     " SELECT " ino ", " mode ", " nlink ", " size ", " ino " IN " WITH_XATTRS ","                            \
     " coalesce((SELECT uid FROM inode WHERE ino = 1), user_id()),"                                           \
     " coalesce((SELECT gid FROM inode WHERE ino = 1), group_id()), " NOW ", " NOW ", " NOW                   \

@@ -1,4 +1,5 @@
-/* Unsigned 64-bit values are stored as their signed twins. */
+/* SQLite has only signed integers, so an unsigned 64-bit value is stored as the signed one with the same
+ * bits. */
 #include "fs/store/schema.h"
 
 #define COLUMN(row, name, type, field, stage)                                                                \

@@ -7,7 +7,7 @@
 #include "fs/store/store.h"
 
 enum dfs_segment_state {
-    DFS_SEGMENT_OPEN,      /* Being written, unless its mount has ended. */
+    DFS_SEGMENT_OPEN,      /* Being written, unless its writer has ended. */
     DFS_SEGMENT_FINISHED,  /* It ends in its checksum. */
     DFS_SEGMENT_ABANDONED, /* An append failed, or the checker found its checksum wrong. */
 };

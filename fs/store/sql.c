@@ -140,7 +140,8 @@ static int replay(struct dfs_store *store)
     if (code != SQLITE_OK)
         return code;
     store->transaction = DFS_TRANSACTION_OPEN;
-    /* Spilling at once leaves nothing to replay when the same page is asked for again. */
+    /* If no operation is half done, spill at once. A bad page is likely to be asked for again, and that
+     * failure then has nothing to replay. */
     return store->completed == dfs_redo_count(&store->redo) ? commit(store) : SQLITE_OK;
 }
 
@@ -155,7 +156,9 @@ static bool make_usable(struct dfs_store *store)
     int code = store->transaction == DFS_TRANSACTION_STALE ? replay(store) : SQLITE_OK;
     if (code != SQLITE_OK) {
         store->transaction = DFS_TRANSACTION_STALE;
-        /* While the list has statements of an operation that may yet be undone, those may be the cause. */
+        /* If damage stops the replay, the changes of finished operations are lost. But we give up only once
+         * the list has nothing else. The operation under way may be the one that needs the bad page, and it
+         * may yet be undone. */
         if (diagnose(store, code) && store->completed && store->completed == dfs_redo_count(&store->redo))
             give_up(store, "recent metadata changes could not be replayed", "a page that they need is lost");
     }

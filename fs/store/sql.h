@@ -32,8 +32,8 @@ enum dfs_transaction {
     DFS_TRANSACTION_NONE,  /* The page store has every change, and the redo list is empty. */
     DFS_TRANSACTION_OPEN,  /* It holds exactly the statements of the redo list. */
     DFS_TRANSACTION_STALE, /* It must be built again from the redo list before anything else runs. */
-    DFS_TRANSACTION_LOST,  /* It cannot be, and nothing runs until the store has gone back to its last commit.
-                            */
+    /* It cannot be, and nothing runs until the store has gone back to its last commit. */
+    DFS_TRANSACTION_LOST,
 };
 
 struct dfs_store {
@@ -72,8 +72,8 @@ struct dfs_store *dfs_sql_new(const struct dfs_schema *schema, struct dfs_pages 
 /* Finalizes every prepared statement. That must come before the text of any is freed. */
 void dfs_sql_forget(struct dfs_store *store);
 
-/* What a dfs_row_fn answers for a row that cannot be. That is reported as damage, and the query gives -EIO.
- */
+/* What a dfs_row_fn answers for a row that cannot be. That is reported as damage, and the query gives
+ * -EIO. */
 #define DFS_MALFORMED INT32_MIN
 
 /* Returns 0 for the next row. Any other value ends the query and becomes its result. */

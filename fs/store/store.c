@@ -13,7 +13,8 @@ enum {
     MIN_FREE_PAGES = 32,
 };
 
-/* Crashes are the page store's business. The journal serves only to roll back after a failure. */
+/* The page store makes commits atomic and durable, so SQLite need not. Its journal serves only to roll back
+ * after a failed statement. */
 static const char settings[] =
     "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF;"
     "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST; PRAGMA cache_size = -45056;";

@@ -43,8 +43,9 @@ bool dfs_store_met_damage(const struct dfs_store *store);
 /* About how many pages have changed since the last commit. The latest statements count as one page each, and
  * the count is made exact after every 64 of them, or after as many as there are dirty pages, up to 512. */
 size_t dfs_store_dirty_pages(const struct dfs_store *store);
-/* Between operations. That count is partly a guess, of a page for each statement. If only the guess takes it
- * over `limit`, this makes it exact. Otherwise a small disk would see a commit for every few files. */
+/* Call it between operations. dfs_store_dirty_pages() guesses a page for each recent statement, which is
+ * often too many. If only that guess takes the count over `limit`, this makes the count exact. Otherwise a
+ * small disk would see a commit for every few files. */
 void dfs_store_recount(struct dfs_store *store, size_t limit);
 
 /* Gives some of SQLite's free pages back, if there are many, or with `all` any. Returns 1 if it did, or else

@@ -130,7 +130,8 @@ static int wipe_page(struct step *step, uint32_t number)
     return use == POINTER_TO_ROOT || use == POINTER_TO_CHILD ? wipe_tree_page(step, number) : 0;
 }
 
-/* What SQLite has written ahead of the sweep needs no turn of its own. */
+/* Returns the next page to wipe, or 0 at the end. Pages that SQLite has written since the sweep passed them
+ * come first. Those that the sweep has yet to reach are left to it. */
 static uint32_t take_page(struct dfs_wipe *wipe)
 {
     struct dfs_array *written = &wipe->written.pages;
@@ -148,7 +149,8 @@ static int sweep(struct dfs_wipe *wipe, struct dfs_store *store, size_t max_page
     int err = dfs_sql_spill(store);
     if (!err && wipe->written.incomplete)
         err = -ENOMEM;
-    /* However fast users write, the sweep gains on them. */
+    /* Each step reads up to two more pages for each that SQLite has written, so that the sweep gains on users
+     * who keep writing. */
     size_t max_read = PAGES_PER_STEP + 2 * dfs_min(wipe->written.pages.count, PAGES_PER_STEP);
     uint32_t number = 1;
     while (!err && step.read < max_read && step.changed < max_pages && (number = take_page(wipe)))

@@ -101,8 +101,9 @@ static int visit_name(void *context, sqlite3_stmt *row)
     return walk->result ? STOP : 0;
 }
 
-/* The query has no end, since SQLite would load each whole row to look for it. A value in `large_xattr`
- * counts as the longest there can be, which spares reading its row. */
+/* These queries have no upper bound on `ino`, since SQLite would load each whole row in order to test one.
+ * visit_name() stops at the next inode instead. A value in `large_xattr` is given the greatest possible
+ * length, so that only the index need be read. */
 #define SMALL_NAMES "SELECT ino, name, length(value) FROM xattr WHERE ino >= ?1"
 #define LARGE_NAMES "SELECT ino, name, 65536 FROM large_xattr WHERE ino >= ?1"
 

@@ -20,7 +20,8 @@ struct digest {
     unsigned rows;
 };
 
-/* A chunk keeps its tag when the cleaner moves it. Summing makes it not matter where extents were split. */
+/* Sums a hash of each chunk's number and first tag. A chunk keeps its tags when the cleaner moves it, and a
+ * sum does not depend on where the extents were split. */
 static int add_tags(void *context, const struct dfs_extent *extent)
 {
     struct digest *digest = context;
@@ -95,7 +96,8 @@ static const struct row *peek(struct cursor *cursor)
     return cursor->at < cursor->count ? &cursor->rows[cursor->at] : NULL;
 }
 
-/* A name that was renamed away and back has a new cookie, but is as good as before. */
+/* Tells the listener of an entry that only one view has, unless the name is unchanged after all. A name that
+ * was renamed away and back has a new cookie, but still leads to the same inode. */
 static void tell_name(const struct dfs_changes *changes, uint64_t parent, const struct row *row, bool is_new)
 {
     struct dfs_fs *other = is_new ? changes->before : changes->after;
@@ -157,7 +159,8 @@ enum dfs_glance dfs_changes_glance(struct timespec *ctime, const struct dfs_chan
     return gone ? DFS_GLANCE_GONE : DFS_GLANCE_TOLD;
 }
 
-/* Comparing extended attributes would cost more than having them fetched again. */
+/* An inode with extended attributes is always reported, since comparing those would cost more than having the
+ * kernel fetch them again. */
 void dfs_changes_examine(const struct dfs_changes *changes, uint64_t ino)
 {
     struct dfs_inode inode;

@@ -24,7 +24,9 @@ int dfs_inode_get_named(struct dfs_inode *inode, struct dfs_fs *fs, uint64_t ino
 enum dfs_glance {
     DFS_GLANCE_ALIKE, /* Its row is the same, and nothing was told. */
     DFS_GLANCE_TOLD,  /* The listener has heard all that there is to tell. */
-    DFS_GLANCE_GONE, /* The same. It is no directory, and only `before` has it, so its bytes were not told. */
+    /* The inode is no directory, and only `before` has it. The listener has heard of it, but not that its
+     * bytes differ, since they can still be read from `before`. */
+    DFS_GLANCE_GONE,
 };
 
 /* Looks at the inode's row in both views, and further only if they differ. Sets `ctime` if they do not. */

@@ -197,8 +197,9 @@ static int set_path(struct diff *diff, const char *name, bool directory)
     return err ? err : dfs_array_append(&diff->path, directory ? "/" : "", 1 + directory, 1);
 }
 
-/* Takes out of `name` the sides that it deals with. If the types differ, the newer is left for another call,
- * which comes after all that an older directory held. */
+/* Compares one name, and sets its inode number to 0 for each side that is done. If the two sides have
+ * different types, only the older is done. The caller then comes back for the newer, after all that an older
+ * directory held. */
 static int visit(struct diff *diff, struct name *name)
 {
     struct dfs_version versions[SIDES] = {{.fs = diff->sides[OLDER]}, {.fs = diff->sides[NEWER]}};

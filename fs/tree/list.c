@@ -32,7 +32,8 @@ static int visit_entry(void *context, const struct dfs_entry *entry)
     struct dfs_node *node;
     struct dfs_inode unreadable = {.ino = entry->ino};
     const struct dfs_inode *inode = dfs_node_get(&node, listing->fs, entry->ino) ? &unreadable : &node->inode;
-    /* Held first, since nothing could take back an entry that has been passed on. */
+    /* The hold is taken before the entry is passed on, and dropped again if it is not wanted. Taking it can
+     * fail, and an entry that has been passed on cannot be taken back. */
     int err = dfs_node_hold(listing->fs, entry->ino);
     if (err)
         return err;

@@ -61,7 +61,8 @@ static int move(uint64_t *replaced, struct dfs_fs *fs, const struct dfs_rename *
         err = dfs_name_make_inode(
             &left_behind, fs, from.dir,
             &(struct dfs_new_inode){.mode = S_IFCHR, .uid = rename->uid, .gid = rename->gid});
-    /* Keeping its place, the entry is met exactly once by a listing that is under way. */
+    /* A plain rename within one directory keeps the entry's cookie. A listing that is under way then meets it
+     * exactly once. */
     if (!to.node && !left_behind && to.dir == from.dir)
         to.entry.cookie = from.entry.cookie;
     if (!err)

@@ -64,8 +64,8 @@ enum dfs_attribute {
     DFS_SET_CTIME = 1 << 6, /* Otherwise it becomes now. */
 };
 
-/* Takes the attributes named in `which` from `inode`, then fills it in. The size changes first, on its own.
- */
+/* Takes the attributes named in `which` from `inode`, then fills it in. The size changes first, on its
+ * own. */
 int dfs_inode_set(struct dfs_inode *inode, struct dfs_fs *fs, uint64_t ino, unsigned which);
 
 int dfs_inode_readlink(char target[static DFS_TARGET_MAX + 1], struct dfs_fs *fs, uint64_t ino);
@@ -82,8 +82,8 @@ int dfs_inode_reap_step(struct dfs_fs *fs, uint64_t ino);
 ssize_t dfs_xattr_get(void *value, size_t capacity, struct dfs_fs *fs, uint64_t ino, const char *name);
 ssize_t dfs_xattr_list(char *names, size_t capacity, struct dfs_fs *fs, uint64_t ino, bool with_trusted);
 
-/* Beside XATTR_CREATE and XATTR_REPLACE: the caller is not in the file's group, so a new ACL clears setgid.
- */
+/* Beside XATTR_CREATE and XATTR_REPLACE: the caller is not in the file's group, so a new ACL clears
+ * setgid. */
 enum { DFS_XATTR_DROP_SETGID = 1 << 8 };
 
 int dfs_xattr_set(struct dfs_fs *fs, uint64_t ino, const char *name, const void *value, size_t len,

@@ -34,8 +34,8 @@ struct dfs_cleaner {
     struct dfs_table doomed; /* Sequence numbers. This alone is shared, under the filesystem's lock. */
 };
 
-/* One round. With `at_rest` it needs no credit. Returns 1 if another has more to do, or else 0 or an error.
- */
+/* One round. With `at_rest` it needs no credit. Returns 1 if another has more to do, or else 0 or an
+ * error. */
 int dfs_cleaner_round(struct dfs_cleaner *cleaner, enum dfs_effort effort, bool at_rest);
 
 /* For any thread. Has the rounds empty a closed data segment however little of it is dead, until the reprieve

@@ -36,7 +36,8 @@ static void observe(struct watch *watch, const struct dfs_committer *committer)
     facts->failing =
         !failed && (dfs_health_has(&fs->health, DFS_FULL) || dfs_health_has(&fs->health, DFS_STALLED));
     facts->commit_asked = dfs_rounds_wanted(&fs->pace.commits) && fs->pace.commit_wanted;
-    /* One sync after another would keep the commit lock from an fsync that is waiting for it. */
+    /* While a caller of fsync is committing by itself, the thread does not sync the data log. One such sync
+     * after another could keep the commit lock from that caller. */
     facts->sync_asked = dfs_rounds_wanted(&fs->pace.commits) && !committer->has_leader;
 }
 

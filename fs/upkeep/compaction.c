@@ -67,8 +67,9 @@ static struct segment describe_data(const struct dfs_usage *usage, const struct 
                             held,      usage->size, usage->live};
 }
 
-/* Any page may have been wiped since it was written. The catalog of snapshots can move, and so keeps nothing.
- */
+/* Every meta segment counts as having dead bytes, since it may hold the copy of a page from before that was
+ * wiped. The catalog of snapshots can be moved, so a segment that holds only that is not kept by
+ * snapshots. */
 static struct segment describe_meta(const struct dfs_meta_segment *meta, const struct dfs_table *holds)
 {
     unsigned held = holds_on(holds, meta->id, false) & ~(meta->pinned ? 0u : DFS_HOLD_SNAPSHOT);
@@ -98,7 +99,8 @@ static int survey(struct dfs_array *segments, struct dfs_volume *volume, bool da
     return err;
 }
 
-/* Emptying a segment that another holds would only take room. */
+/* Has the cleaner empty each segment of one log that has dead bytes. A segment that a snapshot, a reader of
+ * one or a copy holds is only remembered: it could not be deleted, so emptying it would just take room. */
 static int doom(struct compaction *compaction, bool data)
 {
     struct dfs_array segments = {0};
@@ -209,7 +211,9 @@ static int list_orphans(struct dfs_array *orphans, struct dfs_fs *fs)
     return dfs_fs_leave(fs, err ? err : dfs_inode_row_orphans(orphans, fs->store));
 }
 
-/* Those that are left are counted now. One that is closed a moment later is still not wiped. */
+/* Deletes the files that have no name, and counts those that must stay because they are open. They are
+ * counted now and not at the end, since a file that is closed a moment later is deleted too late to be
+ * wiped. */
 static int reap_orphans(struct compaction *compaction)
 {
     struct dfs_fs *fs = compaction->fs;

@@ -5,8 +5,9 @@
 
 enum { SMALL_PIECE = DFS_WINDOW / 16, MIN_PIECES = 16, MAX_FILES = 4096, WINDOWS_PER_ROUND = 4096 };
 
-/* Looking a file over reads all its rows, which only a piece for each of its windows repays. A large file
- * takes many of the cleaner's rounds to show that many. */
+/* Looking for a file's scattered windows reads all its rows. That pays only once the cleaner has met about
+ * one small piece for each window of the file. In a large file this takes many rounds, so the counts are kept
+ * between them. */
 static void count_pieces(struct dfs_defrag *defrag, struct dfs_fs *fs, uint64_t ino, uint64_t pieces)
 {
     if (defrag->met.count >= MAX_FILES)

@@ -38,8 +38,8 @@ static void stop(struct dfs_upkeep *upkeep)
     dfs_committer_stop(&upkeep->committer);
 }
 
-/* A job that only mounts, copies and unmounts gives the cleaner no other chance. The users' changes come
- * first. */
+/* A job that mounts, copies and unmounts never leaves the cleaner an idle moment, so some cleaning is done
+ * here. The users' changes are committed first, so that it cannot put them at risk. */
 static void clean_before_closing(struct dfs_upkeep *upkeep)
 {
     struct dfs_volume *volume = upkeep->cleaner.volume;

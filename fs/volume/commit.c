@@ -18,8 +18,8 @@ enum { MAX_TRIES = 3 };
 int dfs_volume_evacuate(struct dfs_volume *volume, struct dfs_place place)
 {
     int err = 0;
-    /* A truncation may split a row and leave a part behind the move, so only one that finds nothing is proof.
-     */
+    /* A truncation may split a row during the move, and put a part where the move has already looked. So we
+     * go on until a whole pass finds nothing to move. */
     for (bool again = true; !err && again;) {
         struct dfs_move move = {.fs = &volume->fs, .who = DFS_FOR_COMMIT, .places = &place, .count = 1};
         while ((err = dfs_move_step(&move)) > 0)
@@ -106,9 +106,10 @@ static int freeze_store(uint64_t *changes, struct dfs_manifest *manifest, struct
     return err;
 }
 
-/* Writers go on during the first drain, so the second, which holds them back, has little to do. With
- * `manifest`, every segment that the commit needs is finished. The cleaner is not held back, so it may begin
- * another just before the freeze. */
+/* Empties the write buffer and freezes the store. The buffer is drained twice: first while users go on
+ * writing, and then with them held back, when little is left. With `manifest`, every segment that the commit
+ * needs must be finished. The cleaner is not held back and may open another just before the freeze, which is
+ * then tried again. */
 static int freeze(uint64_t *changes, struct dfs_manifest *manifest, struct dfs_volume *volume)
 {
     struct dfs_fs *fs = &volume->fs;
@@ -263,8 +264,8 @@ static int describe_as_found(struct dfs_array *head, struct dfs_head *commit, st
     return err;
 }
 
-/* As at an unmount, the users' changes go into a commit before the last, which a repair can then give up
- * cheaply. */
+/* This makes two commits, as an unmount does, with the users' changes in the first. If the second is damaged
+ * later, a repair can go back to the first and lose nothing. */
 int dfs_volume_commit_for_hold(struct dfs_array *head, struct dfs_head *commit, struct dfs_volume *volume)
 {
     struct dfs_writing *writing = volume->writing;
@@ -305,7 +306,7 @@ int dfs_volume_commit_catalog(struct dfs_volume *volume, struct dfs_catalog *cat
     dfs_pages_stage_catalog(fs->pages, committed);
     err = committed == catalog ? 0 : err;
     dfs_catalog_release(committed);
-    dfs_retention_pin(volume); /* Only the figures depend on it here. */
+    dfs_retention_pin(volume); /* If this fails, only the figures of room are off. */
     return err;
 }
 

@@ -13,8 +13,8 @@ int dfs_volume_commit_for_hold(struct dfs_array *head, struct dfs_head *commit, 
 
 /* These two are for a caller that holds the commit lock. The first makes a DFS_COMMIT_CHECKPOINT, and lists a
  * struct dfs_usage for each data segment as of that commit. The second makes a DFS_COMMIT_HEAD with another
- * catalog of snapshots, and if it fails, the old one stays. With `alone` it follows the first, and leaves
- * later changes out. */
+ * catalog of snapshots; if it fails, the old catalog stays. Pass `alone` right after the first call, to
+ * commit just the catalog and leave out what users have changed since. */
 int dfs_volume_checkpoint(struct dfs_array *usages, struct dfs_volume *volume);
 int dfs_volume_commit_catalog(struct dfs_volume *volume, struct dfs_catalog *catalog, bool alone);
 

@@ -16,8 +16,11 @@
 enum {
     MAX_PAUSE = 3,       /* Steps that are skipped between two tries at one commit. */
     INODES_A_STEP = 512, /* Then the caller may attend to other things. */
-    GATE_WAIT_S = 5,     /* A reader that hangs keeps the others out for no longer. */
-    /* A commit's stamp is the time at which it was written, which is soon after its contents were fixed. */
+    /* A move shuts new readers out while it waits for a slow one, but no longer than this. */
+    GATE_WAIT_S = 5,
+    /* A commit's stamp is the time at which it was written, which is soon after its contents were fixed. So
+     * an inode whose ctime is this much older than the stamp cannot have changed again within the same tick
+     * of the clock. */
     SETTLED_S = 600,
     ANNOUNCE_EVERY_S = 60, /* A bucket may have a new commit every few seconds. */
     KEPT_CACHE_KIB = 1024,
@@ -30,8 +33,9 @@ struct kept {
     bool files_unknown;     /* Memory ran out for that list. */
 };
 
-/* What is left to tell of the last move. Rows are quick to compare and show nearly every change, so all of
- * those come first. */
+/* What the listener has yet to hear of the last move. Comparing an inode's row is quick and shows nearly
+ * every change, so all the inodes in `held` get that first. Those that may have changed all the same go to
+ * `doubtful`, and have their contents compared afterwards. */
 struct telling {
     bool active;
     struct dfs_array held, doubtful; /* uint64_t. Each is used up from its end. */
@@ -48,7 +52,7 @@ struct dfs_follower {
 
     struct telling telling;
     struct dfs_head head;     /* The last that was read. */
-    uint64_t record;          /* In a bucket, this stands in its place. */
+    uint64_t record;          /* In a bucket, the last record takes the place of the head. */
     bool settled;             /* Nothing more is to be done about that head. */
     bool complained;          /* The log says why it has not been followed. */
     bool heads_unread;        /* The log says why the heads cannot be read. */
@@ -127,8 +131,8 @@ static int enter_alone(struct dfs_follower *follower)
     return -pthread_rwlock_timedwrlock(&follower->gate, &deadline);
 }
 
-/* A view that cannot read the inode is chosen too, so that the reader meets that error, and no older bytes.
- */
+/* Only -ENOENT makes us look in an older commit. After any other error the reader must meet that error too,
+ * and not be given older bytes. */
 struct dfs_fs *dfs_follower_find(struct dfs_follower *follower, uint64_t ino)
 {
     struct dfs_inode inode;
@@ -143,7 +147,7 @@ struct dfs_fs *dfs_follower_find(struct dfs_follower *follower, uint64_t ino)
     return NULL;
 }
 
-/* The root needs no hold to be known. */
+/* The root is always listed, and last, since the kernel knows it without holding it. */
 static int list_held(struct dfs_array *inos, struct dfs_fs *fs)
 {
     int err = 0;
@@ -173,10 +177,11 @@ static int swap(struct dfs_follower *follower, struct dfs_volume *next, struct d
     follower->options.moved(follower->options.listener.context, next);
     dfs_follower_leave(follower);
 
-    /* In order, the rows lie side by side in both stores. The root stays at the end, and so is told first. */
+    /* Inodes with neighbouring numbers share pages in both stores, so they are compared in order. The list is
+     * used up from its end, where the root stays so that it comes first. */
     qsort(held.items, held.count - 1, sizeof(uint64_t), dfs_compare_u64);
-    /* Only a repair or a rollback changes an inode and leaves an old ctime, and each is a writer of its own.
-     */
+    /* A repair or a rollback can change an inode and leave it an old ctime. Each of those is a writer of its
+     * own, so an old ctime is trusted only if one writer made both commits. */
     struct dfs_line before = dfs_line_of(old);
     bool same_writer = before.id == dfs_line_of(next).id;
     follower->telling =
@@ -242,8 +247,8 @@ static bool look_at_heads(struct dfs_follower *follower)
     bool same = dfs_hash_same(&head.hash, &follower->head.hash);
     struct dfs_line line = dfs_line_of(follower->current);
     if (!same) {
-        /* After a crash, or with a writer elsewhere, a view lies beyond the head that led to it. So heads
-         * that merely catch up with it are no news. */
+        /* After a crash, or while a writer runs elsewhere, our view may be of a later commit than the heads
+         * name. If the heads only catch up with that commit, there is nothing to move to. */
         follower->settled = head.addr.segment.mount == line.id && head.generation <= line.newest.generation &&
                             head.generation > follower->head.generation;
         follower->head = head;
@@ -277,7 +282,8 @@ static void look(struct dfs_follower *follower)
         return;
     struct dfs_error why;
     int err = move(follower, &why);
-    /* The writer may have deleted files from under the attempt, which then says nothing. */
+    /* If a new record has appeared meanwhile, the bucket's writer may have deleted files that this attempt
+     * needed. The failure then means nothing, so it is not logged. */
     if (err && in_bucket && (look_at_record(follower) || dfs_interrupt_asked()))
         return;
     follower->settled = !err || err == -EALREADY || err == -ESTALE || err == -ENOTUNIQ || err == -ENOTSUP;
@@ -322,7 +328,9 @@ static void tell_one(struct dfs_follower *follower)
         dfs_changes_examine(&changes, ino);
 }
 
-/* A rollback may have brought a file back, and another move may then have left it in a later kept commit. */
+/* Is this commit still the one to read some held file from? It may have stopped being that although the file
+ * is still held: a rollback may have brought the file back, and a later commit may then be the last to have
+ * it. */
 static bool is_needed(struct dfs_follower *follower, struct kept *kept)
 {
     struct dfs_fs *fs = &follower->current->fs;
@@ -337,7 +345,8 @@ static bool is_needed(struct dfs_follower *follower, struct kept *kept)
     return kept->files_unknown;
 }
 
-/* The oldest goes first, so that no file falls back to a commit before the last that had it. */
+/* Closes the kept commits that no held file needs. If there are too many, it closes the oldest although it is
+ * needed. Closing any other would let its files fall back to an older commit, with older contents. */
 static void close_unneeded(struct dfs_follower *follower)
 {
     for (size_t i = follower->kept_count; i--;) {

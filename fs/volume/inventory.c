@@ -112,7 +112,8 @@ int dfs_inventory_take(struct dfs_inventory *inventory, struct dfs_volume *volum
             err = receiving ? dfs_array_push(&inventory->incoming, file) : judge(&survey, file);
     }
     dfs_array_sort(&inventory->lines, sizeof(struct dfs_line), newest_first);
-    /* With two lines about, what looks like a leftover of one may be the other's data. */
+    /* If the volume has a second line of commits, what looks like a leftover of ours may be data of the
+     * other. So nothing counts as a leftover, and nothing is deleted. */
     if (!err && inventory->lines.count) {
         err = dfs_array_append(&inventory->unknown, inventory->leftovers.items, inventory->leftovers.count,
                                sizeof(struct dfs_segment_file));

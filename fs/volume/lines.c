@@ -30,7 +30,8 @@ struct dfs_line_text dfs_line_describe(const struct dfs_line *line)
     return out;
 }
 
-/* Version 0.1.0 leaves `incoming` in place when it writes, and may then have crashed. */
+/* `incoming` counts only while the volume is at rest. Version 0.1.0 does not know that file and leaves it in
+ * place when it writes. If it then crashes, the unknown segments are its own and not a copy's. */
 int dfs_line_is_receiving(struct dfs_volume *volume)
 {
     struct dfs_pages_status status;
@@ -129,8 +130,9 @@ static int try_line(struct dfs_volume **volume, uint64_t id)
     return answer;
 }
 
-/* A line numbers its segments upwards, so one that continues this has a segment beyond all of ours. One
- * generation more proves nothing: that is a commit which a crash cut short. */
+/* Looks for a newer line that continues the one which the heads led to. Segment numbers only rise within a
+ * line, so such a line has a segment with a higher number than all of ours. It must also be at least two
+ * generations ahead, since a single further commit may be one that a crash cut short. */
 int dfs_line_follow(struct dfs_volume **volume)
 {
     struct dfs_array known = {0}, listing = {0};

@@ -20,8 +20,8 @@ struct dfs_line dfs_line_of(struct dfs_volume *volume);
 /* Its id and generation, with the time and the host of its last commit if the root has them. */
 struct dfs_line_text dfs_line_describe(const struct dfs_line *line);
 
-/* Returns 1 if a copy into the folder answers for every segment that the view does not know, or else 0 or an
- * error. Ask after listing the segments. */
+/* Returns 1 if a copy into the folder is unfinished, so that every segment which the view does not know is
+ * that copy's. Otherwise it returns 0 or an error. Ask after listing the segments. */
 int dfs_line_is_receiving(struct dfs_volume *volume);
 
 /* Returns 1 if `line`, whose store this is, has all the commits of `older`, or else 0 or an error. */

@@ -12,7 +12,8 @@
 #include "fs/volume/state.h"
 #include "fs/volume/writing.h"
 
-/* The rest of the table of meta segments is for the live store, which takes up to about 3,000 rows. */
+/* A checkpoint can list only so many meta segments. No new snapshot is made beyond this number, which leaves
+ * about 3,000 rows for the live store. */
 enum { MAX_META_SEGMENTS = 7500 };
 
 static int explain(int err, const char *verb, struct dfs_volume *volume, struct dfs_error *error)
@@ -78,8 +79,8 @@ static int list_data_uses(struct dfs_array *uses, struct dfs_catalog_entry *entr
     return err;
 }
 
-/* Under the commit lock, which keeps every segment of the first commit from being deleted before the second.
- */
+/* Under the commit lock, which keeps every segment of the first commit from being deleted before the
+ * second. */
 static int pin(struct dfs_volume *volume, const char *name, const struct timespec *time)
 {
     struct dfs_catalog *old = dfs_pages_catalog(volume->fs.pages), *new = NULL;
@@ -156,8 +157,8 @@ int dfs_pinning_save(struct dfs_snapshot *made, struct dfs_volume *volume, const
     return create_locking(made, volume, name, NULL, DFS_TO_TIDY, error);
 }
 
-/* On a full disk each deletion uses up ballast, so the next must not come before the room is back. The
- * snapshot is gone whether or not this works. */
+/* On a full disk, deleting a snapshot uses up some ballast. So we wait for the cleaner to free the snapshot's
+ * room before the next can be deleted. The snapshot is gone whether or not this works. */
 static void give_room_back(struct dfs_volume *volume)
 {
     struct dfs_fs *fs = &volume->fs;

@@ -315,8 +315,8 @@ static bool share_folder(const struct dfs_retained *a, const struct dfs_retained
     return strcmp(dfs_segment_folder(a->id, DFS_DATA).text, dfs_segment_folder(b->id, DFS_DATA).text) == 0;
 }
 
-/* A segment may die between the two commits of a new snapshot, and be found dead before the catalog has it.
- */
+/* A segment may die between the two commits of a new snapshot, and be found dead before the catalog has
+ * it. */
 static void spare_pinned(struct dfs_volume *volume, struct dfs_dead *dead)
 {
     pthread_mutex_lock(&volume->fs.lock);

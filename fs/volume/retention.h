@@ -54,6 +54,6 @@ int dfs_retention_delete_data(struct dfs_volume *volume, struct dfs_dead *dead);
 void dfs_retention_delete_meta(struct dfs_volume *volume);
 /* What a writer that crashed made and never used. */
 void dfs_retention_delete_leftovers(struct dfs_volume *volume);
-/* What a copy into the folder has left. It must go before the opening commit, which would make a fork of it.
- */
+/* What a copy into the folder has left. It must go before the opening commit, which would make a fork of
+ * it. */
 int dfs_retention_delete_incoming(struct dfs_volume *volume);

@@ -31,8 +31,9 @@ static int by_sequence(const void *a, const void *b)
     return DFS_ORDER(((const struct dfs_usage *)a)->id.seq, ((const struct dfs_usage *)b)->id.seq);
 }
 
-/* The live bytes stay the snapshot's. A segment in which it had none may be gone, and its number used again.
- */
+/* Brings the snapshot's table of data segments up to the present, but keeps its counts of live bytes. A
+ * segment in which the snapshot had nothing live may have been deleted since, and its number used again, so
+ * those rows are dropped first. */
 static int carry_segments(struct dfs_store *store, const struct dfs_array *present)
 {
     struct dfs_array old = {0};
@@ -142,7 +143,8 @@ int dfs_snapshot_rollback(struct dfs_snapshot *saved, struct dfs_volume *volume,
         return dfs_fail(error, err,
                         "cannot finish the rollback: %s; check the disk and its free space, and try again",
                         strerror(-err));
-    /* The files that were open without a name when the snapshot was made. The next writer would do it too. */
+    /* The snapshot may have files that were open without a name when it was made. Delete them now. If that
+     * fails, the next writer does it. */
     dfs_writing_reap_all(volume);
     return 0;
 }

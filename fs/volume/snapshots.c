@@ -29,7 +29,8 @@ static int oldest_first(const void *a, const void *b)
     return DFS_ORDER(((const struct dfs_snapshot *)a)->id, ((const struct dfs_snapshot *)b)->id);
 }
 
-/* Snapshots hold whole segments, so one frees just those that no other holds, less what is live in them. */
+/* Adds to what deleting one snapshot would free. Snapshots hold whole segments, so a segment counts only if
+ * no other snapshot holds it, and then only with its dead bytes, which the caller passes as `len`. */
 static void credit(struct dfs_array *snapshots, const struct dfs_pinned_segment *pinned, uint64_t len)
 {
     if (!pinned || pinned->holders != 1)

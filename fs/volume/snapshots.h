@@ -48,8 +48,8 @@ int dfs_snapshot_delete(struct dfs_volume *volume, const char *name, struct dfs_
 int dfs_snapshot_open(struct dfs_volume **out, struct dfs_volume *volume, uint64_t id,
                       struct dfs_error *error);
 
-/* The first half of that, as dfs_view_find() is: it opens only the pages, and dfs_view_load() does the rest.
- */
+/* The first half of that, as dfs_view_find() is: it opens only the pages, and dfs_view_load() does the
+ * rest. */
 int dfs_snapshot_open_pages(struct dfs_volume **out, struct dfs_volume *volume, uint64_t id,
                             struct dfs_error *error);
 

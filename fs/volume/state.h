@@ -22,7 +22,7 @@ struct dfs_writing {
     pthread_mutex_t commit_lock;    /* Guards the rest, and the commit calls of both logs. */
     uint8_t *note;
     struct dfs_array *frozen_usages; /* If not NULL, each freeze lists the data segments here. */
-    struct dfs_manifest manifest;    /* The store's part of that of the latest DFS_COMMIT_LAST. */
+    struct dfs_manifest manifest;    /* The store's part of the last DFS_COMMIT_LAST's manifest. */
     bool notes_can_go_on;            /* The next note would continue those in force. */
     uint64_t checked_log_bytes;      /* The size of the meta log when the room for it was last looked at. */
     int failure;                     /* What the disk answered to the last commit that failed. */
@@ -37,7 +37,7 @@ struct dfs_figures {
 struct dfs_volume {
     struct dfs_fs fs;
     struct dfs_storage *storage;
-    struct dfs_bucket *bucket; /* The same, if it is one. */
+    struct dfs_bucket *bucket; /* The storage as a bucket, or NULL if it is a folder. */
     struct dfs_figures figures;
     struct dfs_handles *handles;
     struct dfs_sizes sizes;

@@ -15,7 +15,8 @@ int dfs_volume_segments(struct dfs_array *segments, struct dfs_volume *volume)
     return dfs_fs_leave(fs, err ? err : dfs_usage_list(segments, fs->store));
 }
 
-/* The lock's holder may be waiting out an outage of the bucket. The last figures then stand, and it returns
+/* Copies the figures from under the filesystem's lock. In a bucket, whoever has that lock may be waiting out
+ * an outage, so we wait only briefly. If that is not enough, the last figures stand and this returns
  * false. */
 static bool renew_figures(struct dfs_volume *volume)
 {

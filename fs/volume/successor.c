@@ -85,8 +85,8 @@ static bool needs(struct dfs_volume *volume, const struct dfs_usage *wanted)
     return needed;
 }
 
-/* An unfinished segment is sure to have its size only if it is the last writer's, and no note stands in for
- * its end. */
+/* How long a data segment's file must be. A finished one has its full size. So has one that the last writer
+ * still has open, but only up to where notes stand in for its end. Of any other, the length is not known. */
 static uint64_t least_len(struct dfs_volume *volume, const struct dfs_usage *usage)
 {
     if (dfs_segment_same(volume->tail.segment, usage->id))
@@ -170,7 +170,8 @@ int dfs_successor_open(struct dfs_volume **out, struct dfs_volume *volume, struc
         *out = next;
         return 0;
     }
-    /* A network folder has an ESTALE of its own, which passes. */
+    /* From this call, -ESTALE means that the commit is no newer, which is final. A network filesystem may
+     * give the same error for a reason that passes, so that one becomes -EIO. */
     if (err == -ESTALE && (!next || !*why.text))
         err = -EIO;
     dfs_volume_abandon(next);

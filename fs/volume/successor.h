@@ -10,6 +10,8 @@ int dfs_successor_peek(struct dfs_head *head, struct dfs_volume *volume, struct 
  * needs and `volume` does not must be there at its length, and the new meta segments must pass their
  * checksums, unless the storage is a bucket. These errors last as long as the heads or the record stay the
  * same, and any other may pass:
- *   -ESTALE    it is no newer        -EALREADY  in a bucket, it is the same commit
- *   -ENOTUNIQ  it has diverged       -ENOTSUP   it needs a newer dynafs */
+ *   -ESTALE    it is no newer;
+ *   -EALREADY  in a bucket, it is the same commit;
+ *   -ENOTUNIQ  it has diverged;
+ *   -ENOTSUP   it needs a newer dynafs. */
 int dfs_successor_open(struct dfs_volume **out, struct dfs_volume *volume, struct dfs_error *error);

@@ -10,8 +10,8 @@ bool dfs_tether_has(const struct dfs_volume *volume, struct dfs_segment_id id, b
     return dfs_table_find(&volume->tethered, dfs_segment_key(id, data));
 }
 
-/* Under the filesystem's lock, as the look at the catalog must be. `tether` has a struct dfs_segment_use for
- * each segment, and keeps those that are tethered. */
+/* Call it under the same hold of the filesystem's lock as the look at the catalog. `tether` has a struct
+ * dfs_segment_use for each segment. After a failure, it keeps only those that were tied. */
 static int tie(struct dfs_array *tether, struct dfs_volume *volume)
 {
     for (size_t i = 0; i < tether->count; i++) {

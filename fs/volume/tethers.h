@@ -10,5 +10,6 @@ int dfs_tether_snapshot(struct dfs_array *tether, struct dfs_volume *volume, uin
 int dfs_tether_meta_segment(struct dfs_array *tether, struct dfs_volume *volume, struct dfs_segment_id id);
 void dfs_tether_end(struct dfs_array *tether, struct dfs_volume *volume);
 
-/* Under the filesystem's lock. Look at the catalog first, and here then, so as not to miss both. */
+/* Under the filesystem's lock. To learn whether a segment is held, look at the catalog first and here second.
+ * In the other order, a tether could be tied and its snapshot deleted between the two looks. */
 bool dfs_tether_has(const struct dfs_volume *volume, struct dfs_segment_id id, bool data);

@@ -91,7 +91,8 @@ static int inspect(struct dfs_volume *volume, const struct dfs_volume_options *o
     }
     if (!err && (status.catalog_lost[DFS_CATALOG_ENTRIES] || status.catalog_lost[DFS_CATALOG_RUNS]))
         dfs_health_report(&volume->fs.health, DFS_DAMAGED, "part of the list of snapshots is lost");
-    /* A rescue may have passed over commits that name these. */
+    /* Leftovers are deleted later, but not after a rescue, which may have passed over commits that need
+     * them. */
     if (!err && volume->writing && !options->rescue) {
         volume->writing->leftovers = inventory.leftovers;
         volume->writing->incoming = inventory.incoming;
@@ -109,8 +110,9 @@ static bool is_at_rest(struct dfs_volume *volume)
     return dfs_pages_are_at_rest(&status);
 }
 
-/* A copy of a mounted volume looks as if it had crashed just after the hold. That leaves nothing to recover,
- * and a commit would make it diverge from its source merely by being looked at. */
+/* A lazy writer makes its opening commit at once only if there is a crash to recover from. A copy of a
+ * mounted volume looks as if it had crashed just after the hold, but that leaves nothing to recover. It stays
+ * dormant too, or merely mounting it would make it diverge from its source. */
 static int begin_writing(struct dfs_volume *volume, bool lazy)
 {
     int crashed = dfs_writing_prepare(volume);

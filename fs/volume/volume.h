@@ -30,9 +30,12 @@ int dfs_volume_format(struct dfs_storage *storage, const struct dfs_identity *id
                       struct dfs_error *error);
 
 /* `storage` and `identity` must outlive the volume. A refusal changes nothing. Among the errors:
- *   -ENOLINK   no head leads to a usable commit      -ENXIO    segments are missing
- *   -ENOTUNIQ  two lines of commits diverge          -ESTALE   it is older than `min_generation`
- *   -ENOTSUP   it needs a newer dynafs               -EUCLEAN  the store cannot be read */
+ *   -ENOLINK   no head leads to a usable commit;
+ *   -ENXIO     segments are missing;
+ *   -ENOTUNIQ  two lines of commits diverge;
+ *   -ESTALE    it is older than `min_generation`;
+ *   -ENOTSUP   it needs a newer dynafs;
+ *   -EUCLEAN   the store cannot be read. */
 int dfs_volume_open(struct dfs_volume **out, struct dfs_storage *storage, const struct dfs_identity *identity,
                     const struct dfs_volume_options *options, struct dfs_error *error);
 
@@ -79,7 +82,7 @@ int dfs_volume_status(struct dfs_volume_status *status, struct dfs_volume *volum
 /* Is there no room for a user's write, so that it would be refused? It goes by the ledger's last figures. */
 bool dfs_volume_is_full(struct dfs_volume *volume);
 
-/* The part of that which statfs needs. */
+/* The part of the status that statfs needs. */
 int dfs_volume_space(struct dfs_space *space, uint64_t *inodes, struct dfs_volume *volume);
 
 /* Adds a struct dfs_usage for each data segment. */
