@@ -180,7 +180,8 @@ void dfs_ledger_free(struct dfs_ledger *ledger)
 void dfs_ledger_update(struct dfs_ledger *ledger, const struct dfs_holdings *holdings)
 {
     pthread_mutex_lock(&ledger->lock);
-    /* A look between a deletion and this call has counted that room twice. */
+    /* The volume has shrunk. If we looked at the disk after the files were deleted but before this call,
+     * their room was counted both as free and as the volume's. So the next claim must look again. */
     if (holdings->data < ledger->holdings.data || holdings->meta < ledger->holdings.meta)
         ledger->looked_ns = 0;
     ledger->holdings = *holdings;
@@ -217,7 +218,8 @@ int dfs_ledger_reserve(struct dfs_ledger *ledger, const struct dfs_claim *claim)
     if (dfs_now_ns() - ledger->looked_ns > LOOK_EVERY_NS ||
         ledger->claimed_since > dfs_max(MIN_LOOK_EVERY_LEN, room.now[DFS_FOR_USERS] / 16))
         err = -EAGAIN;
-    /* Stores through a mapping take the slack rather than be lost. */
+    /* Only users' growth must fit for good. A store through a mapping cannot be refused without losing it, so
+     * it may use the slack that is meant for cleaning. */
     else if (room.now[claim->who] <= claim->len ||
              (claim->who == DFS_FOR_USERS && room.growth < claim->growth))
         err = -ENOSPC;
@@ -235,7 +237,8 @@ void dfs_ledger_release(struct dfs_ledger *ledger, const struct dfs_claim *claim
     pthread_mutex_unlock(&ledger->lock);
 }
 
-/* Whatever the volume appends or deletes during the call is counted against it. */
+/* Asks the disk how much is free. The volume may append or delete meanwhile, and we cannot tell whether the
+ * answer includes that. So we assume whichever leaves less room. */
 static int look(struct dfs_space *disk, struct dfs_ledger *ledger)
 {
     struct dfs_storage *storage = ledger->ballast.storage;

@@ -267,8 +267,8 @@ int dfs_fs_leave(struct dfs_fs *fs, int result)
     }
     bool give_way = fs->waiting && has_taken_long(fs);
     pthread_mutex_unlock(&fs->lock);
-    /* Those who waited have fallen asleep, and the caller's next step would have the lock before they
-     * woke. */
+    /* After a long step, the threads that wait for the lock have fallen asleep. Our caller's next step would
+     * take the lock again before they woke, so we pause to let them have it. */
     if (give_way)
         usleep(GIVE_WAY_US);
     return result;

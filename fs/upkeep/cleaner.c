@@ -56,7 +56,8 @@ static void take_stock(struct dfs_cleaner *cleaner)
     cleaner->credit =
         dfs_plan_credit(cleaner->credit, released, cleaner->totals.live + cleaner->totals.pinned,
                         totals.live + totals.pinned);
-    /* Credit that found no use for so long would let a later burst of overwrites cost any amount. */
+    /* Credit is limited to the size of the data log. If unused credit could pile up for ever, a later burst
+     * of overwrites could cause any amount of rewriting. */
     cleaner->credit = dfs_min(cleaner->credit, totals.size);
     cleaner->totals = totals;
     if (released)
@@ -155,8 +156,8 @@ static int run_move(struct dfs_cleaner *cleaner, struct dfs_move *move, uint64_t
     return result;
 }
 
-/* Returns whether it got anywhere. After a failed move, it rests: that move has left a segment to delete,
- * which would look like progress, so it would loop. */
+/* Returns whether it made progress. After a failed move, moving rests for some rounds. The failed move has
+ * left an empty segment, and deleting that would look like progress, so we would otherwise loop. */
 static bool empty_victims(struct dfs_cleaner *cleaner, const struct dfs_cleaning_plan *plan)
 {
     struct dfs_fs *fs = &cleaner->volume->fs;
@@ -177,7 +178,8 @@ static bool empty_victims(struct dfs_cleaner *cleaner, const struct dfs_cleaning
     return progress;
 }
 
-/* Returns whether there was anything to look at. What it rewrites earns no credit by dying. */
+/* Seals scattered windows again, and returns whether there was any file to look at. The bytes that this
+ * leaves dead are not counted as released, or rejoining would earn credit for itself. */
 static bool rejoin(struct dfs_cleaner *cleaner, uint64_t credit)
 {
     struct dfs_fs *fs = &cleaner->volume->fs;
@@ -224,7 +226,8 @@ static void heal_pinned(struct dfs_cleaner *cleaner)
     cleaner->unfinished |= err != 0;
 }
 
-/* Cleaning the meta log writes to it, so with little to gain it could go round for ever. */
+/* Cleaning the meta log also adds to it, so with little to gain it could go on for ever. On a full disk, it
+ * counts as fruitless once several rounds in a row have not made that log smaller than ever. */
 static bool is_fruitful(struct dfs_cleaner *cleaner, uint64_t log_bytes, enum dfs_effort effort)
 {
     cleaner->fruitless = log_bytes < cleaner->least_log_bytes ? 0 : cleaner->fruitless + 1;

@@ -41,7 +41,8 @@ enum dfs_commit_action dfs_plan_commit(const struct dfs_commit_facts *facts)
     return facts->uncommitted || facts->failing ? DFS_WATCH : DFS_SLEEP;
 }
 
-/* It goes by steps and not by the rate, since on a network even the smallest sync takes long. */
+/* The limit is halved or doubled, and not computed from bytes per second. On a network even the smallest sync
+ * takes long, so such a rate would be far too low. */
 uint64_t dfs_plan_unsynced_limit(uint64_t limit, uint64_t len, uint64_t took_ns)
 {
     if (took_ns > 2 * SYNC_TIME_NS)
@@ -56,8 +57,9 @@ enum dfs_effort dfs_plan_effort(uint64_t quiet_ns, const struct dfs_room *room)
                                              : DFS_TIDY_IDLE;
 }
 
-/* Cleaning segments that are four fifths live moves four bytes to free one. That is a fair price for what a
- * user has deleted. But a program that overwrites in bursts would pay it again in every pause. */
+/* Credit is how much the cleaner may rewrite while the volume is idle. Cleaning segments that are four fifths
+ * live moves four bytes to free one. Each byte that a user deletes earns that much. An overwritten byte earns
+ * only half a byte, or a program that overwrites in bursts would pay the full price in every pause. */
 uint64_t dfs_plan_credit(uint64_t credit, uint64_t released, uint64_t live_before, uint64_t live_now)
 {
     return credit + released / 2 + 4 * (live_before - dfs_min(live_before, live_now));
@@ -94,7 +96,8 @@ static uint64_t ceiling(const struct tally *tally)
     return tally->live + tally->live / 4 + 3 * tally->facts->segment_len;
 }
 
-/* Cleaning late is cheap, since by then the victims are nearly empty. */
+/* Should this segment be emptied for the sake of its dead bytes? The thresholds are high, because the longer
+ * we wait, the less is still live in the segments that we empty. */
 static bool has_too_many_dead(const struct dfs_cleaning_plan *plan, const struct tally *tally,
                               const struct dfs_usage *usage)
 {
@@ -114,8 +117,9 @@ static bool has_too_many_dead(const struct dfs_cleaning_plan *plan, const struct
     return tally->dead > tally->live + facts->segment_len;
 }
 
-/* Every writer leaves a segment, however little it did. And a volume at rest has only finished segments,
- * which a check without the key can verify. */
+/* Should this segment be emptied although it has few dead bytes? Every writer leaves a segment, however
+ * little it wrote, so small ones are merged once there are many. And an idle volume should have only finished
+ * segments, since a check without the key can verify only those. */
 static bool is_untidy(const struct tally *tally, const struct dfs_usage *usage)
 {
     enum dfs_effort effort = tally->facts->effort;
@@ -175,7 +179,8 @@ static void consider_pinned(struct dfs_cleaning_plan *plan, const struct dfs_cle
     plan->moving = moving;
 }
 
-/* Finishing early makes a small segment, so it is the last resort for one that holds anything. */
+/* An open segment must be finished before it can be emptied or deleted. Finishing it early makes a small
+ * segment, so if it has anything live, that is done only when there is nothing else to clean. */
 static void consider_open(struct dfs_cleaning_plan *plan, const struct tally *tally,
                           const struct dfs_usage *usage)
 {

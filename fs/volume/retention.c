@@ -40,7 +40,8 @@ static unsigned holds_on_data(struct dfs_volume *volume, const struct dfs_usage 
     return volume->fs.log && dfs_datalog_pinned(volume->fs.log, usage->id) ? DFS_HOLD_READER : 0;
 }
 
-/* The catalog is the authority on these, since a salvage of the store may have lost their rows. */
+/* Adds the data segments that snapshots hold but the store does not know. A salvage of the store may have
+ * lost their rows, so the catalog decides. */
 static int list_unknown_pinned(struct dfs_array *segments, struct dfs_store *store,
                                const struct dfs_catalog *catalog)
 {
@@ -251,7 +252,8 @@ int dfs_retention_find_dead(struct dfs_dead *dead, struct dfs_volume *volume)
     *dead = (struct dfs_dead){0};
     int err = list_data(&dead->segments, volume);
     keep_dead(dead);
-    /* Those that would not go are tried again only along with others, so that an idle volume falls quiet. */
+    /* If the only dead segments are ones that we have failed to delete before, report none. They are tried
+     * again along with others, so that an idle volume does not commit for ever on their account. */
     if (err || all_undeletable(volume, &dead->segments))
         dead->segments.count = 0;
     return err;
@@ -315,8 +317,8 @@ static bool share_folder(const struct dfs_retained *a, const struct dfs_retained
     return strcmp(dfs_segment_folder(a->id, DFS_DATA).text, dfs_segment_folder(b->id, DFS_DATA).text) == 0;
 }
 
-/* A segment may die between the two commits of a new snapshot, and be found dead before the catalog has
- * it. */
+/* A segment may die between the two commits that make a snapshot, and so be found dead just before the
+ * catalog holds it. So the catalog is asked again before anything is deleted. */
 static void spare_pinned(struct dfs_volume *volume, struct dfs_dead *dead)
 {
     pthread_mutex_lock(&volume->fs.lock);
@@ -350,7 +352,8 @@ int dfs_retention_delete_data(struct dfs_volume *volume, struct dfs_dead *dead)
     return err;
 }
 
-/* The head's table still lists these as dead, so after a crash the next writer knows to finish the job. */
+/* The checkpoint that the heads name still lists these segments, as dead. So if we crash before their files
+ * are gone, the next writer deletes them. */
 void dfs_retention_delete_meta(struct dfs_volume *volume)
 {
     struct dfs_dead dead = {0};
