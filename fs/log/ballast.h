@@ -42,8 +42,8 @@ static inline uint64_t dfs_ballast_held(const struct dfs_ballast *ballast)
     return dfs_ballast_fixed(ballast) + dfs_ballast_extra(ballast);
 }
 
-/* Removes an extra piece, or else a fixed one if those hold more than `keep` bytes. Returns its length, or 0.
- */
+/* Removes an extra piece, or else a fixed one if those hold more than `keep` bytes. Returns its length, or
+ * 0. */
 uint64_t dfs_ballast_yield(struct dfs_ballast *ballast, uint64_t keep);
 
 /* Removes extra pieces until they hold at most `keep` bytes. */

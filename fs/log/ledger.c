@@ -65,9 +65,10 @@ static uint64_t ballast_kept(const struct dfs_ledger *ledger, enum dfs_class who
     return whole_ballast(ledger) * quarters[who] / 4;
 }
 
-/* Deleting small files in no order kills a few pages in every meta segment, and cleaning gains nothing until
- * the meta log has grown to META_PER_STORE. Growth leaves that room free, and extra ballast keeps other
- * programs from taking it. A store that is mostly tags needs none, since its files are large. */
+/* How much extra ballast the volume should have. When small files are deleted in random order, a few pages
+ * die in every meta segment, and cleaning gains nothing until the meta log is META_PER_STORE times the size
+ * of the store. Users' growth leaves room for that, and the extra ballast keeps other programs from taking
+ * it. A store that is mostly tags needs none, since its files are large. */
 static uint64_t extra_wanted(const struct dfs_holdings *holdings)
 {
     return dfs_min(EXTRA_PER_INODE * holdings->inodes,
@@ -118,7 +119,8 @@ static struct dfs_room room_of(const struct dfs_ledger *ledger)
     room.early = dfs_min(ledger->max_commit / 2, room.commit);
     /* A cache cannot drop a file that is open, and a segment's stays open until the next commit. */
     room.closed = ledger->disk.cache / 8;
-    /* A file of two segments leaves one of them dead, so the very last of the room is kept for such files. */
+    /* Deleting a file as large as two segments frees at least one whole segment. So the very last of the room
+     * is kept for deleting such files. */
     room.large = 2 * ledger->data_segment;
     if (room.now[DFS_FOR_COMMIT] > ballast_kept(ledger, DFS_FOR_DELETING) / 2)
         room.large = dfs_min(room.large, DFS_MIB);

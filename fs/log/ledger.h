@@ -18,8 +18,7 @@ enum dfs_class {
     DFS_FOR_USERS,    /* Writes, new names and new attributes, which can still be refused. */
     DFS_FOR_MAPPED,   /* Stores through a memory mapping, which arrive when their program has gone on. */
     DFS_FOR_CLEANER,  /* Moving what is live, in order to free more. */
-    DFS_FOR_URGENT,   /* The same when users wait for it, and changes that grow nothing: half the ballast too.
-                       */
+    DFS_FOR_URGENT,   /* The same when users wait, and changes that grow nothing: half the ballast. */
     DFS_FOR_DELETING, /* Deletions whose commit may take more than they free: three quarters of it. */
     DFS_FOR_COMMIT,   /* Whatever has been accepted, and large deletions: all of it. */
     DFS_CLASSES

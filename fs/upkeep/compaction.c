@@ -202,15 +202,6 @@ static int empty_log(struct compaction *compaction, enum phase phase)
     return err;
 }
 
-static int list_orphans(struct dfs_array *orphans, struct dfs_fs *fs)
-{
-    orphans->count = 0;
-    int err = dfs_fs_enter(fs, DFS_TO_TIDY);
-    if (!err)
-        err = dfs_nodes_flush(fs);
-    return dfs_fs_leave(fs, err ? err : dfs_inode_row_orphans(orphans, fs->store));
-}
-
 /* Deletes the files that have no name, and counts those that must stay because they are open. They are
  * counted now and not at the end, since a file that is closed a moment later is deleted too late to be
  * wiped. */
@@ -218,11 +209,11 @@ static int reap_orphans(struct compaction *compaction)
 {
     struct dfs_fs *fs = compaction->fs;
     struct dfs_array orphans = {0};
-    int err = list_orphans(&orphans, fs);
+    int err = dfs_writing_list_orphans(&orphans, compaction->volume);
     if (!err)
         err = dfs_writing_reap(compaction->volume, &orphans);
     if (!err)
-        err = list_orphans(&orphans, fs);
+        err = dfs_writing_list_orphans(&orphans, compaction->volume);
     compaction->result->kept[DFS_KEPT_BY_OPEN_FILE].count = orphans.count;
     for (size_t i = 0; !err && i < orphans.count; i++) {
         struct dfs_node *node;

@@ -124,8 +124,8 @@ static int begin_writing(struct dfs_volume *volume, bool lazy)
     /* Deleting a large file takes seconds and many commits, so a mount leaves that to its cleaner. */
     if (err || lazy)
         return err;
-    /* Orphans for whose deletion there is no room can wait, and must not keep out a user who could make it.
-     */
+    /* Orphans for whose deletion there is no room can wait, and must not keep out a user who could make
+     * it. */
     err = dfs_writing_reap(volume, &volume->writing->orphans);
     return err == -ENOSPC ? 0 : err;
 }

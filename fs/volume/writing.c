@@ -131,14 +131,20 @@ int dfs_writing_reap(struct dfs_volume *volume, const struct dfs_array *inos)
     return reap_each(volume, inos, 0);
 }
 
-static int reap_orphans(struct dfs_volume *volume, uint64_t holds)
+int dfs_writing_list_orphans(struct dfs_array *orphans, struct dfs_volume *volume)
 {
     struct dfs_fs *fs = &volume->fs;
-    struct dfs_array orphans = {0};
+    orphans->count = 0;
     int err = dfs_fs_enter(fs, DFS_TO_TIDY);
     if (!err)
         err = dfs_nodes_flush(fs);
-    err = dfs_fs_leave(fs, err ? err : dfs_inode_row_orphans(&orphans, fs->store));
+    return dfs_fs_leave(fs, err ? err : dfs_inode_row_orphans(orphans, fs->store));
+}
+
+static int reap_orphans(struct dfs_volume *volume, uint64_t holds)
+{
+    struct dfs_array orphans = {0};
+    int err = dfs_writing_list_orphans(&orphans, volume);
     if (!err)
         err = reap_each(volume, &orphans, holds);
     free(orphans.items);

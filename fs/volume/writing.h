@@ -13,6 +13,9 @@ int dfs_writing_prepare(struct dfs_volume *volume);
 /* Makes the opening commit of a writer that is dormant. One thread at a time may call it. */
 int dfs_writing_begin(struct dfs_volume *volume);
 
+/* Replaces the contents of an array of uint64_t with the inodes that have no name, held or not. */
+int dfs_writing_list_orphans(struct dfs_array *orphans, struct dfs_volume *volume);
+
 /* Deletes these inodes, which have no name, if nobody holds them. It commits on the way. */
 int dfs_writing_reap(struct dfs_volume *volume, const struct dfs_array *inos);
 
