@@ -9,15 +9,18 @@
 
 /* At 20 ms to a round trip, a block takes about as long to arrive as to be asked for. */
 #define BLOCK_LEN DFS_MIB
+/* Far ahead of a long stream, one request brings so much, which spares both ends work and costs less. */
+#define WIDE_LEN (4 * BLOCK_LEN)
 
 enum {
-    MAX_AHEAD = 24,  /* Blocks, for one stream. */
+    MAX_AHEAD = 48,  /* Blocks, for one stream. */
+    WIDE_FROM = 16,  /* A stream is long once so many are fetched ahead of it. */
     MAX_QUEUED = 64, /* Beyond so many fetches, none is added that nobody waits for. */
     /* The volume reads a stream with several threads, so its blocks come only roughly in order. */
     DISORDER = 4,
 };
 
-/* The part of one block that lies in one piece, so that it takes one request. */
+/* The part of one block, or of a wide run of them, that lies in one piece, so that it takes one request. */
 struct dfs_block_fetch {
     struct dfs_block_fetch *next;
     struct dfs_bucket_file *file;
@@ -29,16 +32,17 @@ struct dfs_block_fetch {
     uint8_t *bytes;
 };
 
-/* Under the lock: the piece that holds that byte, cut down to the byte's block. */
-static struct dfs_piece locate(uint64_t *begin, const struct dfs_bucket_file *file, uint64_t off)
+/* Under the lock: the piece that holds that byte, cut down to the byte's place in a grid of `span`. */
+static struct dfs_piece locate(uint64_t *begin, const struct dfs_bucket_file *file, uint64_t off,
+                               uint64_t span)
 {
     const struct dfs_piece *pieces = file->published.pieces.items;
-    uint64_t piece_off = 0, block_off = off - off % BLOCK_LEN;
+    uint64_t piece_off = 0, block_off = off - off % span;
     for (size_t i = 0; i < file->published.pieces.count; piece_off += pieces[i++].len) {
         if (off >= piece_off + pieces[i].len)
             continue;
         *begin = dfs_max(piece_off, block_off);
-        uint64_t end = dfs_min(piece_off + pieces[i].len, block_off + BLOCK_LEN);
+        uint64_t end = dfs_min(piece_off + pieces[i].len, block_off + span);
         return (struct dfs_piece){pieces[i].object, pieces[i].off + (*begin - piece_off), end - *begin};
     }
     *begin = off;
@@ -51,7 +55,7 @@ static struct dfs_piece source_of(struct dfs_bucket *bucket, const struct dfs_bl
 {
     uint64_t begin;
     dfs_bucket_lock(bucket);
-    struct dfs_piece piece = locate(&begin, fetch->file, fetch->off);
+    struct dfs_piece piece = locate(&begin, fetch->file, fetch->off, WIDE_LEN);
     *named = fetch->file->names;
     dfs_bucket_unlock(bucket);
     piece.off += fetch->off - begin;
@@ -187,7 +191,8 @@ static void *run(void *context)
 }
 
 /* Under the lock: finds the fetch that brings that byte, or adds one. NULL if that is not possible. */
-static struct dfs_block_fetch *order(struct dfs_bucket *bucket, struct dfs_bucket_file *file, uint64_t off)
+static struct dfs_block_fetch *order(struct dfs_bucket *bucket, struct dfs_bucket_file *file, uint64_t off,
+                                     uint64_t span)
 {
     struct dfs_fetchers *fetchers = &bucket->fetchers;
     struct dfs_block_fetch **link = &fetchers->fetches;
@@ -198,7 +203,7 @@ static struct dfs_block_fetch *order(struct dfs_bucket *bucket, struct dfs_bucke
     if (fetchers->thread_count < DFS_MAX_FETCHERS && fetchers->thread_count <= fetchers->fetch_count)
         fetchers->thread_count +=
             dfs_thread_start(&fetchers->threads[fetchers->thread_count], run, bucket) == 0;
-    uint64_t begin, len = locate(&begin, file, off).len;
+    uint64_t begin, len = locate(&begin, file, off, span).len;
     struct dfs_block_fetch *fetch = fetchers->thread_count && len ? malloc(sizeof *fetch) : NULL;
     if (!fetch)
         return NULL;
@@ -209,10 +214,9 @@ static struct dfs_block_fetch *order(struct dfs_bucket *bucket, struct dfs_bucke
     return *link = fetch;
 }
 
-/* The data segment after that one, which is where a large file goes on. */
-static struct dfs_bucket_file *next_segment(const struct dfs_bucket_files *files, const char *path)
+/* The data segment at that index, or NULL. A large file goes on from one segment to the next. */
+static struct dfs_bucket_file *segment_at(const struct dfs_bucket_files *files, size_t index)
 {
-    size_t index = dfs_bucket_entry_seek(files, path) + 1;
     const struct dfs_bucket_entry *entry =
         index < files->entries.count ? dfs_bucket_entry_at(files, index) : NULL;
     return entry && strncmp(entry->path, "data/", strlen("data/")) == 0 ? dfs_bucket_entry_file(entry) : NULL;
@@ -220,13 +224,16 @@ static struct dfs_bucket_file *next_segment(const struct dfs_bucket_files *files
 
 /* Returns how many of the blocks lie beyond the file's end. */
 static uint64_t order_blocks(struct dfs_bucket *bucket, struct dfs_bucket_file *file, uint64_t off,
-                             uint64_t count)
+                             uint64_t count, bool wide)
 {
     uint64_t end = off + count * BLOCK_LEN, len = file->published.len;
     while (!file->spool && off < dfs_min(end, len) && bucket->fetchers.fetch_count < MAX_QUEUED) {
-        uint64_t begin, part_len = locate(&begin, file, off).len;
-        if (!dfs_cache_has(bucket->cache, file->id, off))
-            order(bucket, file, off);
+        uint64_t begin, part_len = locate(&begin, file, off, BLOCK_LEN).len;
+        if (!dfs_cache_has(bucket->cache, file->id, off)) {
+            uint64_t wide_begin;
+            locate(&wide_begin, file, off, WIDE_LEN);
+            order(bucket, file, off, wide && wide_begin == begin ? WIDE_LEN : BLOCK_LEN);
+        }
         off = begin + part_len;
     }
     return end > len ? dfs_min(count, (end - len) / BLOCK_LEN) : 0;
@@ -240,17 +247,21 @@ static void read_ahead(struct dfs_bucket *bucket, struct dfs_bucket_file *file, 
     if (block <= last && block + DISORDER > last)
         return;
     bool goes_on = block > last && block < last + DISORDER && (last || block == 1 || file->streak);
-    file->streak = goes_on ? file->streak + 1 : 0;
+    file->streak = goes_on ? dfs_min(file->streak + 1, MAX_AHEAD) : 0;
     file->last_block = block;
     if (file->streak < 2)
         return;
-    uint64_t most = dfs_min(MAX_AHEAD, dfs_cache_use(bucket->cache).size / 8 / BLOCK_LEN);
-    uint64_t count = dfs_min(most, UINT64_C(1) << dfs_min(file->streak, MAX_AHEAD));
-    uint64_t beyond = order_blocks(bucket, file, block * BLOCK_LEN, count);
-    struct dfs_bucket_file *next = beyond ? next_segment(&bucket->files, path) : NULL;
-    if (next) {
-        order_blocks(bucket, next, 0, beyond);
-        next->streak = dfs_min(file->streak, MAX_AHEAD);
+    uint64_t most = dfs_min(MAX_AHEAD, dfs_cache_use(bucket->cache).size / 4 / BLOCK_LEN);
+    uint64_t count = dfs_min(most, UINT64_C(2) << file->streak);
+    bool wide = count >= WIDE_FROM;
+    count = order_blocks(bucket, file, block * BLOCK_LEN, count, wide);
+    size_t index = dfs_bucket_entry_seek(&bucket->files, path);
+    for (size_t ahead = 1; count && ahead <= MAX_AHEAD; ahead++) {
+        struct dfs_bucket_file *next = segment_at(&bucket->files, index + ahead);
+        if (!next)
+            break;
+        count = order_blocks(bucket, next, 0, count, wide);
+        next->streak = file->streak;
         next->last_block = 0;
     }
 }
@@ -290,7 +301,7 @@ ssize_t dfs_fetchers_read(struct dfs_bucket *bucket, void *out, size_t len, stru
         } else if (file->swept && !file->names) { /* Each try would cost a GET and a LIST. */
             got = -ESTALE;
         } else if (!dfs_cache_has(bucket->cache, file->id, off)) { /* A fetch may have ended just now. */
-            struct dfs_block_fetch *fetch = order(bucket, file, off);
+            struct dfs_block_fetch *fetch = order(bucket, file, off, BLOCK_LEN);
             read_ahead(bucket, file, path, off);
             got = fetch ? await(bucket, out, len, fetch, off) : -ENOMEM;
         }
