@@ -32,7 +32,8 @@ enum { RIG_STRIDE = 1 };
 
 struct rig {
     struct sim *sim;
-    struct dfs_storage *storage; /* If set, the volume lies here instead of in `sim`. The rig does not own it. */
+    struct dfs_storage
+        *storage; /* If set, the volume lies here instead of in `sim`. The rig does not own it. */
     struct dfs_identity identity;
     struct dfs_volume_options options; /* For the next open. At first with small segments. */
     bool threads; /* For the next open too: it is lazy and starts upkeep, as a mount does. */

@@ -178,7 +178,7 @@ static void print_verdict_on_mount(const struct dfs_output *output, const struct
         printf("; no file is affected: run dynafs-fsck --repair on the mount\n");
     else
         printf(", and %" PRIu64 " left; unmount the volume, and then restore the damaged stored files from a "
-                                "backup, or run dynafs-fsck --repair on its folder or URL\n",
+               "backup, or run dynafs-fsck --repair on its folder or URL\n",
                result->remaining);
 }
 
