@@ -29,10 +29,10 @@ struct dfs_daemon {
     struct dfs_snapviews *snapviews;
     dev_t device; /* The mount's. Set before any command is taken. */
     /* Only the main thread uses these two. */
-    unsigned signal_count;                 /* How often it has been asked to end. */
-    int last_commit_err;                   /* Why the last commit waits, once nothing is served any more. */
-    bool greeted, skip_open, skip_opendir; /* Set at INIT, before any other request. */
-    atomic_uint_fast64_t activity;         /* Counts the requests that show the mount to be in use. */
+    unsigned signal_count;         /* How often it has been asked to end. */
+    int last_commit_err;           /* Why the last commit waits, once nothing is served any more. */
+    bool greeted, skip_opendir;    /* Set at INIT, before any other request. */
+    atomic_uint_fast64_t activity; /* Counts the requests that show the mount to be in use. */
     /* Count the WRITEs that bring stores through memory mappings, as they are received and answered. */
     atomic_uint_fast64_t mapped_received, mapped_answered;
     struct dfs_removals capability_removals;

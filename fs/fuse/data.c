@@ -9,15 +9,13 @@
 #include "fs/fuse/syncer.h"
 #include "fs/fuse/waits.h"
 
-/* No state belongs to an open file, so ENOSYS tells the kernel to stop asking. */
+/* No state belongs to an open file, so the kernel could be told to stop asking. But it would then let
+ * programs open a snapshot's files for writing, and change what readers see through a shared mapping. */
 static void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
 {
     (void)ino;
     file->keep_cache = true;
-    if (dfs_daemon_of(req)->skip_open)
-        dfs_reply_err(req, ENOSYS);
-    else
-        fuse_reply_open(req, file);
+    fuse_reply_open(req, file);
 }
 
 /* All or nothing: the kernel would cache what a short reply left out as zeros. */

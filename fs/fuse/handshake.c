@@ -7,8 +7,8 @@
 #include "fs/fuse/daemon.h"
 
 /* Everything else stays off. Under WRITEBACK_CACHE we would never see write(2), and could not refuse one that
- * finds no room. With ATOMIC_O_TRUNC an O_TRUNC would never reach a daemon that skips OPEN, and
- * AUTO_INVAL_DATA costs a GETATTR for each read. */
+ * finds no room. With ATOMIC_O_TRUNC, OPEN would have to truncate as SETATTR does, and AUTO_INVAL_DATA
+ * costs a GETATTR for each read. */
 static const unsigned wanted = FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_READDIRPLUS |
                                FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK | FUSE_CAP_CACHE_SYMLINKS |
                                FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_EXPORT_SUPPORT
@@ -25,9 +25,9 @@ static void op_init(void *context, struct fuse_conn_info *connection)
     connection->max_background = 64;
     connection->congestion_threshold = 48;
     connection->time_gran = 1;
-    /* A mount that watches for idleness needs to hear of opens that the kernel's cache could serve alone. */
+    /* A mount that watches for idleness needs to hear of listings that the kernel's cache could serve alone.
+     */
     bool watching = daemon->request->options.idle_ms != 0;
-    daemon->skip_open = !watching && (connection->capable & FUSE_CAP_NO_OPEN_SUPPORT);
     daemon->skip_opendir = !watching && (connection->capable & FUSE_CAP_NO_OPENDIR_SUPPORT);
 }
 

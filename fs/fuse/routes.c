@@ -108,32 +108,13 @@ static void op_lseek(fuse_req_t req, fuse_ino_t ino, off_t off, int whence, stru
         live.lseek(req, ino, off, whence, file);
 }
 
-/* Most mounts tell the kernel to skip OPEN. There a snapshot's file opens for writing, and each write
- * fails. */
+/* WRITE and FALLOCATE need a file that is open for writing, so this keeps them from the snapshots too. */
 static void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
 {
     if (dfs_in_snapdir(ino) && (file->flags & O_ACCMODE) != O_RDONLY)
         dfs_reply_err(req, EROFS);
     else
         live.open(req, ino, file);
-}
-
-static void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off_t off,
-                     struct fuse_file_info *file)
-{
-    if (dfs_in_snapdir(ino))
-        dfs_snapdir_write(req, ino, size, off);
-    else
-        live.write(req, ino, data, size, off, file);
-}
-
-static void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t off, off_t len,
-                         struct fuse_file_info *file)
-{
-    if (dfs_in_snapdir(ino))
-        dfs_reply_err(req, EROFS);
-    else
-        live.fallocate(req, ino, mode, off, len, file);
 }
 
 static void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *st, int to_set,
@@ -254,8 +235,6 @@ void dfs_add_routes(struct fuse_lowlevel_ops *ops)
     ops->read = op_read;
     ops->lseek = op_lseek;
     ops->open = op_open;
-    ops->write = op_write;
-    ops->fallocate = op_fallocate;
     ops->setattr = op_setattr;
     ops->setxattr = op_setxattr;
     ops->removexattr = op_removexattr;

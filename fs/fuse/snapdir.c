@@ -301,46 +301,6 @@ void dfs_snapdir_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t off)
     dfs_snapviews_give(views, &view);
 }
 
-struct range {
-    fuse_ino_t ino;
-    off_t off, len;
-};
-
-/* The ranges of refused writes that the kernel has yet to be told to drop. */
-static struct {
-    pthread_mutex_t lock;
-    struct dfs_array ranges;
-    bool dropping; /* A thread is working through them. */
-} refused = {.lock = PTHREAD_MUTEX_INITIALIZER};
-
-/* The bytes of a refused write lie in the kernel's cache, where readers would find them. Dropping those pages
- * waits for this WRITE, so it must follow the answer. If a program has stored into them again, it also waits
- * for another WRITE. So only one thread drops at a time, or none might be left to answer those. */
-void dfs_snapdir_write(fuse_req_t req, fuse_ino_t ino, size_t size, off_t off)
-{
-    struct fuse_session *session = dfs_daemon_of(req)->session;
-    dfs_reply_err(req, EROFS);
-    pthread_mutex_lock(&refused.lock);
-    if (dfs_array_push(&refused.ranges, (&(struct range){ino, off, (off_t)size})))
-        dfs_log(LOG_ERR, "out of memory, so a refused write may show in a snapshot until the unmount");
-    if (!refused.dropping) {
-        refused.dropping = true;
-        while (refused.ranges.count) {
-            struct dfs_array batch = refused.ranges;
-            refused.ranges = (struct dfs_array){0};
-            pthread_mutex_unlock(&refused.lock);
-            for (size_t i = 0; i < batch.count; i++) {
-                const struct range *range = (struct range *)batch.items + i;
-                fuse_lowlevel_notify_inval_inode(session, range->ino, range->off, range->len);
-            }
-            free(batch.items);
-            pthread_mutex_lock(&refused.lock);
-        }
-        refused.dropping = false;
-    }
-    pthread_mutex_unlock(&refused.lock);
-}
-
 void dfs_snapdir_lseek(fuse_req_t req, fuse_ino_t ino, off_t off, int whence)
 {
     struct dfs_snapview view;

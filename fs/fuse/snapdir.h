@@ -29,5 +29,4 @@ void dfs_snapdir_getxattr(fuse_req_t req, fuse_ino_t ino, const char *name, size
 void dfs_snapdir_listxattr(fuse_req_t req, fuse_ino_t ino, size_t size);
 void dfs_snapdir_readdirplus(fuse_req_t req, fuse_ino_t ino, size_t size, off_t position);
 void dfs_snapdir_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t off);
-void dfs_snapdir_write(fuse_req_t req, fuse_ino_t ino, size_t size, off_t off);
 void dfs_snapdir_lseek(fuse_req_t req, fuse_ino_t ino, off_t off, int whence);
