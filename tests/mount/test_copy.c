@@ -110,8 +110,10 @@ static void a_killed_copy_lets_go_of_its_hold_and_is_resumed(void **state)
     mount_volume("");
     shell("head -c 8M /dev/urandom >mnt/file");
     expect_line(1, "File too large", "prlimit --fsize=1000000 " COPY "mnt copy");
-    shell("for delay in 0.005 0.02 0.05; do timeout --foreground -s KILL $delay " COPY "mnt copy; done; " COPY
-          "mnt copy && " FSCK "copy");
+    /* A kill during the check for leaks would leave the sanitizer's helper process behind, complaining. */
+    shell("export ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0; for delay in 0.005 0.02 0.05; do "
+          "timeout --foreground -s KILL $delay " COPY "mnt copy; done; true");
+    shell(COPY "mnt copy && " FSCK "copy");
     shell("rm mnt/file");
     eventually("[ " DATA_MIB("vol") " -le 1 ]");
     unmount_volume();
