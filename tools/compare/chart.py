@@ -33,7 +33,7 @@ def main() -> None:
     axes.xaxis.set_minor_formatter("")
     axes.set_xlabel("speed as a multiple of gocryptfs (default cipher, CPU only)")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper right", ncols=3, frameon=False)
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False)
     figure.savefig(arguments.picture, dpi=100)
 
 
