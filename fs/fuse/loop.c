@@ -189,13 +189,13 @@ static bool shows_use(const struct fuse_in_header *request)
              (op == FUSE_GETATTR || op == FUSE_GETXATTR || op == FUSE_OPENDIR || op == FUSE_RELEASEDIR));
 }
 
-/* These never wait for the bucket. `dynafs --status` needs the first two kinds, and a process cannot exit
- * before its files are closed. */
+/* These never wait for the bucket. `dynafs --status` needs the first two kinds, a cached file cannot be read
+ * before it is opened, and a process cannot exit before its files are closed. */
 static bool is_always_quick(const struct fuse_in_header *request)
 {
     uint32_t op = request->opcode;
-    return dfs_request_asks_for_status(request) || op == FUSE_STATFS || op == FUSE_FLUSH ||
-           op == FUSE_RELEASE || op == FUSE_RELEASEDIR;
+    return dfs_request_asks_for_status(request) || op == FUSE_STATFS || op == FUSE_OPEN ||
+           op == FUSE_OPENDIR || op == FUSE_FLUSH || op == FUSE_RELEASE || op == FUSE_RELEASEDIR;
 }
 
 /* The listener's part for a mount of a bucket. Returns whether the request needs no thread now. */

@@ -140,6 +140,7 @@ static void callers_behind_the_lock_can_be_freed_and_change_nothing(void **state
         crowd[i] = start_call(look_up, name_of(i).text);
     pid_t maker = start_call(make_folder, "mnt/warm/late");
     expect(0, "trouble:", "dynafs --status mnt");
+    shell("timeout 20 sh -c ': <mnt/warm/file'");
 
     succeeds(kill(writer, SIGINT));
     assert_ends(maker, SIGINT, EINTR);
