@@ -7,6 +7,9 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
+# The key in the results, the label, the colour, and how far the bar lies from the middle of its row.
+SERIES = [("meaa", "dynafs", "#3572a5", 0.19), ("fscrypt", "fscrypt", "#c9c9c9", -0.19)]
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -16,19 +19,20 @@ def main() -> None:
     rows = json.loads(arguments.results.read_text())
     rows.sort(key=lambda row: row["results"]["meaa"]["ratio"])
 
-    figure, axes = plt.subplots(figsize=(7, 4.2), layout="constrained")
-    ratios = [row["results"]["meaa"]["ratio"] for row in rows]
-    # The ratios span two powers of ten. A logarithmic axis has no zero, so the bars start from gocryptfs.
-    lengths = [ratio - 1 for ratio in ratios]
-    bars = axes.barh([row["title"] for row in rows], lengths, left=1, color="#3572a5", label="dynafs")
-    axes.bar_label(bars, [f"{ratio:.1f}x" for ratio in ratios], padding=3)
+    figure, axes = plt.subplots(figsize=(7, 5.2), layout="constrained")
+    for key, label, colour, shift in SERIES:
+        if key not in rows[0]["results"]:
+            continue
+        ratios = [row["results"][key]["ratio"] for row in rows]
+        positions = [position + shift for position in range(len(rows))]
+        # A logarithmic axis has no zero, so the bars start from gocryptfs.
+        lengths = [ratio - 1 for ratio in ratios]
+        bars = axes.barh(positions, lengths, height=0.38, left=1, color=colour, label=label)
+        axes.bar_label(bars, [f"{ratio:.1f}x" for ratio in ratios], padding=3, fontsize=8)
+    axes.set_yticks(range(len(rows)), [row["title"] for row in rows])
     axes.axvline(1, color="#444444", linewidth=1, linestyle="--", label="gocryptfs")
-    fscrypt = [row["results"]["fscrypt"]["ratio"] for row in rows if "fscrypt" in row["results"]]
-    if fscrypt:
-        lower_edges = [position - 0.35 for position in range(len(rows))]  # Clear of the bars' labels.
-        axes.plot(fscrypt, lower_edges, "^", color="#d9822b", markersize=5, label="fscrypt")
     axes.set_xscale("log")
-    axes.set_xlim(min(1, *ratios, *fscrypt) / 2, max(1, *ratios, *fscrypt) * 1.6)
+    axes.margins(x=0.12, y=0.02)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter("")
     axes.set_xlabel("speed as a multiple of gocryptfs (default cipher, CPU only)")
